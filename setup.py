@@ -1,0 +1,44 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+PACKAGES = ("converters", "legacy_tf1", "lockstep_common", "tf2")
+
+setup(
+    name="tf-lockstep",
+    version="0.1.0",
+    description="Move TensorFlow 1 training programs to TensorFlow 2 and prove nothing changed.",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.10",
+    packages=find_packages(include=[f"{name}*" for name in PACKAGES]),
+    package_data={"": ["py.typed", "*.jinja"]},
+    install_requires=[
+        "absl-py>=2.1,<3",
+        "google-crc32c>=1.6,<2",
+        "h5py>=3.11,<4",
+        "jinja2>=3.1,<4",
+        "matplotlib>=3.9,<4",
+        "numpy>=1.26,<3",
+        "pillow>=10.4,<14",
+        "protobuf>=4.25",
+        "rapidfuzz>=3.9,<5",
+        "scikit-learn>=1.5,<2",
+        "tabulate>=0.9,<1",
+        "tensorboard>=2.19,<2.23",
+        "tensorflow>=2.19,<2.23",
+        "tf-keras>=2.19,<2.23",
+        "tqdm>=4.66,<5",
+    ],
+    extras_require={
+        "dev": [
+            "hypothesis>=6.100,<7",
+            "mypy>=1.11",
+            "pytest>=8,<10",
+            "ruff>=0.6",
+            "types-tabulate",
+            "types-tqdm",
+        ],
+    },
+    entry_points={"console_scripts": ["lockstep = converters.cli:main"]},
+)
