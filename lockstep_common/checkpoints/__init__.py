@@ -1,0 +1,1 @@
+"""What both kinds of checkpoint have in common: files, names, the record and the checks."""

@@ -1,0 +1,118 @@
+"""Finding a checkpoint from its prefix, any one of its files, or its folder."""
+
+import os
+import re
+from pathlib import Path
+
+from google.protobuf import text_encoding
+
+from lockstep_common.checkpoints.record import SUFFIX, read_record
+from lockstep_common.errors import InputError, listing
+
+STATE_FILE = "checkpoint"
+
+_FILE_SUFFIX = re.compile(rf"(\.index|\.meta|\.data-\d+-of-\d+|{re.escape(SUFFIX)})$")
+_TABLE_MAGIC = bytes.fromhex("57fb808b247547db")  # Ends an .index and a V1-format checkpoint.
+
+
+def find_checkpoint(path: str | Path) -> Path:
+    """The prefix of the checkpoint that `path` means."""
+    if not str(path):
+        raise InputError(
+            "No checkpoint was given. Name its prefix, one of its files or its folder."
+        )
+    path = Path(path).expanduser()
+    if path.name == STATE_FILE and path.is_file() and not is_checkpoint(path):
+        path = path.parent
+    if not path.is_dir():
+        return _named_checkpoint(path)
+    if latest := latest_checkpoint(path):
+        return latest
+    for file in sorted(path.glob("*.data-*-of-*")):
+        _named_checkpoint(file)
+    below = [str(folder) for folder in sorted(path.iterdir()) if list_checkpoints(folder)]
+    hint = f"Did you mean {listing(below)}?" if below else "Name the folder with the .index file."
+    raise InputError(f"{path} holds no checkpoint. {hint}")
+
+
+def latest_checkpoint(folder: Path) -> Path | None:
+    """The one that the `checkpoint` file names if it is in this folder, or else the furthest."""
+    present = list_checkpoints(folder)
+    named = _named_in_state_file(folder)
+    return next((p for p in present if p.name == named), present[-1] if present else None)
+
+
+def list_checkpoints(folder: Path) -> list[Path]:
+    """The prefixes in a folder, from the earliest in training to the latest."""
+    if not folder.is_dir():
+        return []
+    prefixes = {_prefix_of(file) for file in folder.iterdir()}
+    return sorted((prefix for prefix in prefixes if is_checkpoint(prefix)), key=_progress)
+
+
+def is_checkpoint(prefix: Path) -> bool:
+    return _index_of(prefix).is_file() or _is_v1_file(prefix)
+
+
+def checkpoint_files(prefix: Path) -> list[Path]:
+    """Its files, with the index last: that file's presence marks a checkpoint as whole."""
+    files = [f for f in prefix.parent.iterdir() if _prefix_of(f) == prefix and f.is_file()]
+    return sorted(files, key=lambda file: (file == _index_of(prefix), file.name))
+
+
+def _named_checkpoint(path: Path) -> Path:
+    prefix = path if is_checkpoint(path) else _prefix_of(path)
+    if is_checkpoint(prefix):
+        return prefix
+    if prefix.is_file():
+        raise InputError(
+            f"{prefix} is not a TensorFlow checkpoint, or it is cut off. "
+            "Name a checkpoint's prefix, one of its files or its folder."
+        )
+    if prefix.parent.is_dir() and checkpoint_files(prefix):
+        raise InputError(f"{_index_of(prefix)} is missing. Copy all the checkpoint's files.")
+    others = [other.name for other in list_checkpoints(prefix.parent)]
+    hint = f"That folder holds {listing(others)}." if others else "Check the path."
+    raise InputError(f"There is no checkpoint at {path}. {hint}")
+
+
+def _prefix_of(file: Path) -> Path:
+    return file.parent / _FILE_SUFFIX.sub("", file.name)
+
+
+def _index_of(prefix: Path) -> Path:
+    return Path(f"{prefix}.index")
+
+
+def _is_v1_file(path: Path) -> bool:
+    if not path.is_file() or _FILE_SUFFIX.search(path.name) or path.stat().st_size < 48:
+        return False
+    with open(path, "rb") as file:
+        file.seek(-len(_TABLE_MAGIC), os.SEEK_END)
+        return file.read() == _TABLE_MAGIC
+
+
+def _named_in_state_file(folder: Path) -> str | None:
+    """Only the base name counts, because a copied folder's file points at the old place."""
+    if not (folder / STATE_FILE).is_file():
+        return None
+    text = (folder / STATE_FILE).read_text(encoding="utf-8-sig", errors="replace")
+    match = re.search(r'^\s*model_checkpoint_path:\s*"(.*)"', text, re.MULTILINE)
+    if not match:
+        return None
+    try:
+        name = text_encoding.CUnescape(match[1]).decode(errors="replace")
+    except ValueError:
+        name = match[1]
+    return re.split(r"[/\\]", name)[-1]
+
+
+def _progress(prefix: Path) -> tuple[int, bool, list[int], float]:
+    """A recorded step decides; a name without a number, such as `model.ckpt`, is a final one."""
+    try:
+        record = read_record(prefix)
+    except InputError:
+        record = None  # Reported if this checkpoint is opened.
+    numbers = [int(number) for number in re.findall(r"\d+", prefix.name)]
+    written = (prefix if prefix.is_file() else _index_of(prefix)).stat().st_mtime
+    return record.position.step if record else -1, not numbers, numbers[::-1], written

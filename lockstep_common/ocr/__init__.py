@@ -1,0 +1,1 @@
+"""Word recognition with a fully convolutional network and CTC."""

@@ -1,0 +1,115 @@
+"""TFRecord files of `tf.train.Example`s, written and examined without TensorFlow.
+
+Training reads them through `tf.data`, whose errors do not say which record is at fault.
+"""
+
+import functools
+import os
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import google_crc32c
+from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, text_format
+
+from lockstep_common.errors import InputError
+
+Features = Mapping[str, Sequence[Any]]
+"""Each feature's list of bytes, integers or floats."""
+
+_EXAMPLE_SCHEMA = """
+name: "example.proto" syntax: "proto3"
+message_type { name: "Bytes" field { name: "value" number: 1 label: LABEL_REPEATED
+                                     type: TYPE_BYTES } }
+message_type { name: "Floats" field { name: "value" number: 1 label: LABEL_REPEATED
+                                      type: TYPE_FLOAT } }
+message_type { name: "Integers" field { name: "value" number: 1 label: LABEL_REPEATED
+                                        type: TYPE_INT64 } }
+message_type { name: "Feature" field { name: "bytes" number: 1 type_name: ".Bytes" }
+                               field { name: "floats" number: 2 type_name: ".Floats" }
+                               field { name: "integers" number: 3 type_name: ".Integers" } }
+message_type { name: "Entry" field { name: "key" number: 1 type: TYPE_STRING }
+                             field { name: "value" number: 2 type_name: ".Feature" } }
+message_type { name: "Features" field { name: "entries" number: 1 label: LABEL_REPEATED
+                                        type_name: ".Entry" } }
+message_type { name: "Example" field { name: "features" number: 1 type_name: ".Features" } }
+"""
+
+
+def write_records(path: Path, records: Iterable[Mapping[str, bytes | int | Sequence[int]]]) -> int:
+    """Writes one example per mapping, and returns how many."""
+    count = 0
+    with open(path, "wb") as file:
+        for record in records:
+            example = _example_class()()
+            for key, value in record.items():
+                feature = example.features.entries.add(key=key).value
+                if isinstance(value, bytes):
+                    feature.bytes.value.append(value)
+                else:
+                    feature.integers.value.extend([value] if isinstance(value, int) else value)
+            data = example.SerializeToString()
+            length = struct.pack("<Q", len(data))
+            file.write(length + _checksum(length) + data + _checksum(data))
+            count += 1
+    return count
+
+
+def read_records(path: Path) -> Iterator[Features]:
+    """Each record's features. A damaged record is named by its number, from 1."""
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        number = 1
+        while file.tell() < size:
+            try:
+                example = _example_class().FromString(_next_payload(file, size))
+            except (ValueError, message.DecodeError) as error:
+                cause = error if isinstance(error, ValueError) else "not a tf.train.Example"
+                raise InputError(
+                    f"{path}, record {number}: {cause}. Copy or prepare the file again."
+                ) from error
+            yield {
+                entry.key: [
+                    *entry.value.bytes.value,
+                    *entry.value.integers.value,
+                    *entry.value.floats.value,
+                ]
+                for entry in example.features.entries
+            }
+            number += 1
+
+
+def check_records(paths: Iterable[Path], fault: Callable[[Features], str | None]) -> None:
+    """Raises for the first record that is damaged or in which `fault` finds something."""
+    for path in paths:
+        for number, features in enumerate(read_records(path), start=1):
+            if found := fault(features):
+                raise InputError(f"{path}, record {number}: {found}")
+
+
+def _next_payload(file: BinaryIO, size: int) -> bytes:
+    header = file.read(12)
+    if len(header) < 12:
+        raise ValueError("the file is cut off")
+    if _checksum(header[:8]) != header[8:]:
+        raise ValueError("damaged, compressed or not a TFRecord file")
+    (length,) = struct.unpack("<Q", header[:8])
+    if file.tell() + length + 4 > size:
+        raise ValueError("the file is cut off")
+    data = file.read(length)
+    if _checksum(data) != file.read(4):
+        raise ValueError("the checksum is wrong")
+    return data
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+@functools.cache
+def _example_class() -> Any:
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(text_format.Parse(_EXAMPLE_SCHEMA, descriptor_pb2.FileDescriptorProto()))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))

@@ -1,0 +1,23 @@
+"""The programs that Lockstep knows. Each has a package of this name in every layer."""
+
+import importlib
+import importlib.util
+from typing import Any
+
+from lockstep_common.errors import InputError, suggestion
+from lockstep_common.program import Program
+
+NAMES = ("ocr", "arcface", "motivation", "reid", "dnagan")
+
+
+def program_named(name: str) -> Program[Any]:
+    if name not in NAMES:
+        raise InputError(
+            f"There is no program {name!r}. Choose from {', '.join(NAMES)}."
+            + suggestion(name, NAMES)
+        )
+    return importlib.import_module(f"lockstep_common.{name}.program").PROGRAM
+
+
+def all_programs() -> list[Program[Any]]:
+    return [program_named(n) for n in NAMES if importlib.util.find_spec(f"lockstep_common.{n}")]

@@ -1,0 +1,33 @@
+"""The project's JSON files, each of which states the version of its format."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lockstep_common.errors import InputError
+
+
+def write_versioned(path: Path, version: int, content: Mapping[str, Any]) -> None:
+    text = json.dumps({"format_version": version, **content}, indent=2)
+    path.write_text(text + "\n", encoding="utf-8")
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """The content with its `format_version`, which must be one that this release knows."""
+    try:
+        content = json.loads(path.read_bytes())
+        check_version(content["format_version"], newest, path)
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+    return dict(content)
+
+
+def check_version(version: int, newest: int, path: Path) -> None:
+    if version > newest:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to {newest}. "
+            "Upgrade tf-lockstep."
+        )
