@@ -1,0 +1,35 @@
+"""`tf`: TensorFlow 1's API on today's TensorFlow, imported on first use.
+
+The late import lets a script keep the original's module-level functions and still answer
+`--help` at once. Eager execution stays on for the rest of the process.
+"""
+
+import functools
+import os
+from typing import Any
+from unittest import mock
+
+from lockstep_common.startup import quiet_startup
+
+
+@functools.cache
+def _v1() -> Any:
+    with quiet_startup():
+        import tensorflow
+        import tf_keras  # noqa: F401
+
+    # `v1.layers` binds to tf_keras on first use if this is set. Setting it only for that moment
+    # leaves the importing program's `tf.keras` as it was.
+    with mock.patch.dict(os.environ, TF_USE_LEGACY_KERAS="1"):
+        _ = tensorflow.compat.v1.layers.conv2d
+    return tensorflow.compat.v1
+
+
+class _LazyV1:
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(_v1(), name)
+
+
+tf: Any = _LazyV1()

@@ -1,0 +1,92 @@
+"""A program's training graph with its Session and Saver."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar, Generic
+
+import numpy as np
+
+from legacy_tf1 import checkpoints
+from legacy_tf1.compat import tf
+from lockstep_common.checkpoints.record import Position
+from lockstep_common.errors import InputError
+from lockstep_common.files import reporting_write_errors
+from lockstep_common.program import Program, Start, diagnosing
+from lockstep_common.run import Run
+from lockstep_common.settings import S
+from lockstep_common.tensors import Array, Computed, Feed, TensorInfo
+
+
+class TrainingGraph(abc.ABC, Generic[S]):
+    """The training script runs this graph; as a `Stepper`, so do traces and comparisons."""
+
+    program: ClassVar[Program[Any]]
+
+    def __init__(self, settings: S) -> None:
+        if settings.fix or settings.strategy != "default":
+            raise InputError(
+                "legacy_tf1 runs the original as it was. --fix and --strategy belong to "
+                f"`python -m tf2.{self.program.name}.train`."
+            )
+        self.settings = settings
+        self.graph = tf.Graph()
+        with self.graph.as_default():
+            tf.set_random_seed(settings.seed)
+            self.build()
+            self.variables = checkpoints.by_name(tf.global_variables())
+            self._saver = tf.train.Saver(max_to_keep=None)
+            self.session = tf.Session(config=self.session_config())
+            self.session.run(tf.global_variables_initializer())
+
+    @abc.abstractmethod
+    def build(self) -> None:
+        """Adds the program to the default graph."""
+
+    @abc.abstractmethod
+    def feeds(self, position: Position) -> Iterator[Feed]: ...
+
+    @abc.abstractmethod
+    def trace_inference(self, feed: Feed) -> Computed: ...
+
+    @abc.abstractmethod
+    def trace_step(self, feed: Feed) -> Computed: ...
+
+    def session_config(self) -> tf.ConfigProto:
+        return tf.ConfigProto(allow_soft_placement=True)
+
+    def layout(self) -> dict[str, TensorInfo]:
+        return checkpoints.layout_of(self.variables)
+
+    def read(self, name: str) -> Array:
+        return np.array(self.session.run(self.variables[name]))
+
+    def write(self, name: str, value: Array) -> None:
+        checkpoints.assign(self.session, self.variables[name], value)
+
+    def close(self) -> None:
+        self.session.close()
+
+    @contextlib.contextmanager
+    def running(self, start: Start[S], total_steps: int | None = None) -> Iterator[Run]:
+        """Restores what the run starts from, and closes the session when the run ends."""
+        with contextlib.closing(self):
+            for name, value in self.program.starting_values(start, self.layout()):
+                self.write(name, value)
+            with (
+                Run(self.program, start, "tf1", self._save, total_steps) as run,
+                self.naming_bad_data(),
+            ):
+                yield run
+
+    def naming_bad_data(self) -> contextlib.AbstractContextManager[None]:
+        find_fault = functools.partial(self.program.find_bad_data, self.settings)
+        return diagnosing(tf.errors.OpError, find_fault)
+
+    def _save(self, prefix: Path) -> None:
+        with self.graph.as_default(), reporting_write_errors(tf.errors.OpError, prefix):
+            self._saver.save(self.session, str(prefix), write_state=False)
