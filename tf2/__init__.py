@@ -1,0 +1,1 @@
+"""The programs rewritten with tf_keras, tf.function, GradientTape, tf.data and tf.distribute."""

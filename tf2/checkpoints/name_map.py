@@ -1,0 +1,32 @@
+"""The map from TF1 checkpoint names to the variables of a TF2 program."""
+
+from collections.abc import Mapping
+
+import tensorflow as tf
+import tf_keras
+
+from lockstep_common.checkpoints.names import Role, role_of
+from lockstep_common.tensors import TensorInfo
+from tf2.faithful import BatchNorm
+
+NameMap = dict[str, tf.Variable]
+
+
+def layer_names(
+    scope: str, layer: tf_keras.layers.Layer, kernel: str = "kernel", bias: str = "bias"
+) -> NameMap:
+    """A built layer's variables under a TF1 scope. slim called them `weights` and `biases`."""
+    if isinstance(layer, BatchNorm):
+        parts = {n: getattr(layer, n) for n in ("gamma", "beta", "moving_mean", "moving_variance")}
+    else:
+        parts = {kernel: layer.kernel, bias: layer.bias}
+    return {f"{scope}/{name}": variable for name, variable in parts.items() if variable is not None}
+
+
+def weights_of(names: Mapping[str, tf.Variable]) -> NameMap:
+    """What an optimizer can train: no moving statistics, slots or counters."""
+    return {name: variable for name, variable in names.items() if role_of(name) is Role.WEIGHT}
+
+
+def layout_of(names: Mapping[str, tf.Variable]) -> dict[str, TensorInfo]:
+    return {name: TensorInfo(tuple(v.shape), v.dtype.name) for name, v in names.items()}

@@ -1,0 +1,1 @@
+"""The recognition network of Deep TextSpotter (Bušta, Neumann and Matas, ICCV 2017)."""

@@ -1,0 +1,47 @@
+"""Score a TF1 or TF2 checkpoint on word records.
+
+Usage: python -m tf2.ocr.evaluate --test_dir=RECORDS --checkpoint=CHECKPOINT [flags]
+"""
+
+from collections.abc import Sequence
+
+from lockstep_common import cli, console
+from lockstep_common.ocr import evaluation, records
+from lockstep_common.ocr.settings import PIXELS_PER_FRAME, ReadingOptions, Settings
+from lockstep_common.program import diagnosing
+from lockstep_common.settings import OutputOptions
+from tf2.startup import load_tensorflow
+
+
+def evaluate(settings: Settings, options: ReadingOptions | None = None) -> evaluation.Evaluation:
+    settings.require("test_dir")
+    settings = records.with_alphabet_of(settings.test_dir, settings)
+    load_tensorflow()
+    import tensorflow as tf
+
+    from tf2.faithful import ctc_loss
+    from tf2.ocr.data import word_batches
+    from tf2.ocr.reader import Reader
+
+    reader = Reader(settings, options or ReadingOptions())
+    folder, alphabet = settings.test_dir, reader.settings.alphabet
+    truth, readings, losses = [], [], []
+    with diagnosing(tf.errors.OpError, lambda: records.find_bad_record(folder, alphabet)):
+        for batch in console.progress(iter(word_batches(folder, reader.settings)), unit="batch"):
+            found = reader.read_batch(batch["images"], batch["width"])
+            lengths = batch["width"] // PIXELS_PER_FRAME
+            truth += [evaluation.spell_out(row, alphabet) for row in batch["labels"].numpy()]
+            readings += [text.decode() for text in found["text"].numpy()]
+            losses += ctc_loss(batch["labels"], found["logits"], lengths).numpy().tolist()
+    return evaluation.score(truth, readings, losses, reader.batch_statistics)
+
+
+def main(arguments: Sequence[str]) -> None:
+    line = cli.parse(arguments, __doc__, ReadingOptions, OutputOptions, Settings)
+    line.expect()
+    result = evaluate(line.options(Settings), line.options(ReadingOptions))
+    evaluation.show(result, line.options(OutputOptions).json)
+
+
+if __name__ == "__main__":
+    cli.launch(main)

@@ -1,0 +1,94 @@
+"""Reading words with a trained model. Evaluate, predict and the SavedModel all go through it."""
+
+import tensorflow as tf
+
+from lockstep_common.ocr.evaluation import uses_batch_statistics
+from lockstep_common.ocr.program import PROGRAM
+from lockstep_common.ocr.settings import (
+    BEAM_WIDTH,
+    HEIGHT,
+    MAX_WIDTH,
+    PIXELS_PER_FRAME,
+    ReadingOptions,
+    Settings,
+)
+from tf2 import faithful
+from tf2.checkpoints.reading import open_checkpoint, restore
+from tf2.ocr.data import scale
+from tf2.ocr.model import Recognizer
+
+# Training saw words followed by black padding, so a lone word gets some too.
+_RIGHT_PADDING = 32
+
+
+class Reader(tf.Module):
+    """The checkpoint that the settings name, ready to read."""
+
+    def __init__(self, settings: Settings, options: ReadingOptions) -> None:
+        super().__init__(name="reader")
+        checkpoint = open_checkpoint(PROGRAM.checkpoint_to_use(settings))
+        self.settings = PROGRAM.settings_for(settings, checkpoint)
+        self.options = options
+        self.model = Recognizer(self.settings.num_classes, self.settings.recurrent_conv)
+        restore(checkpoint, self.model.name_map())
+        self.batch_statistics = uses_batch_statistics(checkpoint, options)
+
+    @tf.function(
+        input_signature=[tf.TensorSpec([None, HEIGHT, None, 3]), tf.TensorSpec([None], tf.int32)]
+    )
+    def read_batch(self, images: tf.Tensor, width: tf.Tensor) -> dict[str, tf.Tensor]:
+        """`logits`, `text` and `confidence` of scaled and padded images."""
+        logits = self.model(images, training=self.batch_statistics)
+        lengths, merge = width // PIXELS_PER_FRAME, self.options.merge_repeated
+        if self.options.decoder == "beam":
+            classes, log_probability = faithful.ctc_beam_search(logits, lengths, BEAM_WIDTH, merge)
+        else:
+            classes, log_probability = faithful.ctc_greedy_search(logits, lengths, merge)
+        characters = tf.gather(["", *self.settings.alphabet], classes + 1)
+        return {
+            "logits": logits,
+            "text": tf.strings.reduce_join(characters, axis=1),
+            "confidence": tf.minimum(tf.exp(log_probability), 1.0),
+        }
+
+    @tf.function(input_signature=[tf.TensorSpec([None, None, 3], tf.uint8)])
+    def read_pixels(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
+        """`text` and `confidence` of one RGB image of any size."""
+        size = tf.shape(pixels)
+        width = tf.cast(tf.round(size[1] * HEIGHT / size[0]), tf.int32)
+        width = tf.clip_by_value(width, PIXELS_PER_FRAME, MAX_WIDTH)
+        resized = tf.round(tf.image.resize(pixels, [HEIGHT, width], antialias=True))
+        padded = tf.pad(resized, [[0, 0], [0, _RIGHT_PADDING], [0, 0]])
+        found = self.read_batch(scale(padded)[tf.newaxis], width[tf.newaxis])
+        return {"text": found["text"][0], "confidence": found["confidence"][0]}
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="images")])
+    def __call__(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        """`text` and `confidence` of each encoded PNG, JPEG, BMP or GIF."""
+        return tf.map_fn(
+            lambda encoded: self.read_pixels(_decode(encoded)),
+            images,
+            fn_output_signature={"text": tf.string, "confidence": tf.float32},
+        )
+
+
+def _decode(encoded: tf.Tensor) -> tf.Tensor:
+    """The pixels that `predict` gets from Pillow: the exact JPEG transform, and white for alpha."""
+
+    def png() -> tf.Tensor:
+        rgba = tf.cast(tf.io.decode_png(encoded, channels=4), tf.float32)
+        opacity = rgba[..., 3:] / 255
+        return tf.cast(tf.round(rgba[..., :3] * opacity + 255 * (1 - opacity)), tf.uint8)
+
+    is_png = tf.strings.substr(encoded, 0, 4) == b"\x89PNG"
+    pixels = tf.case(
+        [
+            (is_png, png),
+            (
+                tf.io.is_jpeg(encoded),
+                lambda: tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE"),
+            ),
+        ],
+        default=lambda: tf.io.decode_image(encoded, channels=3, expand_animations=False),
+    )
+    return tf.ensure_shape(pixels, [None, None, 3])

@@ -1,0 +1,1 @@
+"""The one training loop: steps, logging, checkpoints, resume and distribution."""

@@ -1,0 +1,94 @@
+"""Running a step on the replicas of a `tf.distribute` strategy.
+
+Each replica takes its share of the batch. Its loss is written so that the mean over the replicas
+is the loss of the whole batch: `batch_mean` for terms per example, and penalties as they are.
+"""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from lockstep_common.errors import InputError
+from lockstep_common.settings import Settings
+
+
+def choose_strategy(settings: Settings) -> tf.distribute.Strategy:
+    name, count = settings.distribution()
+    if name == "default":
+        return tf.distribute.get_strategy()
+    kind = "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
+    if kind == "CPU" and count > 1:
+        _split_cpu(count)
+    devices = [device.name for device in tf.config.list_logical_devices(kind)]
+    if count > len(devices):
+        raise InputError(
+            f"{count} replicas were asked for, but this process has {len(devices)} {kind} devices. "
+            "Ask for fewer."
+        )
+    return tf.distribute.MirroredStrategy(devices[: count or None])
+
+
+def distribute(
+    strategy: tf.distribute.Strategy,
+    step: Callable[[Any], Mapping[str, tf.Tensor]],
+    spec: Mapping[str, tf.TensorSpec],
+) -> Callable[[Any], dict[str, tf.Tensor]]:
+    """Compiles `step` once for all batch sizes. The result is the mean of its scalar outputs."""
+
+    def on_replica(batch: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        outputs = step({name: _replica_rows(value) for name, value in batch.items()})
+        return {n: tf.cast(v, tf.float32) for n, v in outputs.items() if v.shape.rank == 0}
+
+    @tf.function(input_signature=[dict(spec)], autograph=False)
+    def on_all(batch: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        outputs = strategy.run(on_replica, args=(batch,))
+        return {name: strategy.reduce("MEAN", value, axis=None) for name, value in outputs.items()}
+
+    return on_all
+
+
+def batch_mean(per_example: tf.Tensor) -> tf.Tensor:
+    """This replica's part of a mean over the whole batch, right also for unequal shares."""
+    context = tf.distribute.get_replica_context()
+    if context.num_replicas_in_sync == 1:
+        return tf.reduce_mean(per_example)
+    usual_size = context.all_reduce("MEAN", tf.cast(tf.size(per_example), per_example.dtype))
+    return tf.reduce_sum(per_example) / usual_size
+
+
+def gradients_of(
+    loss: tf.Tensor, tape: tf.GradientTape, variables: Mapping[str, tf.Variable]
+) -> dict[str, tf.Tensor]:
+    """Gradients by TF1 name, scaled so that the optimizer's sum over replicas is their mean."""
+    replicas = tf.distribute.get_replica_context().num_replicas_in_sync
+    found = tape.gradient(loss, list(variables.values()), tf.constant(1 / replicas, loss.dtype))
+    return dict(zip(variables, found, strict=True))
+
+
+def apply_gradients(
+    optimizer: Any, gradients: Mapping[str, tf.Tensor], variables: Mapping[str, tf.Variable]
+) -> None:
+    optimizer.apply_gradients([(gradient, variables[name]) for name, gradient in gradients.items()])
+
+
+def _replica_rows(value: tf.Tensor) -> tf.Tensor:
+    context = tf.distribute.get_replica_context()
+    replicas, index = context.num_replicas_in_sync, context.replica_id_in_sync_group
+    if replicas == 1:
+        return value
+    rows = tf.shape(value)[0]
+    # No replica may go empty. With too few rows each takes them all, which leaves the mean as is.
+    is_short = rows < replicas
+    first = tf.where(is_short, 0, index * rows // replicas)
+    return value[first : tf.where(is_short, rows, (index + 1) * rows // replicas)]
+
+
+def _split_cpu(count: int) -> None:
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    # Once TensorFlow has started, its devices are fixed; the caller then checks their number.
+    with contextlib.suppress(RuntimeError):
+        tf.config.set_logical_device_configuration(
+            cpu, [tf.config.LogicalDeviceConfiguration() for _ in range(count)]
+        )

@@ -1,0 +1,23 @@
+"""Reaching a program's trainer by name, without importing TensorFlow before it is needed."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lockstep_common.run import TrainingResult
+from lockstep_common.settings import Settings
+from tf2.startup import load_tensorflow
+
+if TYPE_CHECKING:
+    from tf2.training.trainer import Trainer
+
+
+def trainer_class(program: str) -> "type[Trainer[Any]]":
+    load_tensorflow()
+    return importlib.import_module(f"tf2.{program}.trainer").Trainer
+
+
+def train_program(program: str, settings: Settings) -> TrainingResult:
+    trainer = trainer_class(program)
+    from tf2.training.loop import run_training
+
+    return run_training(trainer, settings)

@@ -1,0 +1,95 @@
+"""The training loop of every TF2 program."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from lockstep_common.checkpoints.record import Position
+from lockstep_common.program import Start
+from lockstep_common.run import Run, TrainingResult
+from lockstep_common.settings import Settings
+from tf2.checkpoints.name_map import layout_of
+from tf2.checkpoints.reading import open_checkpoint
+from tf2.checkpoints.writing import write_tf2
+from tf2.training.distribution import choose_strategy, distribute
+from tf2.training.trainer import Batch, Trainer
+
+
+def run_training(trainer_class: type[Trainer[Any]], settings: Settings) -> TrainingResult:
+    """Trains from the start, from `--checkpoint`, or from where the run's folder left off."""
+    start = trainer_class.program.start(settings, open_checkpoint)
+    return Loop(trainer_class, start).train()
+
+
+class Loop:
+    """Drives a trainer, whose hooks use it to save, to write summaries and to compile steps."""
+
+    def __init__(self, trainer_class: type[Trainer[Any]], start: Start[Any]) -> None:
+        self.start = start
+        self.strategy = choose_strategy(start.settings)
+        with self.strategy.scope():
+            self.trainer = trainer_class(start.settings)
+            self._variables = self.trainer.name_map()
+        for name, value in trainer_class.program.starting_values(start, layout_of(self._variables)):
+            self._variables[name].assign(value)
+        self.run = Run(self.trainer.program, start, "tf2", self._write, self.trainer.total_steps())
+        self._step = self.compile(lambda batch: self.trainer.step(batch).outputs)
+        self._writers: dict[Path, tf.summary.SummaryWriter] = {}
+        self._resources = contextlib.ExitStack()
+
+    @property
+    def position(self) -> Position:
+        """In `after_step` and `after_epoch`, it already counts what just finished."""
+        return self.run.position
+
+    def train(self) -> TrainingResult:
+        trainer, run = self.trainer, self.run
+        with run, self._resources:
+            trainer.before_training(self)
+            while not self._should_stop():
+                self._train_epoch()
+            if trainer.is_finished(run.position) and run.has_moved:
+                trainer.after_training(self)
+        return run.result()
+
+    def compile(
+        self, step: Callable[[Batch], Mapping[str, tf.Tensor]]
+    ) -> Callable[[Batch], dict[str, tf.Tensor]]:
+        """A function of a whole batch that runs `step` on every replica."""
+        return distribute(self.strategy, step, self.trainer.batch_spec())
+
+    def summaries(self, folder: Path) -> contextlib.AbstractContextManager[Any]:
+        """Within this context, `tf.summary` writes to the folder, by default at this step."""
+        if folder not in self._writers:
+            self._writers[folder] = tf.summary.create_file_writer(str(folder))
+            self._resources.callback(self._writers[folder].close)
+        return self._writers[folder].as_default(step=self.position.step)
+
+    def write_scalars(
+        self, folder: Path, scalars: Mapping[str, float], step: int | None = None
+    ) -> None:
+        with self.summaries(folder):
+            for tag, value in scalars.items():
+                tf.summary.scalar(tag, value, step)
+
+    def _should_stop(self) -> bool:
+        return self.run.should_stop or self.trainer.is_finished(self.position)
+
+    def _train_epoch(self) -> None:
+        trainer = self.trainer
+        for batch in trainer.batches(self.position):
+            # Asked with a batch in hand, so that a limit on an epoch's last step ends the epoch.
+            if self._should_stop():
+                return
+            trainer.before_step(self, batch)
+            scalars = {name: float(value) for name, value in self._step(batch).items()}
+            self.run.finish_step(scalars[trainer.program.loss_name])
+            trainer.after_step(self, batch, scalars)
+        self.run.finish_epoch()
+        trainer.after_epoch(self)
+
+    def _write(self, prefix: Path) -> None:
+        write_tf2(prefix, self._variables, self.trainer.model)

@@ -1,0 +1,91 @@
+"""What a TF2 program gives the shared loop, the converter and the comparison."""
+
+import abc
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
+
+import tensorflow as tf
+import tf_keras
+
+from lockstep_common.checkpoints.record import Position
+from lockstep_common.program import Program, diagnosing
+from lockstep_common.settings import S
+from lockstep_common.tensors import Computed
+from tf2.checkpoints.name_map import NameMap
+
+if TYPE_CHECKING:
+    from tf2.training.loop import Loop
+
+Batch = Mapping[str, tf.Tensor]
+"""The entries of the program's `feed_layout`. Noise is among them, so a trace can replace it."""
+
+
+class Trainer(abc.ABC, Generic[S]):
+    """A subclass builds its model and optimizers in `__init__`, after calling this one."""
+
+    program: ClassVar[Program[Any]]
+    model: tf.Module
+
+    def __init__(self, settings: S) -> None:
+        self.settings = settings
+        tf_keras.utils.set_random_seed(settings.seed)
+
+    @abc.abstractmethod
+    def name_map(self) -> NameMap:
+        """All state by TF1 checkpoint name: weights, statistics, optimizer state and counters."""
+
+    @abc.abstractmethod
+    def dataset(self, position: Position) -> tf.data.Dataset:
+        """The batches from this position to the end of its epoch, which may never come.
+
+        Order and noise depend on the seed and the position alone, so a resumed run continues
+        exactly.
+        """
+
+    @abc.abstractmethod
+    def step(self, batch: Batch) -> Computed:
+        """One replica's training step. Training fetches only the scalar outputs."""
+
+    @abc.abstractmethod
+    def infer(self, batch: Batch) -> Computed:
+        """Inference mode: moving statistics and no noise."""
+
+    @abc.abstractmethod
+    def forward(self, batch: Batch) -> Any:
+        """Runs the networks in training mode without an update, for recalibration."""
+
+    @abc.abstractmethod
+    def is_finished(self, position: Position) -> bool: ...
+
+    def total_steps(self) -> int | None:
+        """For the progress bar, where it is known without reading the data."""
+        return None
+
+    def calibration_batches(self) -> Iterable[Batch]:
+        """One pass over the data. A program whose epoch never ends must override it."""
+        return self.batches(Position())
+
+    # The original's log lines, summaries and checkpoints belong in these.
+
+    def before_training(self, loop: "Loop") -> None: ...
+
+    def before_step(self, loop: "Loop", batch: Batch) -> None: ...
+
+    def after_step(self, loop: "Loop", batch: Batch, scalars: dict[str, float]) -> None: ...
+
+    def after_epoch(self, loop: "Loop") -> None: ...
+
+    def after_training(self, loop: "Loop") -> None:
+        """Runs when `is_finished` ended the run, and not when the step limit did."""
+
+    def batches(self, position: Position) -> Iterator[Batch]:
+        """`dataset`, with a bad record named."""
+        tf.random.set_seed(self.settings.seed)  # tf.data mixes the global seed into its own.
+        find_fault = functools.partial(self.program.find_bad_data, self.settings)
+        with diagnosing(tf.errors.OpError, find_fault):
+            yield from self.dataset(position)
+
+    def batch_spec(self) -> dict[str, tf.TensorSpec]:
+        layout = self.program.feed_layout(self.settings)
+        return {name: tf.TensorSpec(info.shape, info.dtype) for name, info in layout.items()}
