@@ -1,0 +1,1 @@
+"""The `lockstep` command: converting checkpoints, preparing data and comparing the paths."""

@@ -1,0 +1,157 @@
+"""Converting a program's checkpoint between the name-based and the object-based kind."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from converters.checkpoints.destination import destination_prefix
+from converters.checkpoints.detect import program_of
+from converters.paths import IMPLEMENTATIONS, open_checkpoint
+from lockstep_common import console
+from lockstep_common.checkpoints import publishing
+from lockstep_common.checkpoints.locate import STATE_FILE
+from lockstep_common.checkpoints.matching import match_all
+from lockstep_common.checkpoints.names import Role, role_of
+from lockstep_common.checkpoints.record import Position, Record
+from lockstep_common.checkpoints.stored import StoredCheckpoint
+from lockstep_common.errors import InputError
+from lockstep_common.options import Options, flag, flag_specs
+from lockstep_common.program import Program
+from lockstep_common.settings import Settings
+from tf2.training.entry import trainer_class
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ConvertOptions(Options):
+    to: str = flag("tf2", "The kind to write.", choices=IMPLEMENTATIONS)
+    program: str = flag("", "Refuse a checkpoint that is not this program's.")
+    recalibrate: str = flag("", "Set the moving statistics to their mean over these data.")
+    step: int | None = flag(None, "Batches trained so far, where the guess is wrong.", minimum=0)
+    force: bool = flag(False, "Write although the destination holds a checkpoint.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Conversion:
+    program: str
+    source: Path
+    destination: Path
+    kind: str
+    position: Position
+    tensors: dict[str, int]
+    """How many there are of each role."""
+    assumed: dict[str, Any]
+    """Settings of the network that neither the checkpoint nor a flag gave."""
+    recalibrated_batches: int
+
+
+def convert(
+    source: str | Path,
+    destination: str | Path,
+    options: ConvertOptions | None = None,
+    program_flags: Mapping[str, Any] | None = None,
+) -> Conversion:
+    """Carries every tensor over bit for bit, or raises `InputError` and writes nothing."""
+    options = options or ConvertOptions()
+    checkpoint = open_checkpoint(source)
+    prefix = destination_prefix(Path(destination), checkpoint.prefix, options.force)
+    program = program_of(checkpoint, options.program)
+    if checkpoint.kind == options.to and not options.recalibrate and options.step is None:
+        other = "tf1" if options.to == "tf2" else "tf2"
+        raise InputError(f"{checkpoint.prefix} is already {options.to}. Did you mean --to={other}?")
+    settings = program.settings_class.from_values(program_flags or {})
+    settings = program.settings_for(settings, checkpoint)
+    if options.recalibrate:
+        settings = program.settings_with_data(program.pointed_at(settings, options.recalibrate))
+
+    from tf2.checkpoints.name_map import layout_of
+
+    trainer = trainer_class(program.name)(settings)
+    everything = trainer.name_map()
+    names = match_all(checkpoint, layout_of(everything), program.may_lack)
+    variables = {name: everything[name] for name in names}
+    for name, variable in variables.items():
+        variable.assign(checkpoint[name])
+    batches = _recalibrate(trainer, checkpoint) if options.recalibrate else 0
+    position = _position(program, checkpoint, settings, options.step)
+
+    is_whole = all(name in variables for name in everything if role_of(name).is_model)
+    record = Record(
+        program.name,
+        options.to,
+        "convert",
+        position,
+        _settings_to_record(settings, checkpoint),
+        str(checkpoint.prefix.resolve()),
+    )
+    _publish(prefix, variables, trainer.model if is_whole else None, record)
+    if prefix != Path(destination) or not (prefix.parent / STATE_FILE).exists():
+        publishing.mark_latest(prefix)
+    if not options.recalibrate and checkpoint.has_untouched_statistics():
+        console.warn(
+            "The moving statistics are untouched, so inference mode will give nonsense. "
+            "Convert with --recalibrate=DATA to set them."
+        )
+    specs = flag_specs(type(settings))
+    return Conversion(
+        program=program.name,
+        source=checkpoint.prefix,
+        destination=prefix,
+        kind=options.to,
+        position=position,
+        tensors=dict(collections.Counter(role_of(name).value for name in names)),
+        assumed={
+            name: value
+            for name, value in settings.values().items()
+            if specs[name].model and not settings.is_given(name)
+        },
+        recalibrated_batches=batches,
+    )
+
+
+def _position(
+    program: Program[Any], checkpoint: StoredCheckpoint, settings: Settings, step: int | None
+) -> Position:
+    if step is None:
+        return program.position_of(checkpoint, settings)
+    record = checkpoint.record
+    known = record.position if record else program.guess_position(checkpoint, settings)[0]
+    return dataclasses.replace(known, step=step)
+
+
+def _recalibrate(trainer: Any, checkpoint: StoredCheckpoint) -> int:
+    from tf2.faithful import recalibrate
+
+    if not any(role_of(name) is Role.STATISTIC for name in checkpoint):
+        raise InputError(f"{checkpoint.prefix} has no batch norm. Drop --recalibrate.")
+    batches = console.progress(trainer.calibration_batches(), unit="batch")
+    count = recalibrate(trainer.model, trainer.forward, batches)
+    if count == 0:
+        raise InputError("The data of --recalibrate hold no records. Name the training data.")
+    return count
+
+
+def _settings_to_record(settings: Settings, checkpoint: StoredCheckpoint) -> dict[str, Any]:
+    """What the source recorded, such as its `--fix`, stays unless a flag replaces it."""
+    recorded = checkpoint.record.settings if checkpoint.record else {}
+    return recorded | {
+        name: value
+        for name, value in settings.values().items()
+        if settings.is_given(name) or name not in recorded
+    }
+
+
+def _publish(prefix: Path, variables: Mapping[str, Any], model: Any, record: Record) -> None:
+    from tf2.checkpoints.writing import write_tf1, write_tf2
+
+    def write(staged: Path) -> None:
+        if record.kind == "tf1":
+            write_tf1(staged, variables)
+        else:
+            write_tf2(staged, variables, model)
+        written = open_checkpoint(staged)
+        if set(written) != set(variables):
+            raise RuntimeError(f"{staged} was written under other names than the map's.")
+
+    publishing.publish(prefix, write, record)

@@ -1,0 +1,25 @@
+"""Telling which program a checkpoint belongs to."""
+
+from typing import Any
+
+from lockstep_common.checkpoints.stored import StoredCheckpoint
+from lockstep_common.errors import InputError, listing
+from lockstep_common.program import Program
+from lockstep_common.registry import all_programs, program_named
+
+
+def detect_program(checkpoint: StoredCheckpoint) -> Program[Any] | None:
+    return next((p for p in all_programs() if p.recognises(checkpoint.layout)), None)
+
+
+def program_of(checkpoint: StoredCheckpoint, expected: str = "") -> Program[Any]:
+    """The checkpoint's program, which must be the expected one if one is named."""
+    program = program_named(expected) if expected else detect_program(checkpoint)
+    if program is None:
+        raise InputError(
+            f"{checkpoint.prefix} belongs to none of the programs "
+            f"({', '.join(p.name for p in all_programs())}): it holds {listing(checkpoint, 3)}. "
+            "Check the path, or look at it with `lockstep inspect`."
+        )
+    program.check_owns(checkpoint)
+    return program

@@ -1,0 +1,38 @@
+"""The `lockstep` command, which hands over to a module of `converters.commands`."""
+
+import importlib
+import importlib.metadata
+from collections.abc import Sequence
+from typing import NoReturn
+
+from lockstep_common import cli, console
+from lockstep_common.errors import InputError, suggestion
+
+COMMANDS = {
+    "demo": "train in TF1 on sample data, convert, compare, and continue in TF2",
+    "inspect": "show what a checkpoint holds and what looks wrong",
+    "convert": "take a checkpoint from TF1 to TF2, or back",
+    "compare": "run both paths from one state on the same batches",
+    "trace": "record one path's tensors for a feed",
+    "diff": "compare two traces or two checkpoints",
+    "prepare": "write a program's data from raw files, or a sample",
+}
+
+
+def run(arguments: Sequence[str]) -> int | None:
+    name = arguments[0] if arguments else "--help"
+    if name in ("-h", "--help", "help"):
+        console.say("Usage: lockstep COMMAND [arguments]\n")
+        console.say(console.table(COMMANDS.items()))
+        console.say("\n`lockstep COMMAND --help` lists a command's flags.")
+        return 0
+    if name == "--version":
+        console.say(importlib.metadata.version("tf-lockstep"))
+        return 0
+    if name not in COMMANDS:
+        raise InputError(f"There is no command {name!r}.{suggestion(name, COMMANDS)} See --help.")
+    return importlib.import_module(f"converters.commands.{name}").main(arguments[1:])
+
+
+def main() -> NoReturn:
+    cli.launch(run)

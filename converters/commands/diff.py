@@ -1,0 +1,19 @@
+"""Compare two traces, or two checkpoints of either kind, element by element.
+
+Usage: lockstep diff A B
+
+The exit status is 0 if they are equal and 1 if they differ.
+"""
+
+from collections.abc import Sequence
+
+from converters.commands.shared import ReportOptions, show_comparison
+from converters.compare.differencing import DiffOptions, diff
+from lockstep_common import cli
+
+
+def main(arguments: Sequence[str]) -> int:
+    line = cli.parse(arguments, __doc__, DiffOptions, ReportOptions)
+    first, second = line.expect("A", "B")
+    output = line.options(ReportOptions)
+    return show_comparison(diff(first, second, line.options(DiffOptions)), output)

@@ -1,0 +1,55 @@
+"""Show a checkpoint's weights, optimizer state, step and program, and what looks wrong.
+
+Usage: lockstep inspect CHECKPOINT
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+from converters.checkpoints.inspection import Inspection, inspect
+from lockstep_common import cli, console
+from lockstep_common.checkpoints.names import Role
+from lockstep_common.options import flag, spell
+from lockstep_common.settings import OutputOptions
+from lockstep_common.tensors import TensorInfo
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Options(OutputOptions):
+    slots: bool = flag(False, "List each optimizer slot too.")
+
+
+def main(arguments: Sequence[str]) -> None:
+    line = cli.parse(arguments, __doc__, _Options)
+    (path,), options = line.expect("CHECKPOINT"), line.options(_Options)
+    found = inspect(path)
+    if options.json:
+        console.say_json(dataclasses.asdict(found))
+        return
+    rows = [
+        (tensor.name, TensorInfo(tensor.shape, tensor.dtype), tensor.role)
+        for tensor in found.tensors
+        if options.slots or tensor.role != Role.SLOT.value
+    ]
+    console.say(console.table(rows, ("tensor", "type and shape", "role")) + "\n")
+    console.say(console.table(_facts(found)))
+    for warning in found.warnings:
+        console.say(f"Warning: {warning}")
+
+
+def _facts(found: Inspection) -> list[tuple[str, str]]:
+    step = found.step_source if found.step is None else f"{found.step} ({found.step_source})"
+    facts = [
+        ("checkpoint", found.checkpoint),
+        ("kind", "TF1, name-based" if found.kind == "tf1" else "TF2, object-based"),
+        ("program", found.program or "none that Lockstep knows"),
+        ("step", step),
+        ("optimizer", ", ".join(found.optimizers) or "no state stored"),
+    ]
+    if found.settings.get("fix"):
+        facts.append(("fixes", spell(found.settings["fix"])))
+    for role in Role:
+        sizes = [TensorInfo(t.shape).size for t in found.tensors if t.role == role.value]
+        if sizes:
+            facts.append((f"{role.value}s", f"{len(sizes)} tensors, {sum(sizes):,} values"))
+    return facts

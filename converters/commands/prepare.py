@@ -1,0 +1,29 @@
+"""Write a program's data from raw files, or a small learnable sample.
+
+Usage: lockstep prepare PROGRAM --output=FOLDER [--sample] [flags]
+
+`lockstep prepare PROGRAM --help` lists the flags that name that program's raw files.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+from converters.datasets.preparation import PrepareOptions, options_class, prepare
+from lockstep_common import cli, console
+from lockstep_common.registry import NAMES, program_named
+from lockstep_common.settings import OutputOptions
+
+
+def main(arguments: Sequence[str]) -> None:
+    if arguments and not arguments[0].startswith("-"):
+        program_named(arguments[0])
+    named = next((word for word in arguments if word in NAMES), None)
+    options = options_class(named) if named else PrepareOptions
+    line = cli.parse(arguments, __doc__, options, OutputOptions)
+    (name,) = line.expect("PROGRAM")
+    done = prepare(name, line.options(options))
+    if line.options(OutputOptions).json:
+        console.say_json(dataclasses.asdict(done))
+    else:
+        skipped = [("skipped", done.skipped)] if done.skipped else []
+        console.say(console.table([("folder", done.folder), *done.counts.items(), *skipped]))

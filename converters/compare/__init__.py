@@ -1,0 +1,1 @@
+"""Tracing the two paths and judging whether they agree."""

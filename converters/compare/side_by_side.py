@@ -1,0 +1,103 @@
+"""Running two steppers on the same feeds and judging everything that they compute."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from converters.compare.findings import Drift, Finding, Kind
+from converters.compare.judge import Judge, Tolerances, noise_floor, state_kind
+from lockstep_common import console
+from lockstep_common.checkpoints.names import owner_of
+from lockstep_common.checkpoints.record import Position
+from lockstep_common.errors import InputError
+from lockstep_common.stepper import Stepper
+from lockstep_common.tensors import Array, Computed, Feed
+
+_SIDES = ("TF1", "TF2")
+
+
+def run_side_by_side(
+    tf1: Stepper, tf2: Stepper, position: Position, steps: int, tolerances: Tolerances, loss: str
+) -> tuple[list[Finding], list[Drift]]:
+    """Judges steps that both start in TF1's state, after a free run of TF2 for the drift."""
+    feeds, tf2_feeds = (list(itertools.islice(_feeds(p, position), steps)) for p in (tf1, tf2))
+
+    _align(tf1, tf2)
+    judge = Judge(tolerances, _SIDES, "inference")
+    findings = list(
+        _judge_pass(judge, tf1.trace_inference(feeds[0]), tf2.trace_inference(feeds[0]))
+    )
+    free_outputs = [tf2.trace_step(feed).outputs for feed in console.progress(feeds, unit="step")]
+
+    drift = []
+    for step, feed in enumerate(console.progress(feeds, unit="step")):
+        judge = Judge(tolerances, _SIDES, f"step {step}")
+        findings += _judge_values(judge, Kind.INPUT, feed, tf2_feeds[step])
+        before = _align(tf1, tf2)
+        # Both get TF1's batch, so that a fault in a pipeline does not hide one in the step.
+        first, second = tf1.trace_step(feed), tf2.trace_step(feed)
+        findings += _judge_pass(judge, first, second)
+        findings += _judge_state(judge, tf1, tf2, before, first.gradients, second.gradients)
+        free = free_outputs[step]
+        error = max(f.error for f in _judge_values(judge, Kind.OUTPUT, first.outputs, free))
+        drift.append(Drift(step, float(first.outputs[loss]), float(free[loss]), error))
+    return findings, drift
+
+
+def _feeds(stepper: Stepper, position: Position) -> Iterator[Feed]:
+    """Epoch after epoch, from the start of the one that the position is in."""
+    position = Position(position.step, position.epoch)
+    while True:
+        for feed in stepper.feeds(position):
+            yield feed
+            position = position.after_step()
+        if position.batch == 0:
+            raise InputError("The training data hold no records. Check the program's data flag.")
+        position = position.after_epoch()
+
+
+def _align(tf1: Stepper, tf2: Stepper) -> dict[str, Array]:
+    """Gives TF2 the state of TF1, and returns the part whose moves are judged."""
+    theirs, before = tf2.layout(), {}
+    for name, info in tf1.layout().items():
+        if theirs.get(name) == info:  # Any other is reported with the state.
+            value = tf1.read(name)
+            tf2.write(name, value)
+            if state_kind(name) is Kind.UPDATE:
+                before[name] = value
+    return before
+
+
+def _judge_values(
+    judge: Judge, kind: Kind, first: Mapping[str, Array], second: Mapping[str, Array]
+) -> list[Finding]:
+    return [judge.value(kind, n, first.get(n), second.get(n)) for n in _union(first, second)]
+
+
+def _judge_pass(judge: Judge, first: Computed, second: Computed) -> Iterator[Finding]:
+    yield from _judge_values(judge, Kind.LAYER, first.layers, second.layers)
+    yield from _judge_values(judge, Kind.OUTPUT, first.outputs, second.outputs)
+    floor = noise_floor(first.gradients.values())
+    # Gradients flow from the last layer to the first, and so does a fault in them.
+    for name in reversed(_union(first.gradients, second.gradients)):
+        yield judge.gradient(name, first.gradients.get(name), second.gradients.get(name), floor)
+
+
+def _judge_state(
+    judge: Judge,
+    tf1: Stepper,
+    tf2: Stepper,
+    before: Mapping[str, Array],
+    *gradients: Mapping[str, Array],
+) -> Iterator[Finding]:
+    layouts = tf1.layout(), tf2.layout()
+    for name in sorted(_union(*layouts), key=lambda name: state_kind(name) is Kind.STATE):
+        first = tf1.read(name) if name in layouts[0] else None
+        second = tf2.read(name) if name in layouts[1] else None
+        g, h = (side.get(owner_of(name)) for side in gradients)
+        pair = (g, h) if g is not None and h is not None and g.shape == h.shape else None
+        yield judge.update(name, first, second, before.get(name), pair)
+
+
+def _union(*names: Iterable[Any]) -> list[str]:
+    return list(dict.fromkeys(itertools.chain(*names)))

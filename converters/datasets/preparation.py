@@ -1,0 +1,79 @@
+"""What the `prepare` of every program shares."""
+
+import contextlib
+import dataclasses
+import importlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from lockstep_common import console
+from lockstep_common.errors import InputError
+from lockstep_common.options import Options, flag, flag_specs
+from lockstep_common.program import Program
+from lockstep_common.registry import program_named
+from lockstep_common.settings import S
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PrepareOptions(Options):
+    output: str = flag("", "Folder to write.")
+    sample: bool = flag(False, "Make a small learnable set instead of reading files.")
+    seed: int = flag(0, "Seed of the sample and of any shuffling.", minimum=0)
+    skip_bad: bool = flag(False, "Leave out and count bad items instead of stopping at the first.")
+    force: bool = flag(False, "Replace the data that are already in the folder.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Prepared:
+    folder: Path
+    counts: dict[str, int]
+    """What was written, such as `{"train records": 1024}`."""
+    skipped: int = 0
+
+
+class BadItems:
+    """Stops at the first bad item or, with `--skip_bad`, names and counts each."""
+
+    def __init__(self, options: PrepareOptions) -> None:
+        self.count = 0
+        self._skip = options.skip_bad
+
+    @contextlib.contextmanager
+    def guard(self, place: str = "") -> Iterator[None]:
+        """Wraps the handling of one item, which `place` locates."""
+        try:
+            yield
+        except InputError as error:
+            message = f"{place}: {error}" if place else str(error)
+            if not self._skip:
+                raise InputError(f"{message} --skip_bad leaves such items out.") from error
+            self.count += 1
+            console.notice(f"Skipped {message}")
+
+
+def options_class(program_name: str) -> type[PrepareOptions]:
+    return _module(program_name).Options
+
+
+def prepare(program_name: str, options: PrepareOptions) -> Prepared:
+    """`options` is an instance of `options_class(program_name)`."""
+    options.require("output")
+    return _module(program_name).prepare(options)
+
+
+def with_sample_data(program: Program[S], settings: S, folder: Path) -> S:
+    """Writes a sample that suits the chosen network, and points the settings at it."""
+    options, specs = options_class(program.name), flag_specs(type(settings))
+    network = {
+        name: value
+        for name, value in settings.values().items()
+        if specs[name].model and settings.is_given(name) and name in flag_specs(options)
+    }
+    prepare(program.name, options.from_values(network | {"output": folder, "sample": True}))
+    flags = program.sample(folder).flags
+    return settings.updated(**{n: value for n, value in flags.items() if not settings.is_given(n)})
+
+
+def _module(program_name: str) -> Any:
+    return importlib.import_module(f"converters.datasets.{program_named(program_name).name}")
