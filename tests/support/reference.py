@@ -1,0 +1,63 @@
+"""The cases recorded on TensorFlow 1.15.5. tests/regression/reference/README.md has the format."""
+
+import json
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from tests.support.checkpoints import save_tensors
+from tests.support.commands import run_command
+
+FOLDER = Path(__file__).resolve().parents[1] / "regression" / "reference"
+
+
+class ReferenceCase:
+    def __init__(self, name, folder):
+        """Writes the case's checkpoint and feed into the folder."""
+        self.name, self.folder = name, folder
+        self.spec = json.loads((FOLDER / f"{name}.json").read_text())
+        self.program = self.spec["pipeline"]
+        self.flags = [f"--{flag}={value}" for flag, value in self.spec["flags"].items()]
+        self.checkpoint = save_tensors(folder / "start.ckpt", self.tensors("checkpoint"))
+        self.feed = folder / "feed.npz"
+        np.savez(self.feed, **self.tensors("feed"))
+
+    def tensors(self, part):
+        return {name: self.value(part, name) for name in self.spec[part]}
+
+    def value(self, part, name):
+        entry = self.spec[part][name]
+        if "values" in entry:
+            return np.array(entry["values"], entry["dtype"])
+        seed = (zlib.crc32(name.encode()) + self.spec["seed"]) & 0xFFFFFFFF
+        draws = np.random.RandomState(seed).uniform(-1, 1, entry["shape"])
+        scaled = entry["center"] + entry["spread"] * draws
+        return np.array(np.floor(scaled) if "int" in entry["dtype"] else scaled, entry["dtype"])
+
+    def trace(self, impl, *flags, output=None):
+        output = output or self.folder / f"{impl}.npz"
+        files = [f"--checkpoint={self.checkpoint}", f"--feed={self.feed}", f"--output={output}"]
+        arguments = [self.program, f"--impl={impl}", *files, *self.flags, *flags]
+        run_command("lockstep", "trace", *arguments).check()
+        return output
+
+    def mismatches(self, trace_path):
+        """The relative L2 error of each tensor that is past its recorded tolerance."""
+        found = {}
+        with np.load(trace_path) as trace, np.load(FOLDER / f"{self.name}.npz") as recorded:
+            for key, tolerance in self.spec["tolerance"].items():
+                value = trace[key].astype(np.float64).reshape(-1)
+                if key.startswith("final/"):
+                    value -= self.value("checkpoint", key.removeprefix("final/")).reshape(-1)
+                gap = np.linalg.norm(_digest(value) - recorded[key])
+                error = gap / max(np.linalg.norm(recorded[key]), 1e-30)
+                if not error <= tolerance:
+                    found[key] = error
+        return found
+
+
+def _digest(flat):
+    count = min(flat.size, 64)
+    places = np.linspace(0, flat.size - 1, count).astype(int)
+    return np.array([*flat[places], np.sqrt(count * np.square(flat).mean())])
