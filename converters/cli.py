@@ -12,6 +12,7 @@ COMMANDS = {
     "demo": "train in TF1 on sample data, convert, compare, and continue in TF2",
     "inspect": "show what a checkpoint holds and what looks wrong",
     "convert": "take a checkpoint from TF1 to TF2, or back",
+    "flags": "rewrite an old command line or launch script",
     "compare": "run both paths from one state on the same batches",
     "trace": "record one path's tensors for a feed",
     "diff": "compare two traces or two checkpoints",
