@@ -1,0 +1,1 @@
+"""Swapping face attributes with DNA-GAN."""

@@ -1,0 +1,116 @@
+"""A data folder of `dnagan`: the attribute list and the face records."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from lockstep_common.dnagan.annotations import read_attribute_names
+from lockstep_common.errors import InputError, listing, suggestion
+from lockstep_common.records import Features, read_records
+from lockstep_common.tensors import Array
+
+ATTRIBUTE_FILE = "list_attr_celeba.txt"
+RECORD_FOLDER = "align_5p_tfrecords"
+PATTERN = "*.tfrecords"
+RECORDS_PER_FILE = 20_000
+
+_PREPARE = "Write the folder with `lockstep prepare dnagan`."
+
+
+def streams(attribute_count: int) -> list[tuple[int, bool]]:
+    """Each stream's attribute, and whether its faces have it."""
+    return list(itertools.product(range(attribute_count), (True, False)))
+
+
+def face_record(name: str, pixels: Array, labels: Mapping[str, int]) -> dict[str, bytes | int]:
+    """`pixels` is uint8 `[height, width, 3]`."""
+    return {
+        "image/id_name": name.encode(),
+        "image/height": pixels.shape[0],
+        "image/width": pixels.shape[1],
+        "image/encoded": pixels.tobytes(),
+        **labels,
+    }
+
+
+def check_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        raise InputError(
+            f"Please specify a data dir. {folder} is not a folder. Name the one that holds "
+            f"{ATTRIBUTE_FILE} and {RECORD_FOLDER}/."
+        )
+
+
+def record_files(folder: Path) -> list[Path]:
+    check_folder(folder)
+    files = sorted(f for f in (folder / RECORD_FOLDER).glob(PATTERN) if not f.name.startswith("."))
+    if not any(file.stat().st_size for file in files):
+        raise InputError(f"{folder} has no records in {RECORD_FOLDER}/{PATTERN}. {_PREPARE}")
+    return files
+
+
+def attribute_names(folder: Path) -> list[str]:
+    check_folder(folder)
+    if not (folder / ATTRIBUTE_FILE).is_file():
+        raise InputError(f"{folder} has no {ATTRIBUTE_FILE}. {_PREPARE}")
+    return list(read_attribute_names(folder / ATTRIBUTE_FILE))
+
+
+def check_attributes(folder: Path, attributes: Sequence[str]) -> None:
+    """Refuses attributes that would leave a stream empty. It stops reading once none can be."""
+    known = attribute_names(folder)
+    if not attributes:
+        raise InputError(f"--attributes is required. {folder} has {listing(known, limit=40)}.")
+    for name in attributes:
+        if name not in known:
+            hint = suggestion(name, known) or f" Choose from {listing(known, limit=40)}."
+            raise InputError(f"{folder / ATTRIBUTE_FILE} has no attribute {name!r}.{hint}")
+    empty = streams(len(attributes))
+    for file in record_files(folder):
+        for labels in read_labels(file, attributes):
+            empty = [(index, has) for index, has in empty if has != (labels[index] == 1)]
+            if not empty:
+                return
+    index, has = empty[0]
+    raise InputError(
+        f"{folder / RECORD_FOLDER} has no {'positive' if has else 'negative'} example of "
+        f"{attributes[index]}. Each attribute needs faces with and without it: add some, or drop "
+        "it from --attributes."
+    )
+
+
+def read_labels(file: Path, attributes: Sequence[str]) -> Iterator[list[int]]:
+    """Each record's labels, after checking the whole record."""
+    for number, features in enumerate(read_records(file), start=1):
+        if fault := _fault(features, attributes):
+            raise InputError(f"{file}, record {number}: {fault}. {_PREPARE}")
+        yield [features[name][0] for name in attributes]
+
+
+def stream_lengths(folder: Path, attributes: Sequence[str]) -> list[int]:
+    """How many faces each stream has. It reads every record."""
+    rows = [labels for file in record_files(folder) for labels in read_labels(file, attributes)]
+    return [
+        sum((row[index] == 1) == has for row in rows) for index, has in streams(len(attributes))
+    ]
+
+
+def find_bad_record(folder: Path, attributes: Sequence[str]) -> None:
+    for file in record_files(folder):
+        for _ in read_labels(file, attributes):
+            pass
+
+
+def _fault(features: Features, attributes: Sequence[str]) -> str | None:
+    integers = dict.fromkeys(["image/height", "image/width", *attributes], int)
+    for key, kind in {"image/encoded": bytes, **integers}.items():
+        if [type(value) for value in features.get(key, [])] != [kind]:
+            return f"it lacks the feature {key} with one {kind.__name__} value"
+    (height,), (width,) = features["image/height"], features["image/width"]
+    size = len(features["image/encoded"][0])
+    if min(height, width) < 1 or size != height * width * 3:
+        return f"its image has {size} bytes, which are not {height}×{width} raw RGB pixels"
+    for name in attributes:
+        if features[name][0] not in (1, -1):
+            return f"its {name} is {features[name][0]}, not 1 or -1"
+    return None

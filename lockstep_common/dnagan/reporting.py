@@ -1,0 +1,55 @@
+"""The log line, summary tags and strips of a training run."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from lockstep_common import console
+from lockstep_common.dnagan.pictures import tile, write_picture
+from lockstep_common.dnagan.settings import Settings
+from lockstep_common.tensors import Array
+
+IMAGE_KINDS = ("Ax", "Be", "Ae", "Bx", "Ax2", "Be2")
+"""In the order of a strip."""
+STRIPS_PER_ATTRIBUTE = 5
+IMAGES_PER_SUMMARY = 3
+SUMMARY_TAGS = {
+    "loss_G/cycle_A": "cycle_A",
+    "loss_G/cycle_B": "cycle_B",
+    "loss_G/Bx": "adversarial_Bx",
+    "loss_G/Ae": "adversarial_Ae",
+    "loss_D/x": "d_loss_x",
+    "loss_D/e": "d_loss_e",
+    "loss_G": "g_loss",
+    "loss_D": "d_loss",
+    "loss_G_nodecay": "g_loss_nodecay",
+    "loss_G_decay": "g_loss_decay",
+}
+"""Each tag, and the output of a step that it shows."""
+
+
+def log_iteration(iteration: int, losses: Mapping[str, float]) -> None:
+    g_loss, d_loss = losses["g_loss"], losses["d_loss"]
+    console.say(f"iter: {iteration:06d}, g_loss: {g_loss:f}, d_loss: {d_loss:f}")
+
+
+def summary_scalars(
+    settings: Settings, iteration: int, losses: Mapping[str, float]
+) -> dict[str, float]:
+    scalars = {tag: float(losses[name]) for tag, name in SUMMARY_TAGS.items()}
+    return scalars | settings.rates(iteration)
+
+
+def image_tag(kind: str, attribute: str) -> str:
+    return f"{kind}/{_plain(attribute)}"
+
+
+def write_strips(settings: Settings, iteration: int, images: Sequence[Mapping[str, Array]]) -> None:
+    """`images` holds, for each attribute, a batch of each kind."""
+    for attribute, batches in zip(settings.attributes, images, strict=True):
+        for j in range(min(STRIPS_PER_ATTRIBUTE, len(batches["Ax"]))):
+            path = settings.strip_folder / f"iter_{iteration:06d}_{j}_{_plain(attribute)}.jpg"
+            write_picture(path, tile([[batches[kind][j] for kind in IMAGE_KINDS]]))
+
+
+def _plain(attribute: str) -> str:
+    return re.sub(r"[^\w.-]", "_", attribute)
