@@ -1,0 +1,1 @@
+"""What both paths of `reid` share: flags, set-up rules, image sets and scoring."""
