@@ -69,7 +69,7 @@ def _draw_portrait(random: np.random.Generator, attributes: Collection[str]) -> 
     if "Eyeglasses" in attributes:
         for eye in (left_eye, right_eye):
             pen.ellipse(_box(eye, 31, 25), outline=_INK, width=8)
-        pen.line((*(left_eye + (28, 0)), *(right_eye - (28, 0))), fill=_INK, width=8)
+        pen.line(_box((left_eye + right_eye) / 2, 7, 0), fill=_INK, width=8)
     return np.asarray(canvas.filter(ImageFilter.GaussianBlur(1.5)))
 
 
