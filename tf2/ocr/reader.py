@@ -14,6 +14,7 @@ from lockstep_common.ocr.settings import (
 )
 from tf2 import faithful
 from tf2.checkpoints.reading import open_checkpoint, restore
+from tf2.images import decode_rgb
 from tf2.ocr.data import scale
 from tf2.ocr.model import Recognizer
 
@@ -66,29 +67,7 @@ class Reader(tf.Module):
     def __call__(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         """`text` and `confidence` of each encoded PNG, JPEG, BMP or GIF."""
         return tf.map_fn(
-            lambda encoded: self.read_pixels(_decode(encoded)),
+            lambda encoded: self.read_pixels(decode_rgb(encoded)),
             images,
             fn_output_signature={"text": tf.string, "confidence": tf.float32},
         )
-
-
-def _decode(encoded: tf.Tensor) -> tf.Tensor:
-    """The pixels that `predict` gets from Pillow: the exact JPEG transform, and white for alpha."""
-
-    def png() -> tf.Tensor:
-        rgba = tf.cast(tf.io.decode_png(encoded, channels=4), tf.float32)
-        opacity = rgba[..., 3:] / 255
-        return tf.cast(tf.round(rgba[..., :3] * opacity + 255 * (1 - opacity)), tf.uint8)
-
-    is_png = tf.strings.substr(encoded, 0, 4) == b"\x89PNG"
-    pixels = tf.case(
-        [
-            (is_png, png),
-            (
-                tf.io.is_jpeg(encoded),
-                lambda: tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE"),
-            ),
-        ],
-        default=lambda: tf.io.decode_image(encoded, channels=3, expand_animations=False),
-    )
-    return tf.ensure_shape(pixels, [None, None, 3])
