@@ -1,0 +1,53 @@
+"""List files, whose lines hold an image's path, a phrase, a row number and one more integer."""
+
+import csv
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from lockstep_common import console
+from lockstep_common.errors import InputError
+from lockstep_common.images import is_image_name
+from lockstep_common.tables import read_table
+
+_EXPECTED = "an image's path, a phrase, a row number and one more integer, separated by tabs"
+_INTEGER = re.compile(r"[+-]?[0-9]{1,18}(\.0+)?")
+
+
+class ListEntry(NamedTuple):
+    line: int
+    image: str
+    row: int
+
+
+def read_list(path: Path) -> list[ListEntry]:
+    table = read_table(path, lambda cells: _row_number(cells) is not None, _EXPECTED)
+    for line, cells in table.preamble:
+        if cells[0].startswith("#"):
+            continue
+        if is_image_name(cells[0]) or any(map(_INTEGER.fullmatch, cells[2:])):
+            raise InputError(
+                f"{path}, line {line}: expected {_EXPECTED}, found {cells}. "
+                "Correct or remove the line."
+            )
+        console.notice(f"{path}, line {line}: has no row number, so it is taken as a heading.")
+    return [
+        ListEntry(line, cells[0], row)
+        for line, cells in table.rows
+        if not cells[0].startswith("#") and (row := _row_number(cells)) is not None
+    ]
+
+
+def write_list(path: Path, lines: Iterable[tuple[str, str, int, int]]) -> None:
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter="\t", lineterminator="\n").writerows(lines)
+
+
+def _row_number(cells: list[str]) -> int | None:
+    """The first of the two integers. A phrase that holds the separator moves them to the right."""
+    places = [place for place, cell in enumerate(cells) if place >= 2 and _INTEGER.fullmatch(cell)]
+    if places[:2] != [2, 3] and places[-2:] != [len(cells) - 2, len(cells) - 1]:
+        return None
+    # With a third integer, either pair could be meant.
+    return int(cells[places[0]].partition(".")[0]) if len(places) == 2 else None
