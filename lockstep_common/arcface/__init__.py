@@ -1,0 +1,1 @@
+"""Face embeddings with an additive angular margin."""

@@ -1,0 +1,82 @@
+"""Face records: an encoded JPEG in `image_raw` and its class in `label`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from lockstep_common.arcface.faces import jpeg_fault
+from lockstep_common.arcface.settings import Settings
+from lockstep_common.errors import InputError
+from lockstep_common.records import Features, check_records, write_records
+from lockstep_common.versioned import read_versioned, write_versioned
+
+FORMAT_VERSION = 1
+RECORD_FILE = "train.tfrecords"
+_AGAIN = "Write the records with `lockstep prepare arcface`."
+
+
+def record_files(tfrecords: str) -> list[Path]:
+    path = Path(tfrecords)
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise InputError(f"{path} does not exist. Check --tfrecords.")
+    files = sorted(f for f in path.iterdir() if f.suffix.lower() in (".tfrecord", ".tfrecords"))
+    if not files:
+        raise InputError(f"{path} holds no *.tfrecords file. {_AGAIN}")
+    return files
+
+
+def write_faces(path: Path, faces: Iterable[tuple[bytes, int]]) -> int:
+    return write_records(path, ({"image_raw": jpeg, "label": label} for jpeg, label in faces))
+
+
+def describe(path: Path, num_classes: int, identities: Sequence[str] = ()) -> None:
+    """`identities` are the classes' names, where they have any."""
+    content = {"program": "arcface", "num_classes": num_classes, "identities": list(identities)}
+    write_versioned(_description_of(path), FORMAT_VERSION, content)
+
+
+def with_classes_of_records(settings: Settings) -> Settings:
+    """Checks that there are records, and takes their class count unless one was chosen."""
+    counts = [_class_count(file) for file in record_files(settings.tfrecords)]
+    if not all(counts):
+        return settings
+    if not settings.is_given("num_classes"):
+        return settings.updated(num_classes=max(counts))
+    if settings.num_classes < max(counts):
+        find_bad_record(settings)  # Now, and not when training reaches it.
+    return settings
+
+
+def find_bad_record(settings: Settings) -> None:
+    files = record_files(settings.tfrecords)
+    check_records(files, lambda features: _fault(features, settings.num_classes))
+
+
+def _description_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.json")
+
+
+def _class_count(path: Path) -> int:
+    """0 for records that came without a description."""
+    description = _description_of(path)
+    if not description.exists():
+        return 0
+    count = read_versioned(description, FORMAT_VERSION).get("num_classes")
+    if not isinstance(count, int) or count < 1:
+        raise InputError(f"{description} states no class count. {_AGAIN}")
+    return count
+
+
+def _fault(features: Features, num_classes: int) -> str | None:
+    for key, kind in (("image_raw", bytes), ("label", int)):
+        if [type(value) for value in features.get(key, [])] != [kind]:
+            return f"it lacks the feature {key} with one {kind.__name__} value. {_AGAIN}"
+    (image,), (label,) = features["image_raw"], features["label"]
+    if not 0 <= label < num_classes:
+        return (
+            f"its label {label} is outside the {num_classes} classes, which count from 0. "
+            "Correct --num_classes or the label."
+        )
+    fault = jpeg_fault(image)
+    return fault and f"its image {fault}. {_AGAIN}"
