@@ -67,7 +67,7 @@ class Recognizer(tf_keras.Model):
         self.collapse = _convolution(512, (2, 3), strides=(2, 1))
         self.context = _convolution(512, (1, 5))
         self.classify = _convolution(num_classes, (1, 7))
-        self(tf.zeros([1, HEIGHT, 4, 3]))
+        self(tf.zeros([2, HEIGHT, 4, 3]))
 
     def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
         return self.run(images, training)[0]

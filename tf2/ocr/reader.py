@@ -15,6 +15,7 @@ from lockstep_common.ocr.settings import (
 from tf2 import faithful
 from tf2.checkpoints.reading import open_checkpoint, restore
 from tf2.images import decode_rgb
+from tf2.inference import never_alone
 from tf2.ocr.data import scale
 from tf2.ocr.model import Recognizer
 
@@ -39,7 +40,7 @@ class Reader(tf.Module):
     )
     def read_batch(self, images: tf.Tensor, width: tf.Tensor) -> dict[str, tf.Tensor]:
         """`logits`, `text` and `confidence` of scaled and padded images."""
-        logits = self.model(images, training=self.batch_statistics)
+        logits = never_alone(lambda x: self.model(x, training=self.batch_statistics), images)
         lengths, merge = width // PIXELS_PER_FRAME, self.options.merge_repeated
         if self.options.decoder == "beam":
             classes, log_probability = faithful.ctc_beam_search(logits, lengths, BEAM_WIDTH, merge)
