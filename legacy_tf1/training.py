@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Generic
 
-import numpy as np
-
 from legacy_tf1 import checkpoints
 from legacy_tf1.compat import tf
 from lockstep_common.checkpoints.record import Position
@@ -63,10 +61,10 @@ class TrainingGraph(abc.ABC, Generic[S]):
         return checkpoints.layout_of(self.variables)
 
     def read(self, name: str) -> Array:
-        return np.array(self.session.run(self.variables[name]))
+        return self._access.read(name)
 
     def write(self, name: str, value: Array) -> None:
-        checkpoints.assign(self.session, self.variables[name], value)
+        self._access.write(name, value)
 
     def close(self) -> None:
         self.session.close()
@@ -86,6 +84,10 @@ class TrainingGraph(abc.ABC, Generic[S]):
     def naming_bad_data(self) -> contextlib.AbstractContextManager[None]:
         find_fault = functools.partial(self.program.find_bad_data, self.settings)
         return diagnosing(tf.errors.OpError, find_fault)
+
+    @functools.cached_property
+    def _access(self) -> checkpoints.VariableAccess:
+        return checkpoints.VariableAccess(self.session, self.variables)
 
     def _save(self, prefix: Path) -> None:
         with self.graph.as_default(), reporting_write_errors(tf.errors.OpError, prefix):
