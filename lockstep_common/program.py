@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Generic
 
 import numpy as np
@@ -56,6 +57,11 @@ class Program(abc.ABC, Generic[S]):
     """The output that the progress bar and the loss curve show."""
     gradient_tolerance = 2e-2
     """See docs/comparison.md: deeper networks have a higher floor."""
+    output_scales: Mapping[str, str] = MappingProxyType({})
+    """Each output that is a sum whose terms cancel, and the output that holds those terms.
+
+    Rounding is relative to the terms, so a comparison takes them as its scale.
+    """
 
     # Checkpoints.
 

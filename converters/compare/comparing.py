@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from converters.compare.findings import Comparison
-from converters.compare.judge import Tolerances
 from converters.compare.side_by_side import run_side_by_side
 from converters.datasets.preparation import with_sample_data
 from converters.paths import new_stepper, open_checkpoint, open_stepper
@@ -66,10 +65,9 @@ def compare(
 def _compare_from(program: Program[Any], start: Start[Any], steps: int) -> Comparison:
     settings = start.settings.updated(strategy="default", replicas=0)
     original = dataclasses.replace(start, settings=settings.updated(fix=()))
-    tolerances = Tolerances(gradient=program.gradient_tolerance)
     with (
         contextlib.closing(open_stepper(program, "tf1", original)) as tf1,
         contextlib.closing(new_stepper(program, "tf2", settings)) as tf2,
     ):
-        found = run_side_by_side(tf1, tf2, start.position, steps, tolerances, program.loss_name)
+        found = run_side_by_side(tf1, tf2, start.position, steps, program)
     return Comparison({}, *found)

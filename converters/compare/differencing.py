@@ -40,7 +40,8 @@ def diff(first: str | Path, second: str | Path, options: DiffOptions | None = No
     if _is_trace(first):
         with contextlib.closing(ArrayFile(first)) as a, contextlib.closing(ArrayFile(second)) as b:
             program = str(a[PROGRAM_KEY]) if PROGRAM_KEY in a else None
-            findings = list(_diff_traces(a, b, start, _tolerances(program, options)))
+            scales = program_named(program).output_scales if program in NAMES else {}
+            findings = list(_diff_traces(a, b, start, _tolerances(program, options), scales))
     else:
         one, two = open_checkpoint(first), open_checkpoint(second)
         judge = Judge(_tolerances(one.record.program if one.record else None, options), _SIDES)
@@ -68,14 +69,18 @@ def _tolerances(program: str | None, options: DiffOptions) -> Tolerances:
 
 
 def _diff_traces(
-    a: ArrayFile, b: ArrayFile, start: Mapping[str, Array] | None, tolerances: Tolerances
+    a: ArrayFile,
+    b: ArrayFile,
+    start: Mapping[str, Array] | None,
+    tolerances: Tolerances,
+    output_scales: Mapping[str, str],
 ) -> Iterator[Finding]:
     keys = [key for key in dict.fromkeys([*a, *b]) if not key.startswith(("meta/", "start/"))]
     floors: dict[str, float] = {}
     only_noise: set[str] = set()
     for key in sorted(keys, key=_order):
         group, kind, name = _split(key)
-        judge = Judge(tolerances, _SIDES, _phase(group))
+        judge = Judge(tolerances, _SIDES, _phase(group), output_scales)
         first, second = a.get(key), b.get(key)
         if group == "final":
             finding = judge.outcome(name, first, second, _start_of(name, start, a, b))
@@ -89,6 +94,10 @@ def _diff_traces(
             if all(g is not None and 0 < largest(g) < floors[group] / 10 for g in (first, second)):
                 only_noise.add(name)
             yield judge.gradient(name, first, second, floors[group])
+        elif kind is Kind.OUTPUT and group and name in output_scales:
+            keys_by_name = {n: f"{group}/{n}" for n in (name, output_scales[name])}
+            sides = ({n: side[k] for n, k in keys_by_name.items() if k in side} for side in (a, b))
+            yield judge.output(name, *sides)
         else:
             yield judge.value(kind, name, first, second)
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -37,12 +37,20 @@ class Judge:
     tolerances: Tolerances
     sides: tuple[str, str]
     phase: str = ""
+    output_scales: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def value(self, kind: Kind, name: str, first: Array | None, second: Array | None) -> Finding:
         tolerance = {Kind.INPUT: self.tolerances.input, Kind.STORED: self.tolerances.stored}.get(
             kind, self.tolerances.output
         )
         return self._judge(kind, name, first, second, tolerance, measure)
+
+    def output(self, name: str, first: Mapping[str, Array], second: Mapping[str, Array]) -> Finding:
+        """One of a pass's outputs, at the scale of its terms if they cancel."""
+        terms = first.get(self.output_scales.get(name, ""))
+        rule = functools.partial(measure, floor=0.0 if terms is None else largest(terms))
+        tolerance = self.tolerances.output
+        return self._judge(Kind.OUTPUT, name, first.get(name), second.get(name), tolerance, rule)
 
     def gradient(
         self, name: str, first: Array | None, second: Array | None, floor: float

@@ -10,6 +10,7 @@ from lockstep_common import console
 from lockstep_common.checkpoints.names import owner_of
 from lockstep_common.checkpoints.record import Position
 from lockstep_common.errors import InputError
+from lockstep_common.program import Program
 from lockstep_common.stepper import Stepper
 from lockstep_common.tensors import Array, Computed, Feed
 
@@ -17,13 +18,15 @@ _SIDES = ("TF1", "TF2")
 
 
 def run_side_by_side(
-    tf1: Stepper, tf2: Stepper, position: Position, steps: int, tolerances: Tolerances, loss: str
+    tf1: Stepper, tf2: Stepper, position: Position, steps: int, program: Program[Any]
 ) -> tuple[list[Finding], list[Drift]]:
     """Judges steps that both start in TF1's state, after a free run of TF2 for the drift."""
     feeds, tf2_feeds = (list(itertools.islice(_feeds(p, position), steps)) for p in (tf1, tf2))
 
+    tolerances, loss = Tolerances(gradient=program.gradient_tolerance), program.loss_name
+
     _align(tf1, tf2)
-    judge = Judge(tolerances, _SIDES, "inference")
+    judge = Judge(tolerances, _SIDES, "inference", program.output_scales)
     findings = list(
         _judge_pass(judge, tf1.trace_inference(feeds[0]), tf2.trace_inference(feeds[0]))
     )
@@ -31,7 +34,7 @@ def run_side_by_side(
 
     drift = []
     for step, feed in enumerate(console.progress(feeds, unit="step")):
-        judge = Judge(tolerances, _SIDES, f"step {step}")
+        judge = Judge(tolerances, _SIDES, f"step {step}", program.output_scales)
         findings += _judge_values(judge, Kind.INPUT, feed, tf2_feeds[step])
         before = _align(tf1, tf2)
         # Both get TF1's batch, so that a fault in a pipeline does not hide one in the step.
@@ -39,7 +42,7 @@ def run_side_by_side(
         findings += _judge_pass(judge, first, second)
         findings += _judge_state(judge, tf1, tf2, before, first.gradients, second.gradients)
         free = free_outputs[step]
-        error = max(f.error for f in _judge_values(judge, Kind.OUTPUT, first.outputs, free))
+        error = max(f.error for f in _judge_outputs(judge, first.outputs, free))
         drift.append(Drift(step, float(first.outputs[loss]), float(free[loss]), error))
     return findings, drift
 
@@ -74,9 +77,15 @@ def _judge_values(
     return [judge.value(kind, n, first.get(n), second.get(n)) for n in _union(first, second)]
 
 
+def _judge_outputs(
+    judge: Judge, first: Mapping[str, Array], second: Mapping[str, Array]
+) -> list[Finding]:
+    return [judge.output(name, first, second) for name in _union(first, second)]
+
+
 def _judge_pass(judge: Judge, first: Computed, second: Computed) -> Iterator[Finding]:
     yield from _judge_values(judge, Kind.LAYER, first.layers, second.layers)
-    yield from _judge_values(judge, Kind.OUTPUT, first.outputs, second.outputs)
+    yield from _judge_outputs(judge, first.outputs, second.outputs)
     floor = noise_floor(first.gradients.values())
     # Gradients flow from the last layer to the first, and so does a fault in them.
     for name in reversed(_union(first.gradients, second.gradients)):
