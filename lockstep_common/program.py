@@ -114,7 +114,7 @@ class Program(abc.ABC, Generic[S]):
     def check_owns(self, checkpoint: StoredCheckpoint) -> None:
         if not self.recognises(checkpoint.layout):
             owner = checkpoint.record.program if checkpoint.record else None
-            known = f" It belongs to {owner}." if owner not in (None, self.name) else ""
+            known = f" It belongs to {owner}." if owner and owner != self.name else ""
             raise InputError(
                 f"{checkpoint.prefix} is not a checkpoint of {self.name}: its variables have other "
                 f"names.{known} Check the path, or look at it with `lockstep inspect`."
