@@ -1,6 +1,7 @@
 """Reading a command line with absl, and turning wrong input into exit status 2."""
 
 import dataclasses
+import io
 import itertools
 import os
 import sys
@@ -103,6 +104,8 @@ def exit_status(main: Callable[[], int | None]) -> int:
 
 def launch(main: Callable[[Sequence[str]], int | None]) -> NoReturn:
     """The entry point of a script whose `main` takes the arguments."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's letters.
     raise SystemExit(exit_status(lambda: main(sys.argv[1:])))
 
 

@@ -45,7 +45,13 @@ def read_table(path: Path, is_data: Callable[[list[str]], bool], expected: str) 
     """
     lines = ((number, line) for number, line in read_lines(path) if line.strip(" \t,;|\x1a"))
     head = list(itertools.islice(lines, _SNIFFED_LINES))
-    separator = max(_SEPARATORS, key=lambda s: sum(is_data(_split(line, s)) for _, line in head))
+
+    def fit(separator: str) -> tuple[int, int]:
+        """Rows of data and, to settle a tie, those of them that the separator splits at all."""
+        data = [cells for _, line in head if is_data(cells := _split(line, separator))]
+        return len(data), sum(len(cells) > 1 for cells in data)
+
+    separator = max(_SEPARATORS, key=fit)
     rows = (Row(number, _split(line, separator)) for number, line in itertools.chain(head, lines))
     rows = (row for row in rows if row.cells)
 
