@@ -5,6 +5,7 @@ is the loss of the whole batch: `batch_mean` for terms per example, and penaltie
 """
 
 import contextlib
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -27,7 +28,13 @@ def choose_strategy(settings: Settings) -> tf.distribute.Strategy:
             f"{count} replicas were asked for, but this process has {len(devices)} {kind} devices. "
             "Ask for fewer."
         )
-    return tf.distribute.MirroredStrategy(devices[: count or None])
+    return _mirrored(tuple(devices[: count or None]))
+
+
+@functools.cache
+def _mirrored(devices: tuple[str, ...]) -> tf.distribute.Strategy:
+    """One per process: a second strategy would reuse the first one's keys for its all-reduces."""
+    return tf.distribute.MirroredStrategy(list(devices))
 
 
 def distribute(
