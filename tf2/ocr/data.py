@@ -15,7 +15,8 @@ _SHUFFLED_BATCHES = 5
 
 
 def scale(pixels: tf.Tensor) -> tf.Tensor:
-    return tf.cast(pixels, tf.float32) / 255.0 - 0.5
+    # A TF1 session turns the division into this product, which differs in the last bit.
+    return tf.cast(pixels, tf.float32) * (1 / 255) - 0.5
 
 
 def word_batches(
