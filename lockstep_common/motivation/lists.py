@@ -12,7 +12,7 @@ from lockstep_common.images import is_image_name
 from lockstep_common.tables import read_table
 
 _EXPECTED = "an image's path, a phrase, a row number and one more integer, separated by tabs"
-_INTEGER = re.compile(r"[+-]?[0-9]{1,18}(\.0+)?")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,18}(\.00?)?")  # 7.0 is seven, but 7.000 may be thousands.
 
 
 class ListEntry(NamedTuple):
