@@ -1,0 +1,51 @@
+"""Score a checkpoint on the whole test list, as the TF1 original's test_step1.py did.
+
+Usage: python -m legacy_tf1.motivation.evaluate [--data_dir=FOLDER] [--checkpoint=CHECKPOINT]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from legacy_tf1.checkpoints import open_checkpoint, restore
+from legacy_tf1.compat import tf
+from legacy_tf1.motivation.input_data import BATCH_ORDER
+from legacy_tf1.motivation.network import build_network
+from legacy_tf1.motivation.towers import placeholder_inputs
+from legacy_tf1.motivation.variables import create_variables
+from lockstep_common import cli
+from lockstep_common.motivation import evaluation
+from lockstep_common.motivation.examples import open_split
+from lockstep_common.motivation.program import PROGRAM
+from lockstep_common.motivation.settings import INPUTS, Settings
+from lockstep_common.settings import OutputOptions
+
+
+def evaluate(settings: Settings) -> evaluation.Evaluation:
+    checkpoint = open_checkpoint(PROGRAM.checkpoint_to_use(settings))
+    settings, examples = open_split(PROGRAM.settings_for(settings, checkpoint), "test")
+    softmax = evaluation.scores_by_softmax(checkpoint, settings)
+
+    with tf.Graph().as_default(), tf.Session() as session:
+        *placeholders, _ = placeholder_inputs(None, settings.input_size)
+        labelled = dict(zip(BATCH_ORDER, placeholders, strict=True))
+        variables = create_variables(settings)
+        restore(session, checkpoint, tf.global_variables())
+
+        def scorer(inputs: Mapping[str, tf.Tensor]) -> evaluation.Scorer:
+            outputs = build_network(inputs, variables, 1.0, softmax)
+            scores = {head: output.scores for head, output in outputs.items()}
+            return lambda batch: session.run(scores, {t: batch[n] for n, t in inputs.items()})
+
+        unlabelled = {name: labelled[name] for name in INPUTS.values()}
+        return evaluation.score(examples, scorer(labelled), scorer(unlabelled))
+
+
+def main(arguments: Sequence[str]) -> None:
+    line = cli.parse(arguments, __doc__, OutputOptions, Settings)
+    line.expect()
+    evaluation.show(evaluate(line.options(Settings)), line.options(OutputOptions).json)
+
+
+if __name__ == "__main__":
+    cli.launch(main)
