@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.commands import run_command
+from tests.support.ocr import train, write_words
 from tf2.startup import load_tensorflow
 
 
@@ -29,7 +29,14 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def ocr_sample(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("ocr") / "sample"
-    run_command("lockstep", "prepare", "ocr", "--sample", f"--output={folder}").check()
+def ocr_words(tmp_path_factory):
+    """Ten small words of uneven width: batches of 4, 4 and 2."""
+    return write_words(tmp_path_factory.mktemp("words"), count=10)
+
+
+@pytest.fixture(scope="session")
+def ocr_run(tmp_path_factory, ocr_words):
+    """A folder in which `legacy_tf1.ocr` trained for four steps, into its second epoch."""
+    folder = tmp_path_factory.mktemp("ocr_run")
+    train("legacy_tf1", ocr_words, folder, "--step_limit=4").check()
     return folder

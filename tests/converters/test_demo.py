@@ -1,0 +1,33 @@
+import shutil
+
+import pytest
+
+from lockstep_common.registry import NAMES
+from tests.support.commands import run_command
+
+
+@pytest.mark.parametrize(
+    "program",
+    [name if name == "ocr" else pytest.param(name, marks=pytest.mark.slow) for name in NAMES],
+)
+def test_demo_hands_over_and_ends_with_the_verdict(tmp_path, program):
+    flags = [f"--output={tmp_path}", "--steps=2", "--compare_steps=1"]
+    lines = run_command("lockstep", "demo", program, *flags).check().out.splitlines()
+    report = tmp_path / program / "report.html"
+    assert [line.split()[:2] for line in lines[3:7]] == [
+        ["TF1", "1-1"],
+        ["TF1", "2-2"],
+        ["TF2", "3-3"],
+        ["TF2", "4-4"],
+    ]
+    assert "bit for bit" in lines[-3]
+    assert lines[-2].startswith("Verdict: EQUAL")
+    assert lines[-1] == f"Report: {report}"
+    assert report.read_text().count("<img") == 3
+    shutil.rmtree(tmp_path)
+
+
+def test_demo_keeps_out_of_other_peoples_folders(tmp_path):
+    (tmp_path / "ocr" / "data").mkdir(parents=True)
+    run_command("lockstep", "demo", f"--output={tmp_path}").refused("no demo wrote")
+    assert (tmp_path / "ocr" / "data").exists()
