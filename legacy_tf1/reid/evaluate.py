@@ -13,7 +13,6 @@ from legacy_tf1.compat import tf
 from legacy_tf1.reid.model import pooled_features
 from legacy_tf1.reid.preprocessing import get_img_func
 from lockstep_common import cli
-from lockstep_common.checkpoints.matching import match_some
 from lockstep_common.reid import evaluation, naming
 from lockstep_common.reid.program import PROGRAM
 from lockstep_common.reid.settings import Settings
@@ -33,8 +32,7 @@ def _evaluate(path: str | Path, chosen: Settings) -> evaluation.Evaluation:
         variables = checkpoints.by_name(tf.global_variables())
         if chosen.moving_average_decay:
             variables = {naming.shadow_name(name): v for name, v in variables.items()}
-        for name in match_some(checkpoint, checkpoints.layout_of(variables)):
-            checkpoints.assign(session, variables[name], checkpoint[name])
+        checkpoints.restore(session, checkpoint, variables)
         return evaluation.evaluate_features(
             checkpoint.prefix, settings, lambda batch: session.run(features, {pixels: batch})
         )
