@@ -12,7 +12,6 @@ from legacy_tf1.reid.model import EndPoints, get_network_fn
 from legacy_tf1.reid.preprocessing import augmented
 from legacy_tf1.training import TrainingGraph
 from lockstep_common.checkpoints.record import Position
-from lockstep_common.errors import InputError
 from lockstep_common.reid.batches import stored_batches
 from lockstep_common.reid.program import PROGRAM
 from lockstep_common.reid.settings import Settings
@@ -39,7 +38,9 @@ class Graph(TrainingGraph[Settings]):
         rate = utils._configure_learning_rate(settings.known("num_samples"), global_step, settings)
         self.scalars["learning_rate"] = rate
         optimizer = utils._configure_optimizer(rate, settings)
-        gradients = self._gradients(optimizer, loss)
+        gradients = optimizer.compute_gradients(
+            loss, utils._get_variables_to_train(settings), colocate_gradients_with_ops=True
+        )
         # As in slim, the first clone updates the moving statistics, those of frozen layers too.
         with tf.control_dependencies(
             [loss, *tf.get_collection(tf.GraphKeys.UPDATE_OPS, "clone_0/")]
@@ -103,16 +104,6 @@ class Graph(TrainingGraph[Settings]):
             labels = tf.one_hot(share.pop("labels"), settings.known("num_classes"))
             network_fn = get_network_fn(settings, is_training=True, noise=share)
             return utils.build_graph((images, labels), network_fn, settings)
-
-    def _gradients(self, optimizer: tf.train.Optimizer, loss: tf.Tensor) -> list[tuple[Any, Any]]:
-        pairs = optimizer.compute_gradients(
-            loss, utils._get_variables_to_train(self.settings), colocate_gradients_with_ops=True
-        )
-        if found := [(gradient, variable) for gradient, variable in pairs if gradient is not None]:
-            return found
-        raise InputError(
-            "No term of the loss depends on the variables in --trainable_scopes. Widen the scopes."
-        )
 
     def _averaging(self, variables: list[tf.Variable], global_step: tf.Variable) -> tf.Operation:
         """The original let the averages race with the update; here they follow it."""

@@ -8,7 +8,7 @@ from typing import Any
 from legacy_tf1 import checkpoints
 from legacy_tf1.compat import tf
 from lockstep_common import console
-from lockstep_common.reid.scopes import in_scopes
+from lockstep_common.reid.scopes import trained
 from lockstep_common.reid.script_flags import as_settings
 from lockstep_common.reid.warm_start import find_warm_start
 
@@ -33,7 +33,7 @@ def _configure_optimizer(learning_rate: Any, FLAGS: Any = None) -> tf.train.Opti
 
 def _get_variables_to_train(FLAGS: Any = None) -> list[tf.Variable]:
     variables = checkpoints.by_name(tf.trainable_variables())
-    return [variables[name] for name in in_scopes(variables, as_settings(FLAGS).trainable_scopes)]
+    return [variables[name] for name in trained(variables, as_settings(FLAGS))]
 
 
 def _get_init_fn(FLAGS: Any = None) -> Callable[[tf.Session], None] | None:

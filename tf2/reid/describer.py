@@ -8,6 +8,8 @@ from lockstep_common.reid.naming import shadow_name
 from lockstep_common.reid.program import PROGRAM
 from lockstep_common.reid.settings import DISTRIBUTION_NET, FEATURES, Settings
 from tf2.checkpoints.reading import open_checkpoint, restore
+from tf2.images import decode_rgb
+from tf2.inference import never_alone
 from tf2.reid.model import WholeMapConvolution, head_names
 from tf2.reid.preprocessing import for_inference
 from tf2.reid.resnet import ResNet50
@@ -37,7 +39,7 @@ class Describer(tf.Module):
     @tf.function(input_signature=[tf.TensorSpec([None, None, None, 3])], autograph=False)
     def __call__(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         """Takes RGB from 0 to 255, at any size."""
-        return self._describe(for_inference(pixels, self.settings.image_size))
+        return never_alone(self._describe, for_inference(pixels, self.settings.image_size))
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def from_encoded(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -45,16 +47,10 @@ class Describer(tf.Module):
         size = self.settings.image_size
 
         def decode(encoded: tf.Tensor) -> tf.Tensor:
-            pixels = tf.cond(
-                tf.io.is_jpeg(encoded),
-                # Pillow, and so `lockstep prepare`, decodes this way.
-                lambda: tf.io.decode_jpeg(encoded, channels=3, dct_method="INTEGER_ACCURATE"),
-                lambda: tf.io.decode_image(encoded, channels=3, expand_animations=False),
-            )
-            return for_inference(tf.ensure_shape(pixels, [None, None, 3]), size)
+            return for_inference(decode_rgb(encoded), size)
 
         decoded = tf.map_fn(decode, images, fn_output_signature=tf.TensorSpec([*size, 3]))
-        return self._describe(decoded)
+        return never_alone(self._describe, decoded)
 
     def _describe(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         feature_map = self.backbone.feature_map(self.backbone(images, training=False))

@@ -84,7 +84,7 @@ class ResNet50(tf_keras.layers.Layer):
             for block, (depth, units, last_stride) in enumerate(_BLOCKS, start=1)
             for unit in range(1, units + 1)
         ]
-        self(tf.zeros([1, 1, 1, 3]))
+        self(tf.zeros([2, 1, 1, 3]))  # Builds the layers. oneDNN is slow on a batch of one.
 
     def call(self, images: tf.Tensor, training: bool = False) -> Taps:
         taps = {}
