@@ -81,7 +81,7 @@ class Ocr(Program[Settings]):
 
     def sample(self, folder: Path) -> Sample:
         flags = {"train_dir": folder / "train", "test_dir": folder / "test", "batch_size": 16}
-        return Sample(flags | {"learning_rate": 3e-4, "log_interval": 20}, steps=120)
+        return Sample(flags | {"learning_rate": 5e-5}, steps=160)
 
 
 PROGRAM = Ocr()
