@@ -1,0 +1,1 @@
+"""Old command lines, launch scripts and flag definitions, rewritten for absl."""

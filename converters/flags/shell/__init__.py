@@ -1,0 +1,1 @@
+"""Reading and writing shell syntax. Nothing here runs a command."""
