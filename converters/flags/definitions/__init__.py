@@ -1,0 +1,1 @@
+"""The flags that the source of your own program defines, as absl definitions."""
