@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from converters.flags.shell import words
 
-_PYTHON = re.compile(r"(i?python|pypy|py)[\d.]*(\.exe)?", re.IGNORECASE)
+_PYTHON = re.compile(r"((i?python|pypy)[\d.]*|py)(\.exe)?", re.IGNORECASE)
 _PYTHON_2 = re.compile(r"(i?python|pypy)2[\d.]*(\.exe)?", re.IGNORECASE)
 _PYTHON_VARIABLE = re.compile(r"(?<![a-z])py|python|interpreter", re.IGNORECASE)
 _OPTIONS_WITH_VALUE = ("-W", "-X", "-Q")
+_MODULE_RUNNERS = ("pdb", "cProfile")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,6 +80,9 @@ def _after_interpreter(command: Sequence[str], interpreter: int) -> Invocation |
     place = interpreter + 1
     while place < len(command) and command[place] != "-c":
         word = command[place]
+        if word == "-m" and "".join(command[place + 1 : place + 2]) in _MODULE_RUNNERS:
+            scripts = (i for i in range(place, len(command)) if command[i].endswith(".py"))
+            return next((Invocation(command, interpreter, i, i + 1) for i in scripts), None)
         if word == "-m":
             has_module = place + 1 < len(command)
             return Invocation(command, interpreter, place, place + 2) if has_module else None

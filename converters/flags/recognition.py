@@ -19,6 +19,9 @@ def recognise(invocation: Invocation, program: str | None) -> OldScript:
     name, flags = invocation.script_name, _flags_of(invocation)
     scripts = original_scripts(program)
     named = [script for script in scripts if script.name == name]
+    owners = [script.program for script in original_scripts() if script.name == name]
+    if len(owners) == 1 and not named:
+        raise InputError(f"{name} is {owners[0]}'s script, not {program}'s. Drop --program.")
     if named or program:
         return _only(_best(named or _in_role(scripts, name), flags), invocation)
     return _only(_told_by_flags(name, flags), invocation)
@@ -30,10 +33,11 @@ def recognise_in_script(invocation: Invocation, program: str | None) -> OldScrip
     candidates = [script for script in original_scripts() if script.name == name]
     if len(candidates) == 1:
         return candidates[0]
+    declared = [script for script in candidates if script.program == program]
     if not candidates and program and flags and (_TRAINS.search(name) or _EVALUATES.search(name)):
         candidates = list(_in_role(original_scripts(program), name))
     fitting = [script for script in candidates if _knows_all(script, flags)]
-    chosen = [script for script in fitting if script.program == program] or fitting
+    chosen = [script for script in fitting if script.program == program] or fitting or declared
     return _only(_best(chosen, flags), invocation) if chosen else None
 
 

@@ -17,6 +17,11 @@ from tests.support.commands import run_command
         ("python3 -u a/b/train_step1.py", "python3 -u -m tf2.motivation.train"),
         ("python2.7 -W ignore train_step1.py", "python -W ignore -m tf2.motivation.train"),
         ("./train_step1.py --max_steps=5", "python -m tf2.motivation.train --max_steps=5"),
+        ("python -m pdb train_step1.py", "python -m pdb -m tf2.motivation.train"),
+        (
+            "conda run -n py3 -v python train_step1.py",
+            "conda run -n py3 -v python -m tf2.motivation.train",
+        ),
         ("python -m old.train_step1", "python -m tf2.motivation.train"),
         ("A='x y' nohup python train_step1.py", "A='x y' nohup python -m tf2.motivation.train"),
         (r"python 'C:\old\train_step1.py' -h", "python -m tf2.motivation.train --help"),
@@ -95,6 +100,7 @@ def test_bad_commands(command, phrases, lockstep_flags):
     ("option", "phrase"),
     [
         ("--program=ried", "Did you mean reid?"),
+        ("--program=reid", "motivation's script"),
         ("--to=tf3", "tf1, tf2"),
         ("--flagfile_ou=x", "Did you mean --flagfile_out?"),
         ("--script=x.sh", "not both"),

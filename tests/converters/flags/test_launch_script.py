@@ -177,6 +177,13 @@ def test_a_second_pass_settles_an_ambiguous_line(tmp_path):
     assert path.stat().st_mode & 0o777 == 0o755
 
 
+def test_a_misspelt_flag_is_an_error_once_the_program_is_named(tmp_path):
+    path = tmp_path / "run.sh"
+    path.write_text("python train.py --n_epocs 2\n")
+    outcome = run_command("lockstep", "flags", f"--script={path}", "--program=ocr")
+    outcome.refused("line 1", "Did you mean --n_epochs?")
+
+
 def test_the_script_is_printed_and_its_file_stays(tmp_path):
     path = tmp_path / "run.sh"
     path.write_text(f"\t{OLD}\n")
