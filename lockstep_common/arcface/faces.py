@@ -32,7 +32,7 @@ def encoded_face(
         image = ImageOps.fit(image, _SIZE, Image.Resampling.LANCZOS)
     else:
         raise InputError(
-            f"{origin or source} {_wrong_size(image)}. Align the face to that size, or pass "
+            f"{origin or str(source)} {_wrong_size(image)}. Align the face to that size, or pass "
             "--resize."
         )
     encoded = io.BytesIO()

@@ -79,7 +79,8 @@ class ArcFace(Program[Settings]):
         records.find_bad_record(settings)
 
     def sample(self, folder: Path) -> Sample:
-        return Sample({"tfrecords": folder / records.RECORD_FILE, "batch_size": 4}, steps=4)
+        flags = {"tfrecords": folder / records.RECORD_FILE, "batch_size": 4}
+        return Sample(flags | {"lr": (2e-4,) * 4, "zero_init_residual": True}, steps=4)
 
     def first_start(
         self, settings: Settings, chosen: StoredCheckpoint | None, open_checkpoint: Opener

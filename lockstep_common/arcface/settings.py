@@ -38,6 +38,9 @@ class Settings(settings.Settings):
     )
     epoch: int = flag(10000, "Epochs to train, counting the checkpoint's too.", minimum=0)
     checkpoint_interval: int = flag(100, "Batches between log lines and checkpoints.", minimum=1)
+    zero_init_residual: bool = flag(
+        False, "Start each unit's last gamma at 0, not at 1, so that a short run learns."
+    )
     warm_start: bool = flag(
         False, "Take only the network from --checkpoint, even if its head would fit."
     )

@@ -1,0 +1,144 @@
+"""InsightFace's `.bin` files: a pickle of 2N encoded images and N booleans.
+
+A pickle can call whatever it names. This reader knows only the names that such files need, and
+answers them with stand-ins of its own, so a file's content never reaches NumPy's constructors.
+"""
+
+import io
+import pickle
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lockstep_common.errors import InputError
+from lockstep_common.tensors import Array
+
+MAX_BYTES = 4 * 2**30
+_AGAIN = "Use a verification file in InsightFace's format, or a list of pairs."
+
+
+def write_bin(path: Path, images: Sequence[bytes], same: Sequence[bool]) -> None:
+    path.write_bytes(pickle.dumps((list(images), list(same)), protocol=4))
+
+
+def read_bin(path: Path) -> tuple[list[bytes], list[bool]]:
+    """The images, the two of a pair adjacent, and whether each pair shows one person."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**30} GiB. Split it.")
+    try:
+        content = _Unpickler(io.BytesIO(path.read_bytes()), encoding="bytes").load()
+    except _ForeignGlobal as error:
+        raise InputError(
+            f"{path} names {error}, which images and booleans do not need, so it was not loaded. "
+            + _AGAIN
+        ) from None
+    except Exception as error:  # A damaged pickle can raise anything.
+        raise InputError(f"{path} is cut off, damaged or not a pickle. {_AGAIN}") from error
+    try:
+        images, verdicts = map(_items, _items(content))
+    except ValueError:
+        raise InputError(
+            f"{path} does not hold a list of images and one of booleans. {_AGAIN}"
+        ) from None
+    if len(images) != 2 * len(verdicts):
+        raise InputError(f"{path} has {len(images)} images for {len(verdicts)} pairs. {_AGAIN}")
+    return (
+        [_image(item, f"{path}, image {n}") for n, item in enumerate(images, start=1)],
+        [_verdict(item, f"{path}, pair {n}") for n, item in enumerate(verdicts, start=1)],
+    )
+
+
+def _items(value: object) -> Sequence[Any]:
+    if isinstance(value, _Array):
+        return value.elements.tolist()
+    if not isinstance(value, list | tuple):
+        raise ValueError("not a sequence")
+    return value
+
+
+def _image(item: object, origin: str) -> bytes:
+    if isinstance(item, _Array) and item.elements.dtype == np.uint8:
+        return item.elements.tobytes()
+    if not isinstance(item, bytes | bytearray):
+        raise InputError(f"{origin} is not an encoded image. {_AGAIN}")
+    return bytes(item)
+
+
+def _verdict(item: object, origin: str) -> bool:
+    if not isinstance(item, int) or item not in (0, 1):
+        raise InputError(f"{origin} is marked neither true nor false. {_AGAIN}")
+    return bool(item)
+
+
+class _ForeignGlobal(Exception):
+    pass
+
+
+class _Dtype:
+    """Booleans or integers, in either byte order."""
+
+    def __init__(self, code: str | bytes, *_: object) -> None:
+        if not re.fullmatch(r"b1|[iu][1248]", _text(code)):
+            raise _ForeignGlobal(f"the NumPy type {_text(code)[:20]!r}")
+        self.dtype = np.dtype(_text(code))
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        if _text(state[1]) == ">":
+            self.dtype = self.dtype.newbyteorder(">")
+
+
+class _Array:
+    """An array's elements, flat."""
+
+    elements: Array = np.zeros(0, np.uint8)
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        *_, dtype, _, data = state
+        self.elements = np.frombuffer(data, dtype.dtype)
+
+
+def _from_buffer(data: bytes, dtype: _Dtype, *_: object) -> _Array:
+    array = _Array()
+    array.elements = np.frombuffer(data, dtype.dtype)
+    return array
+
+
+def _scalar(dtype: _Dtype, data: bytes) -> int:
+    return int(np.frombuffer(data, dtype.dtype).item())
+
+
+def _encode(text: str, encoding: str) -> bytes:
+    """How Python 3 spells bytes in protocols 0 to 2."""
+    if encoding != "latin1":
+        raise _ForeignGlobal(f"the codec {encoding[:20]!r}")
+    return text.encode("latin1")
+
+
+def _text(value: str | bytes) -> str:
+    return value.decode("ascii") if isinstance(value, bytes) else value
+
+
+_STAND_INS: dict[str, Callable[..., Any]] = {
+    "_codecs.encode": _encode,
+    "numpy.dtype": _Dtype,
+    "numpy.ndarray": _Array,
+    "numpy.core.multiarray._reconstruct": _Array,
+    "numpy.core.multiarray.scalar": _scalar,
+    "numpy.core.numeric._frombuffer": _from_buffer,
+}
+
+
+# Python's own implementation: the one in C allocates gigabytes for one damaged memo index.
+class _Unpickler(pickle._Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        stand_in = _STAND_INS.get(f"{module}.{name}".replace("numpy._core.", "numpy.core."))
+        if stand_in is None:
+            raise _ForeignGlobal(f"{module}.{name}"[:100])
+        # A new function each time, because a pickle can also set attributes on what it names.
+        return lambda *arguments: stand_in(*arguments)

@@ -1,0 +1,23 @@
+"""The ROC plot of a verification."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from sklearn import metrics
+
+from lockstep_common.files import staged_file
+from lockstep_common.tensors import Array
+
+
+def write_roc(path: Path, name: str, distances: Array, same: Array) -> None:
+    false_accepts, true_accepts, _ = metrics.roc_curve(same, -distances)
+    area = metrics.auc(false_accepts, true_accepts)
+    figure = Figure(figsize=(4.5, 4.5), dpi=120, layout="constrained")
+    axes = figure.subplots()
+    axes.plot(false_accepts, true_accepts, color="#0072b2", label=f"area {area:.4f}")
+    axes.plot([0, 1], [0, 1], ":", color="grey", label="chance")
+    axes.set(xlabel="false-accept rate", ylabel="true-accept rate", aspect="equal")
+    axes.set_title(f"{name}: {len(same)} pairs", parse_math=False)
+    axes.legend(loc="lower right")
+    with staged_file(path) as staged:
+        figure.savefig(staged)

@@ -1,0 +1,55 @@
+"""Ten-fold verification figures from the distances within pairs of faces."""
+
+import dataclasses
+
+import numpy as np
+
+from lockstep_common.tensors import Array
+
+FOLDS = 10
+FALSE_ACCEPT_TARGET = 1e-3
+_THRESHOLDS = np.arange(0, 4, 0.01)
+
+
+@dataclasses.dataclass(frozen=True)
+class Verification:
+    pairs: int
+    accuracy: float
+    accuracy_deviation: float
+    """The standard deviation over the folds."""
+    threshold: float
+    """The mean of the folds' most accurate thresholds."""
+    true_accept_rate: float
+    """At each fold's largest threshold that keeps the other folds within the target."""
+    false_accept_rate: float
+    """What those thresholds gave on the folds that they were not chosen on."""
+
+
+def squared_distances(embeddings: Array) -> Array:
+    """`[2 * pairs, size]` embeddings, the two of a pair adjacent, to `[pairs]` distances."""
+    return np.square(embeddings[0::2] - embeddings[1::2]).sum(axis=1)
+
+
+def verify(distances: Array, same: Array) -> Verification:
+    """Judges each unshuffled fold with thresholds that were chosen on the other nine."""
+    accepted = distances < _THRESHOLDS[:, np.newaxis]
+    correct = accepted == same
+    accuracies, thresholds = [], []
+    strictly_accepted = np.zeros_like(same)
+    for fold in np.array_split(np.arange(len(same)), FOLDS):
+        others = np.ones_like(same)
+        others[fold] = False
+        best = correct[:, others].sum(axis=1).argmax()
+        accuracies.append(correct[best, fold].mean())
+        thresholds.append(_THRESHOLDS[best])
+        impostors = accepted[:, others & ~same]
+        is_strict = impostors.sum(axis=1) <= FALSE_ACCEPT_TARGET * impostors.shape[1]
+        strictly_accepted[fold] = accepted[np.flatnonzero(is_strict)[-1], fold]
+    return Verification(
+        pairs=len(same),
+        accuracy=float(np.mean(accuracies)),
+        accuracy_deviation=float(np.std(accuracies)),
+        threshold=float(np.mean(thresholds)),
+        true_accept_rate=float(strictly_accepted[same].mean()),
+        false_accept_rate=float(strictly_accepted[~same].mean()),
+    )

@@ -1,0 +1,33 @@
+"""Write a SavedModel that turns encoded faces into embeddings and needs only TensorFlow.
+
+Usage: python -m tf2.arcface.export --checkpoint=CHECKPOINT --output=FOLDER
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lockstep_common import cli, console
+from lockstep_common.arcface.settings import Settings
+from lockstep_common.settings import ExportOptions
+from tf2.startup import load_tensorflow
+
+
+def export(settings: Settings, destination: ExportOptions) -> Path:
+    destination.require("output")
+    load_tensorflow()
+    from tf2.arcface.embedder import Embedder
+    from tf2.checkpoints.saved_model import export_module
+
+    embedder = Embedder(settings)
+    return export_module(embedder, {"serving_default": embedder.__call__}, destination)
+
+
+def main(arguments: Sequence[str]) -> None:
+    line = cli.parse(arguments, __doc__, ExportOptions, Settings)
+    line.expect()
+    folder = export(line.options(Settings), line.options(ExportOptions))
+    console.say(f"Wrote the SavedModel to {folder}")
+
+
+if __name__ == "__main__":
+    cli.launch(main)

@@ -1,0 +1,87 @@
+"""The training step of `arcface`, with the original's log lines and checkpoints."""
+
+import tensorflow as tf
+
+from lockstep_common.arcface import log
+from lockstep_common.arcface.program import PROGRAM
+from lockstep_common.arcface.settings import Settings
+from lockstep_common.checkpoints.record import Position
+from lockstep_common.seeds import derive_seed
+from lockstep_common.tensors import Computed
+from tf2 import faithful
+from tf2.arcface.data import face_batches
+from tf2.arcface.head import MarginHead
+from tf2.arcface.model import ResNet50
+from tf2.checkpoints.name_map import NameMap, weights_of
+from tf2.training import trainer
+from tf2.training.distribution import apply_gradients, batch_mean, gradients_of
+from tf2.training.loop import Loop
+from tf2.training.trainer import Batch
+
+
+class Trainer(trainer.Trainer[Settings]):
+    program = PROGRAM
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.model = ResNet50(settings.zero_init_residual)
+        self.head = MarginHead(settings.num_classes)
+        self.global_step = tf.Variable(
+            0, trainable=False, aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA
+        )
+        self.optimizer = faithful.Momentum(self.learning_rate, momentum=0.9)
+        self._weights = weights_of(self.model.name_map() | self.head.name_map())
+
+    def name_map(self) -> NameMap:
+        return (
+            self.model.name_map()
+            | self.head.name_map()
+            | self.optimizer.name_map(self._weights)
+            | {"global_step": self.global_step}
+        )
+
+    def learning_rate(self) -> tf.Tensor:
+        passed = tf.math.count_nonzero(self.global_step > self.settings.rate_boundaries)
+        return tf.gather(self.settings.lr, passed)
+
+    def dataset(self, position: Position) -> tf.data.Dataset:
+        seed = derive_seed(self.settings.seed, "epoch", position.epoch)
+        return face_batches(self.settings, seed, skip=position.batch)
+
+    def step(self, batch: Batch) -> Computed:
+        labels, rate = batch["labels"], self.learning_rate()
+        with tf.GradientTape() as tape:
+            embedding, layers = self.model.run(batch["images"], training=True)
+            logits = self.head(embedding, labels)
+            loss = batch_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
+        gradients = gradients_of(loss, tape, self._weights)
+        apply_gradients(self.optimizer, gradients, self._weights)
+        self.global_step.assign_add(self.settings.global_steps_per_batch)
+        outputs = {
+            "embedding": embedding,
+            "logits": logits,
+            "loss": loss,
+            "accuracy": batch_mean(tf.cast(tf.argmax(logits, axis=1) == labels, tf.float32)),
+            "learning_rate": rate,
+        }
+        return Computed(outputs, layers, gradients)
+
+    def infer(self, batch: Batch) -> Computed:
+        embedding, layers = self.model.run(batch["images"], training=False)
+        return Computed({"embedding": embedding}, layers, {})
+
+    def forward(self, batch: Batch) -> tf.Tensor:
+        return self.model(batch["images"], training=True)
+
+    def is_finished(self, position: Position) -> bool:
+        return position.epoch >= self.settings.epoch
+
+    def before_training(self, loop: Loop) -> None:
+        log.before_training(self.settings)
+
+    def after_step(self, loop: Loop, batch: Batch, scalars: dict[str, float]) -> None:
+        loop.write_scalars(loop.run.folder / "summaries", scalars)
+        log.after_step(loop.run, self.settings, scalars["loss"], scalars["accuracy"])
+
+    def after_epoch(self, loop: Loop) -> None:
+        log.after_epoch(loop.run)
