@@ -12,6 +12,8 @@ TEMPLATE = np.array(
     [[92.75, 105.79], [162.75, 105.62], [127.64, 153.07], [98.74, 190.74], [157.02, 190.19]]
 )
 """(x, y) of the left eye, right eye, nose, left mouth corner and right mouth corner."""
+_LEAST_CORRELATION = 0.2
+"""With the template. Below it, the fit would shrink a vast area into the crop."""
 
 
 def align(pixels: Array, landmarks: Array, size: int = TEMPLATE_SIZE) -> Array:
@@ -34,9 +36,11 @@ def fit_similarity(source: Array, target: Array) -> Array:
     # On complex numbers a similarity is a·z + b, so least squares is a linear regression.
     z, w = source @ np.array([1, 1j]), target @ np.array([1, 1j])
     covariance = np.vdot(z - z.mean(), w - w.mean())
-    if abs(covariance) < 1:
+    if np.std(z) < 0.5:
         raise ValueError("its landmarks all lie on one spot")
-    a = covariance / np.sum(np.abs(z - z.mean()) ** 2)
+    if abs(covariance) < _LEAST_CORRELATION * len(z) * np.std(z) * np.std(w):
+        raise ValueError("its landmarks are not arranged like a face")
+    a = covariance / (len(z) * np.var(z))
     b = w.mean() - a * z.mean()
     return np.array([[a.real, -a.imag, b.real], [a.imag, a.real, b.imag], [0, 0, 1]])
 

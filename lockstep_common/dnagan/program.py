@@ -3,6 +3,7 @@
 import math
 import re
 from pathlib import Path
+from types import MappingProxyType
 
 from lockstep_common import console
 from lockstep_common.checkpoints.record import Position
@@ -27,6 +28,10 @@ class DnaGan(Program[Settings]):
     checkpoints_kept = 5
     loss_name = "g_loss"
     gradient_tolerance = 5e-2
+    output_scales = MappingProxyType(
+        dict.fromkeys(("d_loss", "d_loss_x", "d_loss_e"), "d_scores")
+        | dict.fromkeys(("adversarial_Bx", "adversarial_Ae"), "g_scores")
+    )
 
     def recognises(self, layout: Layout) -> bool:
         names = ("encoder/conv1/W", "decoder/deconv1/W", _SCORE_KERNEL)
@@ -36,7 +41,7 @@ class DnaGan(Program[Settings]):
         self.check_owns(checkpoint)
         origin = str(checkpoint.prefix)
         recorded = checkpoint.record.settings if checkpoint.record else {}
-        facts = {n: recorded[n] for n in ("height", "width", "second_ratio") if n in recorded}
+        facts = {n: v for n, v in recorded.items() if n in ("height", "width", "second_ratio")}
         if not are_unnamed(recorded.get("attributes", ())):
             facts["attributes"] = recorded["attributes"]
         features, count = (size or 0 for size in checkpoint.layout[_SCORE_KERNEL].shape)

@@ -1,0 +1,1 @@
+"""DNA-GAN (Xiao, Hong and Ma, ICLR workshop 2018)."""

@@ -1,0 +1,117 @@
+"""The original's `Config` and `Dataset` for eager code. As a script, it times 100 batches.
+
+Usage: python -m tf2.dnagan.dataset [--data_dir=FOLDER] [--attributes=Bangs,Smiling]
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lockstep_common import cli
+from lockstep_common.dnagan import records, timing
+from lockstep_common.dnagan.config import Config
+from lockstep_common.dnagan.settings import Settings
+from lockstep_common.seeds import derive_seed
+from tf2.dnagan.record_index import RecordIndex
+from tf2.startup import load_tensorflow
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+__all__ = ["Config", "Dataset", "config"]
+
+config = Config()
+
+
+class Dataset:
+    """Two endless streams for each attribute: the faces with it, then the faces without it.
+
+    Arguments that are left out come from `config`. Only record numbers are shuffled and filtered,
+    so a stream decodes just the images that it yields, and can start at any iteration.
+
+    As in the original, a batch's labels are those of the following batch, unless `paired`.
+    """
+
+    def __init__(
+        self,
+        feature_list: Sequence[str],
+        data_dir: str | Path | None = None,
+        nhwc: Sequence[int] | None = None,
+        num_threads: int | None = None,
+        shuffle: bool | None = None,
+        buffer_size: int | None = None,
+        seed: int = 0,
+        paired: bool = False,
+    ) -> None:
+        self.feature_list = list(feature_list)
+        self.data_dir = Path(data_dir or config.data_dir)
+        self.batch_size, self.height, self.width, self.channel = nhwc or config.nhwc
+        self.num_threads = num_threads or config.num_threads
+        self.shuffle = config.shuffle if shuffle is None else shuffle
+        self.buffer_size = buffer_size or config.buffer_size
+        self.seed, self.paired = seed, paired
+        records.check_attributes(self.data_dir, self.feature_list)
+        self.attribute_names = records.attribute_names(self.data_dir)
+        self._index = RecordIndex(self.data_dir, self.feature_list)
+        load_tensorflow()
+
+    @classmethod
+    def from_settings(cls, settings: Settings, folder: Path) -> Dataset:
+        order = (settings.num_threads, settings.shuffle, settings.buffer_size, settings.seed)
+        return cls(settings.attributes, folder, settings.nhwc, *order, settings.fixes("labels"))
+
+    def __len__(self) -> int:
+        """The number of records."""
+        return len(self._index.labels)
+
+    def parse_fn(self, serialized_example: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The resized image, from 0 to 255, and ±1 for each attribute of `feature_list`."""
+        from tf2.dnagan.pipeline import parse_face
+
+        return parse_face(serialized_example, self.feature_list, (self.height, self.width))
+
+    def filter_fn(self, feature_id: int, positive: bool, image: Any, labels: Any) -> Any:
+        """Whether a face belongs to a stream. `labels` may hold many faces'."""
+        return labels[..., feature_id] == (1 if positive else -1)
+
+    def get_filter_fn(self, feature_id: int, positive: bool) -> Callable[[Any, Any], Any]:
+        return lambda image, labels: self.filter_fn(feature_id, positive, image, labels)
+
+    def input(self) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+        """The next batch of images and the next batch of labels from each stream."""
+        images, labels = next(self._iterator)
+        return list(images), list(labels)
+
+    def batches(self, start: int = 0) -> tf.data.Dataset:
+        """What `input` returns, from iteration `start` on."""
+        from tf2.dnagan import pipeline
+
+        reads = 1 if self.paired else 2
+        orders = [
+            pipeline.record_numbers(
+                members=self.get_filter_fn(feature_id, positive)(None, self._index.labels),
+                buffer_size=self.buffer_size if self.shuffle else None,
+                seed=derive_seed(self.seed, "shuffle", feature_id, int(positive)),
+                skip=start * reads * self.batch_size,
+            ).batch(reads * self.batch_size, drop_remainder=True)
+            for feature_id, positive in records.streams(len(self.feature_list))
+        ]
+        return pipeline.face_batches(
+            orders, self._index, self.parse_fn, self.batch_size, self.num_threads
+        )
+
+    @functools.cached_property
+    def _iterator(self) -> Iterator[Any]:
+        return iter(self.batches())
+
+
+def main(arguments: Sequence[str]) -> None:
+    settings = timing.settings_to_time(arguments, __doc__)
+    timing.time_batches(Dataset.from_settings(settings, settings.data_folder).input)
+
+
+if __name__ == "__main__":
+    cli.launch(main)

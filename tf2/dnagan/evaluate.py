@@ -1,0 +1,45 @@
+"""Report a TF1 or TF2 checkpoint's reconstruction error for each attribute, in inference mode.
+
+Usage: python -m tf2.dnagan.evaluate --test_dir=FOLDER --checkpoint=CHECKPOINT [flags]
+"""
+
+from collections.abc import Sequence
+
+from lockstep_common import cli, console
+from lockstep_common.dnagan import evaluation, records
+from lockstep_common.dnagan.program import check_data
+from lockstep_common.dnagan.settings import Settings
+from lockstep_common.program import diagnosing
+from lockstep_common.settings import OutputOptions
+from tf2.startup import load_tensorflow
+
+
+def evaluate(settings: Settings) -> evaluation.Evaluation:
+    settings.select_gpus()
+    load_tensorflow()
+    import tensorflow as tf
+
+    from tf2.dnagan.editor import Editor
+    from tf2.dnagan.pipeline import each_face_once
+
+    editor = Editor(settings)
+    folder, attributes = settings.test_folder, editor.settings.attributes
+    check_data(folder, editor.settings)
+    faces = each_face_once(folder, editor.settings)
+    errors = tf.function(editor.reconstruction_errors, input_signature=faces.element_spec)
+    with diagnosing(tf.errors.OpError, lambda: records.find_bad_record(folder, attributes)):
+        batches = [
+            (labels.numpy(), errors(images, labels).numpy())
+            for images, labels in console.progress(iter(faces), unit="batch")
+        ]
+    return evaluation.score(attributes, batches)
+
+
+def main(arguments: Sequence[str]) -> None:
+    line = cli.parse(arguments, __doc__, OutputOptions, Settings)
+    line.expect()
+    evaluation.show(evaluate(line.options(Settings)), line.options(OutputOptions).json)
+
+
+if __name__ == "__main__":
+    cli.launch(main)

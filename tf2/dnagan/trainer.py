@@ -1,0 +1,180 @@
+"""The critic and generator steps of `dnagan`, with the original's logs, strips and checkpoints."""
+
+import itertools
+import math
+from collections.abc import Iterable
+
+import tensorflow as tf
+
+from lockstep_common.checkpoints.record import Position
+from lockstep_common.dnagan import reporting
+from lockstep_common.dnagan.pictures import to_bytes
+from lockstep_common.dnagan.program import FINAL_CHECKPOINT, PROGRAM, stream_names
+from lockstep_common.dnagan.settings import Settings
+from lockstep_common.tensors import Computed
+from tf2 import faithful
+from tf2.checkpoints.name_map import NameMap, weights_of
+from tf2.dnagan import losses
+from tf2.dnagan.dataset import Dataset
+from tf2.dnagan.losses import PerAttribute
+from tf2.dnagan.model import DnaGan, Taps
+from tf2.dnagan.moving_statistics import counted_twice, not_counted
+from tf2.training import trainer
+from tf2.training.distribution import apply_gradients, gradients_of
+from tf2.training.loop import Loop
+from tf2.training.trainer import Batch
+
+CLIP = 0.01
+
+
+class Trainer(trainer.Trainer[Settings]):
+    program = PROGRAM
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.model = DnaGan(settings)
+        self.g_optimizer = faithful.RMSProp(settings.g_lr, decay=0.8)
+        self.d_optimizer = faithful.RMSProp(settings.d_lr, decay=0.8)
+        self._g_weights = weights_of(self.model.generator.name_map())
+        self._d_weights = weights_of(self.model.critic.name_map())
+
+    def name_map(self) -> NameMap:
+        return (
+            self.model.name_map()
+            | self.g_optimizer.name_map(self._g_weights)
+            | self.d_optimizer.name_map(self._d_weights)
+        )
+
+    def dataset(self, position: Position) -> tf.data.Dataset:
+        return self._feeds(self._faces(), position.step)
+
+    def calibration_batches(self) -> Iterable[Batch]:
+        faces = self._faces()
+        images_per_step = 2 * len(self.settings.attributes) * self.settings.batch_size
+        return itertools.islice(self._feeds(faces, 0), math.ceil(len(faces) / images_per_step))
+
+    def step(self, batch: Batch) -> Computed:
+        """One critic step, and then one generator step."""
+        generator, count = self.model.generator, len(self.settings.attributes)
+        # The original generated the same images for both steps. Here one pass serves the two.
+        with (
+            counted_twice(generator.encoder, calls=2 * count),
+            counted_twice(generator.decoder, calls=4 * count),
+            tf.GradientTape() as tape,
+        ):
+            images, layers = self._generate(batch)
+        critic = self._update_critic(batch, images)
+        with tape:
+            scores, _ = self._score(batch, images)
+            g_losses = losses.generator_losses(images, scores, self._weight_penalty())
+        gradients = gradients_of(g_losses["g_loss"], tape, self._g_weights)
+        apply_gradients(self.g_optimizer, gradients, self._g_weights)
+        outputs = critic.outputs | g_losses | {"g_scores": losses.score_table(scores)}
+        return Computed(outputs, layers | critic.layers, gradients | critic.gradients)
+
+    def critic_step(self, batch: Batch) -> dict[str, tf.Tensor]:
+        """One of the further critic steps of a burst."""
+        return self._update_critic(batch, self._generate(batch)[0]).outputs
+
+    def infer(self, batch: Batch) -> Computed:
+        made, layers = self.model.generator.cross(batch["Ax_0"], batch["Be_0"], 0, training=False)
+        return Computed({name: made[name] for name in ("code", "Ae", "Bx")}, layers, {})
+
+    def forward(self, batch: Batch) -> PerAttribute:
+        return self._score(batch, self._generate(batch)[0])[0]
+
+    def is_finished(self, position: Position) -> bool:
+        return position.step >= self.settings.max_iter
+
+    def total_steps(self) -> int:
+        return self.settings.max_iter
+
+    def before_training(self, loop: Loop) -> None:
+        self._compiled_critic_step = loop.compile(self.critic_step)
+
+    def before_step(self, loop: Loop, batch: Batch) -> None:
+        iteration = loop.position.step
+        rates = self.settings.rates(iteration)
+        self.g_optimizer.learning_rate.assign(rates["g_lr"])
+        self.d_optimizer.learning_rate.assign(rates["d_lr"])
+        for _ in range(self.settings.critic_steps(iteration) - 1):
+            self._compiled_critic_step(batch)
+
+    def after_step(self, loop: Loop, batch: Batch, scalars: dict[str, float]) -> None:
+        settings, iteration = self.settings, loop.position.step - 1
+        reporting.log_iteration(iteration, scalars)
+        summarises = iteration % settings.summary_interval == 0
+        saves = iteration % settings.checkpoint_interval == 0
+        if not (summarises or saves):
+            return
+        with not_counted(self.model.generator):
+            images = [
+                {kind: made[kind].numpy() for kind in reporting.IMAGE_KINDS}
+                for made in self._generate(batch)[0]
+            ]
+        if summarises:
+            tagged = reporting.summary_scalars(settings, iteration, scalars)
+            loop.write_scalars(settings.summary_folder, tagged, iteration)
+            with loop.summaries(settings.summary_folder):
+                self._summarise_images(iteration, images)
+        if saves:
+            loop.run.save(PROGRAM.checkpoint_name(loop.position, settings))
+            reporting.write_strips(settings, iteration, images)
+
+    def after_training(self, loop: Loop) -> None:
+        loop.run.save(FINAL_CHECKPOINT)
+
+    def _faces(self) -> Dataset:
+        return Dataset.from_settings(self.settings, self.settings.data_folder)
+
+    def _feeds(self, faces: Dataset, start: int) -> tf.data.Dataset:
+        names = stream_names(len(self.settings.attributes))
+        keys = [*names, *(f"label_{name}" for name in names)]
+        return faces.batches(start).map(
+            lambda images, labels: dict(zip(keys, images + labels, strict=True))
+        )
+
+    def _generate(self, batch: Batch) -> tuple[PerAttribute, Taps]:
+        """Each attribute's images in training mode, and the first attribute's layers."""
+        crossed = [
+            self.model.generator.cross(batch[f"Ax_{i}"], batch[f"Be_{i}"], i, training=True)
+            for i in range(len(self.settings.attributes))
+        ]
+        return [made for made, _ in crossed], crossed[0][1]
+
+    def _score(self, batch: Batch, images: PerAttribute) -> tuple[PerAttribute, Taps]:
+        """Each attribute's scores, and the layers that score the first attribute's Bx."""
+        scores: list[dict[str, tf.Tensor]] = [{} for _ in images]
+        layers = {}
+        for i, made in enumerate(images):
+            for kind, stream in (("Ax", "Ax"), ("Bx", "Ax"), ("Be", "Be"), ("Ae", "Be")):
+                inputs = made[kind], batch[f"label_{stream}_{i}"]
+                columns, layers[i, kind] = self.model.critic.run(inputs, training=True)
+                scores[i][kind] = columns[:, i]
+        return scores, layers[0, "Bx"]
+
+    def _update_critic(self, batch: Batch, images: PerAttribute) -> Computed:
+        with tf.GradientTape() as tape:
+            scores, layers = self._score(batch, images)
+            d_losses = losses.critic_losses(scores)
+        gradients = gradients_of(d_losses["d_loss"], tape, self._d_weights)
+        for _ in range(1 if self.settings.fixes("double_update") else 2):
+            apply_gradients(self.d_optimizer, gradients, self._d_weights)
+        tf.distribute.get_replica_context().merge_call(self._clip_critic)
+        return Computed(d_losses | {"d_scores": losses.score_table(scores)}, layers, gradients)
+
+    def _clip_critic(self, strategy: tf.distribute.Strategy) -> None:
+        for weight in self._d_weights.values():
+            strategy.extended.update(weight, lambda w: w.assign(tf.clip_by_value(w, -CLIP, CLIP)))
+
+    def _weight_penalty(self) -> tf.Tensor:
+        if not self.settings.fixes("weight_decay"):
+            return tf.zeros([])
+        kernels = [weight for name, weight in self._g_weights.items() if name.endswith("/W")]
+        return losses.weight_penalty(kernels, self.settings.weight_decay)
+
+    def _summarise_images(self, iteration: int, images: PerAttribute) -> None:
+        for attribute, made in zip(self.settings.attributes, images, strict=True):
+            for kind, pixels in made.items():
+                tag = reporting.image_tag(kind, attribute)
+                tf.summary.image(tag, to_bytes(pixels), iteration, reporting.IMAGES_PER_SUMMARY)
