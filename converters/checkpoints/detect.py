@@ -23,3 +23,8 @@ def program_of(checkpoint: StoredCheckpoint, expected: str = "") -> Program[Any]
         )
     program.check_owns(checkpoint)
     return program
+
+
+def belongs_to_a_program(checkpoint: StoredCheckpoint) -> bool:
+    """Also by its record, so that a damaged one is refused and not taken for a stranger's."""
+    return bool(checkpoint.record and checkpoint.record.program) or bool(detect_program(checkpoint))

@@ -2,20 +2,20 @@
 
 import collections
 import dataclasses
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from converters.checkpoints.census import Census, take_census
 from converters.checkpoints.detect import detect_program
+from converters.checkpoints.optimizer_states import SLOT_COUNTS, OptimizerState, optimizer_states
+from converters.checkpoints.step import recover_step
+from converters.graphs.saved import graph_if_any
 from converters.paths import open_checkpoint
-from lockstep_common.checkpoints.adam import steps_from_powers
-from lockstep_common.checkpoints.names import optimizer_of, owner_of, role_of
-from lockstep_common.checkpoints.stored import StoredCheckpoint
+from lockstep_common.checkpoints.names import OBJECT_GRAPH_KEY, Role, path_of_key
 from lockstep_common.errors import listing
-from lockstep_common.program import Program
-
-_SLOTS_PER_VARIABLE = {"Adam": 2, "RMSProp": 2}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +24,16 @@ class TensorEntry:
     shape: tuple[int | None, ...]
     dtype: str
     role: str
+    owner: str | None = None
+    """The variable of a slot or shadow."""
+
+
+@dataclasses.dataclass(frozen=True)
+class OptimizerEntry:
+    label: str
+    variables: int
+    settings: dict[str, Any]
+    """What the graph shows of its hyperparameters."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,9 +42,12 @@ class Inspection:
     kind: str
     """`tf1` (name-based) or `tf2` (object-based)."""
     program: str | None
+    graph: str | None
+    """The file whose graph was read. That of a known program is not."""
     step: int | None
     step_source: str
     optimizers: list[str]
+    optimizer_details: list[OptimizerEntry]
     settings: dict[str, Any]
     """Those recorded, or else those that names and shapes reveal."""
     tensors: list[TensorEntry]
@@ -44,64 +57,76 @@ class Inspection:
 def inspect(path: str | Path) -> Inspection:
     """Reads every tensor, one at a time, so a damaged file raises `InputError`."""
     checkpoint = open_checkpoint(path)
-    warnings = _warnings(checkpoint)
     program = detect_program(checkpoint)
+    census = take_census(checkpoint, None if program else graph_if_any(checkpoint))
+    states = optimizer_states(census)
+    warnings = [*_value_warnings(census, program is not None), *_slot_warnings(states)]
     settings = program.settings_from_layout(checkpoint.layout) if program else {}
-    step, step_source = _step(checkpoint, program, settings)
+    if program and not checkpoint.record:
+        known = program.settings_class.from_values(settings)
+        position, step_source = program.guess_position(checkpoint, known)
+        step: int | None = position.step
+    else:
+        step, step_source = recover_step(census, states)
+    tensors = [
+        TensorEntry(name, info.shape, info.dtype, census.roles[name].value, census.owners.get(name))
+        for name, info in checkpoint.layout.items()
+    ]
+    if not checkpoint.has_tf1_names:
+        tensors.insert(0, TensorEntry(OBJECT_GRAPH_KEY, (), "string", Role.OTHER.value))
     return Inspection(
         checkpoint=str(checkpoint.prefix),
         kind=checkpoint.kind,
         program=program.name if program else None,
+        graph=str(census.graph.path) if census.graph else None,
         step=step,
         step_source=step_source,
-        optimizers=sorted({optimizer for name in checkpoint if (optimizer := optimizer_of(name))}),
-        settings=checkpoint.record.settings if checkpoint.record else settings,
-        tensors=[
-            TensorEntry(name, info.shape, info.dtype, role_of(name).value)
-            for name, info in checkpoint.layout.items()
+        optimizers=sorted({state.kind for state in states.values()}),
+        optimizer_details=[
+            OptimizerEntry(label, len(state.slots), state.settings)
+            for label, state in states.items()
         ],
+        settings=checkpoint.record.settings if checkpoint.record else settings,
+        tensors=tensors,
         warnings=warnings,
     )
 
 
-def _step(
-    checkpoint: StoredCheckpoint, program: Program[Any] | None, settings: dict[str, Any]
-) -> tuple[int | None, str]:
-    if checkpoint.record:
-        return checkpoint.record.position.step, "recorded"
-    if program:
-        position, how = program.guess_position(
-            checkpoint, program.settings_class.from_values(settings)
-        )
-        return position.step, how
-    if "global_step" in checkpoint and checkpoint["global_step"].size == 1:
-        return int(checkpoint["global_step"].item()), "its global_step"
-    step = steps_from_powers(checkpoint)
-    return step, "not stored" if step is None else "counted from Adam's powers, if beta2 is 0.999"
-
-
-def _warnings(checkpoint: StoredCheckpoint) -> list[str]:
-    warnings = []
-    not_finite = [
-        name
-        for name, value in checkpoint.items()
-        if value.dtype.kind in "fc" and not np.isfinite(value).all()
-    ]
+def _value_warnings(census: Census, can_recalibrate: bool) -> Iterator[str]:
+    checkpoint = census.checkpoint
+    not_finite = []
+    is_initial = collections.defaultdict(list)
+    for name, info in checkpoint.layout.items():
+        if info.dtype == "variant":  # An iterator's state, which is no array.
+            continue
+        value = checkpoint[name]
+        if ("float" in info.dtype or "complex" in info.dtype) and not np.isfinite(value).all():
+            not_finite.append(name)
+        if census.roles[name] is Role.STATISTIC:
+            layer = path_of_key(name).removesuffix("/EMA").rpartition("/")[0] or name
+            is_initial[layer].append(bool(np.all(value == 0) or np.all(value == 1)))
     if not_finite:
-        warnings.append(f"NaN or infinity in {listing(not_finite)}.")
-    if checkpoint.has_untouched_statistics():
-        warnings.append(
-            "The moving statistics are untouched (mean 0, variance 1), so inference mode will "
-            "give nonsense. Set them with `lockstep convert SOURCE DEST --recalibrate=DATA`."
+        not_finite.sort(key=lambda name: not census.roles[name].is_model)
+        yield f"NaN or infinity in {listing(not_finite)}."
+    if untouched := [layer for layer, found in is_initial.items() if all(found)]:
+        which = "" if len(untouched) == len(is_initial) else f" of {listing(untouched)}"
+        mend = (
+            "Set them with `lockstep convert SOURCE DEST --recalibrate=DATA`."
+            if can_recalibrate
+            else "Training probably never ran the UPDATE_OPS. Estimate them from the training data."
         )
-    slots = collections.Counter(
-        (owner_of(n), optimizer_of(n)) for n in checkpoint if optimizer_of(n)
-    )
-    lacking = [
-        owner
-        for (owner, optimizer), count in slots.items()
-        if count < _SLOTS_PER_VARIABLE.get(optimizer or "", 1)
-    ]
+        yield (
+            f"The moving statistics{which} are untouched (mean 0, variance 1), so inference mode "
+            f"will give nonsense. {mend}"
+        )
+
+
+def _slot_warnings(states: Mapping[str, OptimizerState]) -> Iterator[str]:
+    lacking = {
+        owner: None
+        for state in states.values()
+        for owner, slots in state.slots.items()
+        if state.is_tf1 and len(slots) < SLOT_COUNTS.get(state.kind, 0)
+    }
     if lacking:
-        warnings.append(f"An optimizer slot is missing for {listing(lacking)}.")
-    return warnings
+        yield f"An optimizer slot is missing for {listing(lacking)}."

@@ -1,18 +1,26 @@
-"""Run both paths from one state on the same batches, and write an HTML report.
+"""Run both paths from one state on the same batches, or a saved TF1 graph against your port.
 
 Usage: lockstep compare PROGRAM [--checkpoint=CHECKPOINT] [the program's flags]
+       lockstep compare --graph=CHECKPOINT --model=FILE.py:FACTORY [--feed=…] [--fetch=…]
 
 Without the program's data flag it runs on sample data, and without a checkpoint from new weights.
-The exit status is 0 if the paths are equal and 1 if they differ.
+With --graph it names the first layer that differs and the likely cause; without --feed it runs on
+random numbers. It writes an HTML report. The exit status is 0 if they are equal and 1 if not.
 """
 
 import dataclasses
 from collections.abc import Sequence
 
+from converters.commands.forms import refuse_other_flags, refuse_without
 from converters.commands.shared import ReportOptions, parse_with_program_flags, show_comparison
 from converters.compare.comparing import CompareOptions, compare
-from lockstep_common.options import flag
+from converters.diagnosis.comparing import GraphCompareOptions, compare_graph
+from converters.diagnosis.result import LayerRow
+from lockstep_common import console
+from lockstep_common.options import flag, flag_specs
 from lockstep_common.registry import program_named
+
+_LAYER_HEADERS = ("layer", "graph tensor", "error", "on the graph's input", "", "likely cause")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -21,7 +29,24 @@ class _Output(ReportOptions):
 
 
 def main(arguments: Sequence[str]) -> int:
-    line, flags = parse_with_program_flags(arguments, __doc__, CompareOptions, _Output)
-    (name,), output = line.expect("PROGRAM"), line.options(_Output)
+    line, flags = parse_with_program_flags(
+        arguments, __doc__, CompareOptions, _Output, GraphCompareOptions
+    )
+    output = line.options(_Output)
+    if "graph" in line.values:
+        line.expect()
+        refuse_other_flags(line, (GraphCompareOptions, _Output), "with --graph")
+        found = compare_graph(line.options(GraphCompareOptions))
+        if found.layers and not output.json:
+            console.say(console.table(map(_cells, found.layers), _LAYER_HEADERS) + "\n")
+        return show_comparison(found, output)
+    refuse_without(line, flag_specs(GraphCompareOptions), "--graph")
+    (name,) = line.expect("PROGRAM")
     settings = program_named(name).settings_class.from_values(flags)
     return show_comparison(compare(name, settings, line.options(CompareOptions)), output)
+
+
+def _cells(row: LayerRow) -> list[str]:
+    errors = ["" if error is None else f"{error:.1e}" for error in (row.error, row.own_error)]
+    topics = ", ".join(dict.fromkeys(cause.topic for cause in row.causes))
+    return [row.layer, row.tensor or "", *errors, row.status, topics]

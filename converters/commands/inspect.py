@@ -1,6 +1,8 @@
 """Show a checkpoint's weights, optimizer state, step and program, and what looks wrong.
 
 Usage: lockstep inspect CHECKPOINT
+
+CHECKPOINT is anyone's: a prefix, one of its files, its folder, or a TF1 SavedModel.
 """
 
 import dataclasses
@@ -46,6 +48,14 @@ def _facts(found: Inspection) -> list[tuple[str, str]]:
         ("step", step),
         ("optimizer", ", ".join(found.optimizers) or "no state stored"),
     ]
+    if found.graph:
+        facts.insert(2, ("graph", found.graph))
+    if not found.program:
+        for entry in found.optimizer_details:
+            settings = [f"{name}={value}" for name, value in entry.settings.items()]
+            facts.append(
+                (f"  {entry.label}", ", ".join([f"{entry.variables} variables", *settings]))
+            )
     if found.settings.get("fix"):
         facts.append(("fixes", spell(found.settings["fix"])))
     for role in Role:

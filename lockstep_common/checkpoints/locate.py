@@ -1,5 +1,6 @@
 """Finding a checkpoint from its prefix, any one of its files, or its folder."""
 
+import glob
 import os
 import re
 from pathlib import Path
@@ -10,8 +11,10 @@ from lockstep_common.checkpoints.record import SUFFIX, read_record
 from lockstep_common.errors import InputError, listing
 
 STATE_FILE = "checkpoint"
+SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
 _FILE_SUFFIX = re.compile(rf"(\.index|\.meta|\.data-\d+-of-\d+|{re.escape(SUFFIX)})$")
+_V1_SHARD = re.compile(r"-(\d{5}|\?{5})-of-(\d{5})$")
 _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")  # Ends an .index and a V1-format checkpoint.
 
 
@@ -22,15 +25,19 @@ def find_checkpoint(path: str | Path) -> Path:
             "No checkpoint was given. Name its prefix, one of its files or its folder."
         )
     path = Path(path).expanduser()
-    if path.name == STATE_FILE and path.is_file() and not is_checkpoint(path):
+    if path.name in (STATE_FILE, *SAVED_MODEL_FILES) and path.is_file() and not is_checkpoint(path):
         path = path.parent
     if not path.is_dir():
         return _named_checkpoint(path)
     if latest := latest_checkpoint(path):
         return latest
+    if _is_saved_model(path):
+        if not (path / "variables").is_dir():
+            raise InputError(f"The SavedModel {path} has no variables folder. Copy all of it.")
+        return find_checkpoint(path / "variables")
     for file in sorted(path.glob("*.data-*-of-*")):
         _named_checkpoint(file)
-    below = [str(folder) for folder in sorted(path.iterdir()) if list_checkpoints(folder)]
+    below = [str(f) for f in sorted(path.iterdir()) if list_checkpoints(f) or _is_saved_model(f)]
     hint = f"Did you mean {listing(below)}?" if below else "Name the folder with the .index file."
     raise InputError(f"{path} holds no checkpoint. {hint}")
 
@@ -46,12 +53,28 @@ def list_checkpoints(folder: Path) -> list[Path]:
     """The prefixes in a folder, from the earliest in training to the latest."""
     if not folder.is_dir():
         return []
-    prefixes = {_prefix_of(file) for file in folder.iterdir()}
-    return sorted((prefix for prefix in prefixes if is_checkpoint(prefix)), key=_progress)
+    marks = (
+        f for f in folder.iterdir() if (f.suffix == ".index" and f.is_file()) or _is_v1_file(f)
+    )
+    return sorted({_prefix_of(file) for file in marks}, key=_progress)
 
 
 def is_checkpoint(prefix: Path) -> bool:
-    return _index_of(prefix).is_file() or _is_v1_file(prefix)
+    return _index_of(prefix).is_file() or bool(_v1_files(prefix))
+
+
+def reader_path(prefix: Path) -> str:
+    """What TensorFlow opens it by: the prefix, or a pattern for the shards of the V1 format."""
+    shards = [] if _index_of(prefix).is_file() or prefix.is_file() else _v1_files(prefix)
+    if not shards:
+        return str(prefix)
+    count = shards[0].name[-5:]
+    if len([shard for shard in shards if shard.name.endswith(count)]) != int(count):
+        raise InputError(
+            f"{prefix} has {int(count)} shards, of which only {listing(s.name for s in shards)} "
+            "can be read. Copy all the checkpoint's files."
+        )
+    return f"{prefix}-?????-of-{count}"
 
 
 def checkpoint_files(prefix: Path) -> list[Path]:
@@ -62,6 +85,8 @@ def checkpoint_files(prefix: Path) -> list[Path]:
 
 def _named_checkpoint(path: Path) -> Path:
     prefix = path if is_checkpoint(path) else _prefix_of(path)
+    if "?" in path.name:
+        prefix = prefix.with_name(_V1_SHARD.sub("", prefix.name))
     if is_checkpoint(prefix):
         return prefix
     if prefix.is_file():
@@ -77,11 +102,24 @@ def _named_checkpoint(path: Path) -> Path:
 
 
 def _prefix_of(file: Path) -> Path:
+    if _V1_SHARD.search(file.name) and _is_v1_file(file):  # Record files are named like this too.
+        return file.parent / _V1_SHARD.sub("", file.name)
     return file.parent / _FILE_SUFFIX.sub("", file.name)
 
 
 def _index_of(prefix: Path) -> Path:
     return Path(f"{prefix}.index")
+
+
+def _is_saved_model(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in SAVED_MODEL_FILES)
+
+
+def _v1_files(prefix: Path) -> list[Path]:
+    if _is_v1_file(prefix):
+        return [] if _V1_SHARD.search(prefix.name) else [prefix]
+    shards = prefix.parent.glob(f"{glob.escape(prefix.name)}-?????-of-?????")
+    return sorted(shard for shard in shards if _is_v1_file(shard))
 
 
 def _is_v1_file(path: Path) -> bool:
@@ -104,7 +142,7 @@ def _named_in_state_file(folder: Path) -> str | None:
         name = text_encoding.CUnescape(match[1]).decode(errors="replace")
     except ValueError:
         name = match[1]
-    return re.split(r"[/\\]", name)[-1]
+    return _V1_SHARD.sub("", re.split(r"[/\\]", name)[-1])
 
 
 def _progress(prefix: Path) -> tuple[int, bool, list[int], float]:
@@ -114,5 +152,6 @@ def _progress(prefix: Path) -> tuple[int, bool, list[int], float]:
     except InputError:
         record = None  # Reported if this checkpoint is opened.
     numbers = [int(number) for number in re.findall(r"\d+", prefix.name)]
-    written = (prefix if prefix.is_file() else _index_of(prefix)).stat().st_mtime
+    index = _index_of(prefix)
+    written = (index if index.is_file() else _v1_files(prefix)[0]).stat().st_mtime
     return record.position.step if record else -1, not numbers, numbers[::-1], written

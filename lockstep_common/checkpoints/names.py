@@ -19,6 +19,8 @@ class Role(enum.Enum):
     POWER = "Adam power"
     SHADOW = "averaged shadow"
     COUNTER = "counter"
+    OTHER = "other value"
+    """A switch, a string, a rate or a metric. A name alone does not tell."""
 
     @property
     def is_model(self) -> bool:
@@ -51,6 +53,11 @@ def owner_of(name: str) -> str:
 def object_key(name: str) -> str:
     """Where an object-based checkpoint of ours stores the tensor with this TF1 name."""
     return f"{NAME_MAP_EDGE}/{name.replace('.', '..').replace('/', '.S')}{_VALUE}"
+
+
+def path_of_key(key: str) -> str:
+    """The path of attributes that leads to a variable of anyone's object-based checkpoint."""
+    return key.removesuffix(_VALUE)
 
 
 def name_of_key(key: str) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lockstep_common.checkpoints import names
-from lockstep_common.checkpoints.locate import checkpoint_files, find_checkpoint
+from lockstep_common.checkpoints.locate import checkpoint_files, find_checkpoint, reader_path
 from lockstep_common.checkpoints.record import read_record
 from lockstep_common.errors import InputError
 from lockstep_common.tensors import Array, TensorInfo
@@ -19,16 +19,23 @@ class StoredCheckpoint(Mapping[str, Array]):
     def __init__(self, path: str | Path, load: Callable[[str], Any]) -> None:
         self.prefix = find_checkpoint(path)
         self.record = read_record(self.prefix)
+        self.reader_path = reader_path(self.prefix)
         try:
-            self._reader = load(str(self.prefix))
+            self._reader = load(self.reader_path)
             shapes = self._reader.get_variable_to_shape_map()
             dtypes = self._reader.get_variable_to_dtype_map()
         except Exception as error:  # TensorFlow raises unrelated types for damaged files.
+            if set("[*?") & set(str(self.prefix)):
+                raise InputError(
+                    f"TensorFlow takes the [, * or ? in {self.prefix} for a pattern and cannot "
+                    "open it. Rename the file or folder."
+                ) from error
             raise InputError(
                 f"The index of {self.prefix} is damaged or cut off. Copy the checkpoint again."
             ) from error
         self.kind = "tf2" if names.OBJECT_GRAPH_KEY in shapes else "tf1"
         mapped = {name: key for key in shapes if (name := names.name_of_key(key))}
+        self.has_tf1_names = self.kind == "tf1" or bool(mapped)
         self._keys = mapped or {key: key for key in shapes if key != names.OBJECT_GRAPH_KEY}
         self.layout = {
             name: TensorInfo(tuple(shapes[key]), dtypes[key].name)
@@ -38,9 +45,11 @@ class StoredCheckpoint(Mapping[str, Array]):
     def __getitem__(self, name: str) -> Array:
         key = self._keys[name]
         try:
-            return np.asarray(self._reader.get_tensor(key))
+            value = self._reader.get_tensor(key)
         except Exception as error:
             raise InputError(self._why_unreadable(name, error)) from error
+        # NumPy's own string type would drop trailing zero bytes.
+        return np.asarray(value, dtype=object if isinstance(value, bytes) else None)
 
     def __contains__(self, name: object) -> bool:
         return name in self.layout
@@ -50,6 +59,10 @@ class StoredCheckpoint(Mapping[str, Array]):
 
     def __len__(self) -> int:
         return len(self.layout)
+
+    def key_of(self, name: str) -> str:
+        """The key under which the files hold this tensor."""
+        return self._keys[name]
 
     def has_untouched_statistics(self) -> bool:
         """Whether every batch norm still holds its initial mean 0 and variance 1."""
@@ -62,7 +75,8 @@ class StoredCheckpoint(Mapping[str, Array]):
         if type(error).__name__ == "UnimplementedError":
             return f"{self.prefix}: {name} is stored in a form that cannot be read ({error})."
         data = [str(file) for file in checkpoint_files(self.prefix) if ".data-" in file.name]
-        if type(error).__name__ == "NotFoundError" or not (data or self.prefix.is_file()):
+        is_v1 = self.prefix.is_file() or self.reader_path != str(self.prefix)
+        if type(error).__name__ == "NotFoundError" or not (data or is_v1):
             return f"A .data file of {self.prefix} is missing. Copy all the checkpoint's files."
         return (
             f"{', '.join(data) or self.prefix} is truncated or damaged: {name} cannot be read. "

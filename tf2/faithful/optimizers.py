@@ -1,21 +1,24 @@
 """Optimizers that run TF1's own update kernels on TF1's state, with TF1's defaults.
 
 Keras's differ in epsilon, in initial values and in what the slots hold. These work in a
-`GradientTape` loop, in `tf_keras.Model.fit` and under `tf.distribute`. A learning rate may be a
-number, a Keras schedule, or a function without arguments.
+`GradientTape` loop, also on a Keras 3 model, in `tf_keras.Model.fit` and under `tf.distribute`.
+A learning rate may be a number, a Keras schedule, or a function without arguments.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import tensorflow as tf
 import tf_keras
 
 
+def tf_variable(variable: Any) -> tf.Variable:
+    """Keras 3 wraps each `tf.Variable` in a class of its own."""
+    return variable.value if type(variable).__module__.startswith("keras.") else variable
+
+
 class _Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
     _HAS_AGGREGATE_GRAD = True
-    _SLOTS: ClassVar[Mapping[str, str]]
-    """The suffix of each slot in a TF1 checkpoint, and its Keras initializer."""
 
     def __init__(self, name: str, learning_rate: Any, options: dict[str, Any], **kwargs: Any):
         super().__init__(name, **kwargs)
@@ -26,12 +29,23 @@ class _Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
 
     def name_map(self, variables: Mapping[str, tf.Variable]) -> dict[str, tf.Variable]:
         """Creates the state for variables given by TF1 name, and returns it by TF1 name."""
-        self._create_all_weights(list(variables.values()))
+        self._create_all_weights([tf_variable(variable) for variable in variables.values()])
         return {
             f"{name}/{suffix}": self.get_slot(variable, suffix)
             for name, variable in variables.items()
-            for suffix in self._SLOTS
+            for suffix in self.initial_slots()
         }
+
+    def initial_slots(self) -> dict[str, float]:
+        """The suffix of each slot in a TF1 checkpoint, and the value that it starts with."""
+        raise NotImplementedError
+
+    def apply_gradients(self, grads_and_vars: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
+        pairs = [(gradient, tf_variable(variable)) for gradient, variable in grads_and_vars]
+        return super().apply_gradients(pairs, *args, **kwargs)
+
+    def get_slot(self, var: Any, slot_name: str) -> tf.Variable:
+        return super().get_slot(tf_variable(var), slot_name)
 
     def get_config(self) -> dict[str, Any]:
         rate = self._serialize_hyperparameter("learning_rate")
@@ -39,9 +53,16 @@ class _Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
         return {**super().get_config(), "learning_rate": rate, **options}
 
     def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
-        for suffix, initializer in self._SLOTS.items():
+        for suffix, value in self.initial_slots().items():
             for variable in var_list:
-                self.add_slot(variable, suffix, initializer)
+                self.add_slot(variable, suffix, tf_keras.initializers.Constant(value))
+
+    def _create_or_restore_slot_variable(
+        self, slot_variable_position: Any, slot_name: str, variable: Any
+    ) -> Any:
+        return super()._create_or_restore_slot_variable(
+            slot_variable_position, slot_name, tf_variable(variable)
+        )
 
     def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable, apply_state: Any) -> Any:
         return self._update(var, self._constants(var, apply_state), grad)
@@ -56,7 +77,7 @@ class _Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
         return (apply_state or {}).get(key) or self._fallback_apply_state(*key)
 
     def _handles(self, var: tf.Variable) -> list[tf.Tensor]:
-        return [self.get_slot(var, suffix).handle for suffix in self._SLOTS]
+        return [self.get_slot(var, suffix).handle for suffix in self.initial_slots()]
 
     def _update(
         self,
@@ -72,8 +93,6 @@ class _Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
 class Adam(_Tf1Optimizer):
     """`tf.train.AdamOptimizer`. It stores beta's powers, which underflow to 0, and not a count."""
 
-    _SLOTS: ClassVar[Mapping[str, str]] = {"Adam": "zeros", "Adam_1": "zeros"}
-
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -87,6 +106,9 @@ class Adam(_Tf1Optimizer):
         super().__init__(name, learning_rate, options, **kwargs)
         self.beta1_power: tf.Variable = None
         self.beta2_power: tf.Variable = None
+
+    def initial_slots(self) -> dict[str, float]:
+        return {"Adam": 0.0, "Adam_1": 0.0}
 
     def name_map(
         self, variables: Mapping[str, tf.Variable], power_suffix: str = ""
@@ -157,8 +179,6 @@ class Adam(_Tf1Optimizer):
 class Momentum(_Tf1Optimizer):
     """`tf.train.MomentumOptimizer`. The slot sums gradients, so a new rate acts at once."""
 
-    _SLOTS: ClassVar[Mapping[str, str]] = {"Momentum": "zeros"}
-
     def __init__(
         self,
         learning_rate: Any,
@@ -169,6 +189,9 @@ class Momentum(_Tf1Optimizer):
     ) -> None:
         options = {"momentum": momentum, "use_nesterov": use_nesterov}
         super().__init__(name, learning_rate, options, **kwargs)
+
+    def initial_slots(self) -> dict[str, float]:
+        return {"Momentum": 0.0}
 
     def _update(
         self,
@@ -192,9 +215,7 @@ class Momentum(_Tf1Optimizer):
 
 @tf_keras.utils.register_keras_serializable("lockstep")
 class RMSProp(_Tf1Optimizer):
-    """`tf.train.RMSPropOptimizer`, uncentered. The mean square starts at 1, not at 0."""
-
-    _SLOTS: ClassVar[Mapping[str, str]] = {"RMSProp": "ones", "RMSProp_1": "zeros"}
+    """`tf.train.RMSPropOptimizer`. The mean square starts at 1, not at 0."""
 
     def __init__(
         self,
@@ -203,10 +224,14 @@ class RMSProp(_Tf1Optimizer):
         momentum: float = 0.0,
         epsilon: float = 1e-10,
         name: str = "RMSProp",
+        centered: bool = False,
         **kwargs: Any,
     ) -> None:
-        options = {"decay": decay, "momentum": momentum, "epsilon": epsilon}
+        options = {"decay": decay, "momentum": momentum, "epsilon": epsilon, "centered": centered}
         super().__init__(name, learning_rate, options, **kwargs)
+
+    def initial_slots(self) -> dict[str, float]:
+        return {"RMSProp": 1.0, "RMSProp_1": 0.0} | ({"RMSProp_2": 0.0} if self.centered else {})
 
     def _update(
         self,
@@ -215,7 +240,7 @@ class RMSProp(_Tf1Optimizer):
         grad: tf.Tensor,
         indices: tf.Tensor | None = None,
     ) -> Any:
-        mean_square, momentum = self._handles(var)
+        mean_square, *mean_gradient, momentum = self._handles(var)
         arguments = {
             "var": var.handle,
             "ms": mean_square,
@@ -226,6 +251,44 @@ class RMSProp(_Tf1Optimizer):
             "epsilon": self.epsilon,
             "grad": grad,
         }
+        dense, sparse = tf.raw_ops.ResourceApplyRMSProp, tf.raw_ops.ResourceSparseApplyRMSProp
+        if self.centered:
+            arguments["mg"] = mean_gradient[0]
+            dense = tf.raw_ops.ResourceApplyCenteredRMSProp
+            sparse = tf.raw_ops.ResourceSparseApplyCenteredRMSProp
+        return dense(**arguments) if indices is None else sparse(**arguments, indices=indices)
+
+
+@tf_keras.utils.register_keras_serializable("lockstep")
+class Adagrad(_Tf1Optimizer):
+    """`tf.train.AdagradOptimizer`, which adds no epsilon to the root of its sum."""
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        initial_accumulator_value: float = 0.1,
+        name: str = "Adagrad",
+        **kwargs: Any,
+    ) -> None:
+        if initial_accumulator_value <= 0:
+            raise ValueError(
+                f"initial_accumulator_value must be positive, not {initial_accumulator_value}."
+            )
+        options = {"initial_accumulator_value": initial_accumulator_value}
+        super().__init__(name, learning_rate, options, **kwargs)
+
+    def initial_slots(self) -> dict[str, float]:
+        return {"Adagrad": self.initial_accumulator_value}
+
+    def _update(
+        self,
+        var: tf.Variable,
+        constants: dict[str, tf.Tensor],
+        grad: tf.Tensor,
+        indices: tf.Tensor | None = None,
+    ) -> Any:
+        (total,) = self._handles(var)
+        arguments = {"var": var.handle, "accum": total, "lr": constants["lr_t"], "grad": grad}
         if indices is None:
-            return tf.raw_ops.ResourceApplyRMSProp(**arguments)
-        return tf.raw_ops.ResourceSparseApplyRMSProp(**arguments, indices=indices)
+            return tf.raw_ops.ResourceApplyAdagrad(**arguments)
+        return tf.raw_ops.ResourceSparseApplyAdagrad(**arguments, indices=indices)

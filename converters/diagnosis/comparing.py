@@ -1,0 +1,124 @@
+"""Comparing anyone's saved TF1 graph with their port of it."""
+
+import dataclasses
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from converters.checkpoints.census import take_census
+from converters.compare.judge import Tolerances
+from converters.diagnosis.inputs import completed_feed, model_inputs
+from converters.diagnosis.reference import Reference
+from converters.diagnosis.result import GraphComparison
+from converters.graphs import feeds
+from converters.graphs.pruning import needed_nodes
+from converters.graphs.saved import SavedGraph, open_graph
+from converters.graphs.tracing import GraphOptions
+from converters.paths import open_checkpoint
+from converters.porting.options import MatchOptions
+from converters.porting.porting import WEIGHTS_SUFFIX, warn_of_unused
+from converters.porting.user_model import UserModel, blaming, load_model
+from lockstep_common import console
+from lockstep_common.checkpoints.locate import find_checkpoint
+from lockstep_common.errors import InputError, listing
+from lockstep_common.options import flag
+
+if TYPE_CHECKING:
+    from converters.porting.plan import Plan
+
+_AS_BUILT = "factory"
+_MEND = "Mend the model, or complete the map of `lockstep convert --write_map` and pass --map."
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GraphCompareOptions(GraphOptions, MatchOptions):
+    inputs: tuple[str, ...] = flag((), "The fed tensors that the model takes, in its order.")
+    training: bool = flag(False, "With --graph: run both in training mode, without dropout rates.")
+    weights: str = flag(
+        "",
+        f"Judge the model with this {WEIGHTS_SUFFIX} file or TF2 checkpoint, or with `{_AS_BUILT}` "
+        "as the factory returns it. Default: the graph's weights.",
+    )
+    tolerance: float = flag(Tolerances.output, "With --graph: relative to the scale.", minimum=0)
+
+
+def compare_graph(options: GraphCompareOptions) -> GraphComparison:
+    """Runs both on one feed, layer by layer, and diagnoses the first difference."""
+    options.require("graph", "model")
+    graph = open_graph(open_checkpoint(options.graph))
+    given = feeds.read_feeds(graph, options.feed)
+    chosen = list(dict.fromkeys(feeds.read_fetches(graph, options.fetch).values()))
+    fetches = chosen or feeds.default_fetches(graph, given)
+    user = load_model(options.model)
+
+    from converters.diagnosis.judging import judge_model
+    from converters.diagnosis.recording import record, running_eagerly
+    from converters.porting.model_layers import ModelParts
+    from converters.porting.plan import make_plan
+
+    parts = ModelParts(user)
+    if not parts.variables or not getattr(user.model, "built", True):
+        given = completed_feed(graph, given, fetches, user, options.training)
+        user.call(model_inputs(graph, given, fetches, user, options.inputs))
+        parts = ModelParts(user)
+    plan = make_plan(
+        take_census(graph.checkpoint, graph), parts, options, _weights_behind(graph, fetches, given)
+    )
+    _check_decided(plan, user)
+    if not chosen:
+        used = {source for recipe in plan.recipes.values() for source in recipe.sources}
+        fetches = [t for t in fetches if used & _weights_behind(graph, [t], given)] or fetches
+    fed = completed_feed(graph, given, fetches, user, options.training)
+    inputs = model_inputs(graph, fed, fetches, user, options.inputs)
+    _load_weights(plan, user, options.weights)
+
+    reference = Reference(graph, fed, fetches, plan.shadows, options.tf1_python)
+    recording = record(user, parts, inputs, options.training)
+    if not recording.outputs:
+        raise InputError(f"{user.origin} returns no tensor. Return its outputs from the call.")
+    with running_eagerly():
+        found = judge_model(recording, reference, plan, fetches, options.tolerance)
+    if found.equal and plan.gaps and not options.weights:
+        raise plan.gap_error(user.origin, plan.gaps, _MEND)
+    warn_of_unused(plan)
+    if left := [tensor for tensor in chosen if all(f.name != tensor for f in found.findings)]:
+        console.warn(f"The model has no output for {listing(left)}.")
+    subject = {
+        "graph": str(graph.path),
+        "model": options.model,
+        "weights": options.weights or str(graph.checkpoint.prefix),
+        "feed": ", ".join(options.feed) or "random numbers",
+        "mode": "training" if options.training else "inference",
+        "TensorFlow of the graph": reference.tensorflow,
+    }
+    return dataclasses.replace(found, subject=subject)
+
+
+def _weights_behind(graph: SavedGraph, fetches: Collection[str], fed: Collection[str]) -> set[str]:
+    return {graph.storage[n].name for n in needed_nodes(graph, fetches, fed) if n in graph.storage}
+
+
+def _check_decided(plan: "Plan", user: UserModel) -> None:
+    """A layer that nothing fits is a finding. A tie, or a model that nothing fits, is not."""
+    if not plan.parts.variables:
+        raise InputError(f"{user.origin} has no variables. Return the model that has them.")
+    tied = [name for name, gap in plan.gaps.items() if gap.candidates]
+    if tied or not plan.recipes:
+        raise plan.gap_error(user.origin, tied or plan.gaps, _MEND)
+
+
+def _load_weights(plan: "Plan", user: UserModel, weights: str) -> None:
+    import tensorflow as tf
+
+    if not weights:
+        plan.assign()
+    elif weights.endswith(".h5"):
+        if not Path(weights).is_file():
+            raise InputError(f"--weights: there is no file {weights}. Check the path.")
+        with blaming(f"Loading {weights} into {user.origin}"):
+            user.model.load_weights(weights)
+    elif weights != _AS_BUILT:
+        prefix = str(find_checkpoint(weights))
+        with blaming(f"Loading {weights} into {user.origin}"):
+            status = tf.train.Checkpoint(model=user.model).read(prefix)
+            status.expect_partial().assert_existing_objects_matched()

@@ -1,0 +1,264 @@
+"""Finding each layer's counterpart in the graph, and re-running it on the graph's input."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from converters.diagnosis.recording import Call, Recording
+from converters.diagnosis.reference import CARRIERS, Reference, error
+from converters.graphs import op_types
+from converters.graphs.ops import Op
+from converters.porting.model_layers import is_built_in
+from converters.porting.plan import Plan
+from lockstep_common.tensors import Array
+
+_FAMILIES = {
+    ("GlobalAverage", "GlobalMax"): op_types.POOLS | op_types.REDUCTIONS,
+    ("Pooling",): op_types.POOLS,
+    ("UpSampling", "Resizing"): op_types.RESIZES | {"DepthToSpace", "Tile"},
+    ("Activation", "ReLU", "ELU", "Softmax"): op_types.ACTIVATIONS,
+    ("Concatenate",): op_types.JOINS,
+    ("Flatten", "Reshape"): frozenset({"Reshape", "Squeeze", "ExpandDims"}),
+    ("Permute",): frozenset({"Transpose"}),
+    ("ZeroPadding",): op_types.PADS,
+    ("Dropout", "GaussianNoise"): frozenset[str](),
+}
+_MOST_RERUNS = 6
+
+
+@dataclasses.dataclass(eq=False)
+class Pair:
+    call: Call
+    weights: list[str]
+    """The checkpoint's names for what fills it."""
+    tensor: str | None = None
+    agrees: bool = False
+    is_judged: bool = True
+    """False for a step that the graph does not take by itself, and that does no harm."""
+    padding: Call | None = None
+    """A padding layer before it, whose work the graph's op does itself."""
+    reference_inputs: list[str] = dataclasses.field(default_factory=list)
+    given: list[Array] = dataclasses.field(default_factory=list)
+    """What it was re-run on."""
+    rerun: Array | None = None
+    own_error: float | None = None
+
+    @property
+    def first(self) -> Call:
+        return self.padding or self.call
+
+    def replay(self, inputs: Sequence[Array], **changed: object) -> Array | None:
+        if self.padding is None:
+            return self.call.replay(inputs, **changed)
+        padded = self.padding.replay(inputs)
+        return None if padded is None else self.call.replay([padded], **changed)
+
+
+class Pairing:
+    """Pairs by the weights where a layer has any, and else by value and by place."""
+
+    def __init__(
+        self, recording: Recording, reference: Reference, plan: Plan, tolerance: float
+    ) -> None:
+        self.reference, self.tolerance, self._recording = reference, tolerance, recording
+        self.pairs = {call: Pair(call, _weights_of(call, plan)) for call in recording.calls}
+        self._is_unfilled = {c for c in recording.calls if set(c.variables) & set(plan.gaps)}
+        for pair in self.pairs.values():
+            self._match(pair)
+
+    def settle(self, outputs_agree: bool) -> None:
+        """Gives a counterpart and an own error to each layer that matched nothing."""
+        self._excuse(outputs_agree)
+        for pair in self.pairs.values():
+            if pair.is_judged and not pair.agrees:
+                self.rerun(pair)
+
+    def values_of(self, pair: Pair, output: Array | None = None) -> tuple[Array | None, Array]:
+        """The graph's value and the layer's, laid out alike."""
+        value = pair.call.outputs[0] if output is None else output
+        return self._aligned(pair.tensor, value, pair.call) if pair.tensor else (None, value)
+
+    def position(self, call: Call, index: int = 0) -> str | None:
+        """The tensor that this input equals, or that its layer stands for."""
+        if index >= len(call.inputs):
+            return None
+        producer = call.producers[index]
+        if producer and np.array_equal(producer.outputs[0], call.inputs[index], equal_nan=False):
+            return self.pairs[producer].tensor or self.position(producer)
+        return self.reference.equal_to(call.inputs[index], self.tolerance)
+
+    def last_position(self, call: Call | None) -> Pair | None:
+        """The last layer before this one, or of all, that has a counterpart."""
+        earlier = itertools.takewhile(lambda pair: pair.call is not call, self.pairs.values())
+        return next((pair for pair in reversed([*earlier]) if pair.tensor), None)
+
+    def rerun(self, pair: Pair) -> None:
+        producer = pair.call.producers[0] if pair.call.producers else None
+        if producer and producer.is_a("ZeroPadding") and not self.pairs[producer].is_judged:
+            pair.padding = producer
+        if pair.agrees and pair.tensor:
+            expected = [pair.tensor]
+        else:
+            expected = self._after_weights(pair) if pair.weights else self._by_place(pair)
+        pair.tensor = self._closest(expected, pair.call.outputs[0], pair.call)
+        for tensors, given in itertools.islice(self._inputs_to_try(pair), _MOST_RERUNS):
+            output = pair.replay(given)
+            tensor = None if output is None else self._closest(expected, output, pair.call)
+            if output is None or tensor is None:
+                continue
+            found = error(*self._aligned(tensor, output, pair.call))
+            is_alike = all(
+                a.shape == b.shape for a, b in zip(given, pair.first.inputs, strict=False)
+            )
+            if found <= self.tolerance or (is_alike and pair.own_error is None):
+                pair.reference_inputs, pair.given, pair.rerun = tensors, given, output
+                pair.tensor, pair.own_error = tensor, found
+            if found <= self.tolerance:
+                return
+        is_input_right = all(p is None or self.pairs[p].agrees for p in pair.first.producers)
+        if pair.own_error is None and pair.tensor and is_input_right:
+            pair.given, pair.rerun = pair.first.inputs, pair.call.outputs[0]
+            pair.own_error = error(*self._aligned(pair.tensor, pair.rerun, pair.call))
+
+    def _match(self, pair: Pair) -> None:
+        reference, value = self.reference, pair.call.outputs[0]
+        among = reference.tensors_of(reference.after(pair.weights)) if pair.weights else None
+        pair.tensor = reference.equal_to(value, self.tolerance, among or None)
+        if not pair.tensor and among and pair.call.is_a("RNN"):
+            state = self._closest(among, value, pair.call)
+            if state and error(*self._aligned(state, value, pair.call)) <= self.tolerance:
+                pair.tensor = state
+        pair.agrees = pair.tensor is not None
+
+    def _excuse(self, outputs_agree: bool) -> None:
+        """A layer that matches nothing is no fault if what is made from it matches again."""
+        calls = self._recording.calls
+        is_sound: dict[Call, bool] = {}
+        for index, call in reversed(list(enumerate(calls))):
+            pair, later = self.pairs[call], calls[index + 1 :]
+            takers = [other for other in later if call in other.producers]
+            if not takers and call not in self._recording.producers:
+                takers = [other for other in later if other.has_computed_input][:1]
+            is_healed = any(is_sound[other] for other in takers) or (outputs_agree and not takers)
+            is_sound[call] = is_healed or (pair.agrees and not _is_saturated(call.outputs[0]))
+            if not pair.agrees and (is_healed or call.outputs[0].dtype.kind != "f"):
+                pair.is_judged = False
+            elif not pair.agrees and call.is_a("ZeroPadding") and takers:
+                pair.is_judged = self._by_place(pair) != [self.position(call)]
+
+    def _after_weights(self, pair: Pair) -> list[str]:
+        reference, call = self.reference, pair.call
+        zone = reference.after(pair.weights)
+        if not is_built_in(call.layer) or call.is_a("RNN", "Bidirectional", "Model", "Attention"):
+            return reference.tensors_of(zone)
+        plain = self.plain_ops(zone)
+        activation = getattr(getattr(call.layer, "activation", None), "__name__", None)
+        if getattr(call.layer, "activation", None) is not None and activation != "linear":
+            following = [
+                c for t in reference.tensors_of(plain) for c in reference.flow.consumers(t)
+            ]
+            applied = [op for op in following if op.type in op_types.ACTIVATIONS]
+            plain = (
+                list(reference.flow.downstream(applied, lambda op: op.type in CARRIERS)) or plain
+            )
+        return reference.tensors_of(plain)
+
+    def plain_ops(self, zone: list[Op]) -> list[Op]:
+        """Where a zone begins: a layer's output before any activation."""
+        flow, inside = self.reference.flow, set(zone)
+        heads = [op for op in zone if inside.isdisjoint(map(flow.producer, flow.value_inputs(op)))]
+        return list(flow.downstream(heads, lambda op: op.type in CARRIERS))
+
+    def _by_place(self, pair: Pair) -> list[str]:
+        """The op of its family that follows its input. If none does, it should change nothing."""
+        reference, call, value = self.reference, pair.call, pair.call.outputs[0]
+        known = [self.position(pair.first, index) for index in range(len(call.inputs))]
+        previous = self.last_position(call)
+        starts = sorted(filter(None, known), key=reference.place, reverse=True)
+        start = next(iter(starts), previous.tensor if previous else None)
+        if start is None:
+            return []
+        if call in self._is_unfilled:
+            weighted = (op for op in reference.flow.downstream([reference.flow.producer(start)]))
+            names = [
+                reference.weighted[op]
+                for op in weighted
+                if op in reference.weighted and start not in op.outputs
+            ]
+            return (
+                reference.tensors_of(self.plain_ops(reference.after(names[0])))
+                if names
+                else [start]
+            )
+        ops = [op for op in reference.following(start) if op.outputs[0] in reference.values]
+        family = next((types for words, types in _FAMILIES.items() if call.is_a(*words)), None)
+        if family is not None:
+            ops = [op for op in ops if op.type in family]
+        else:
+            ops = [op for op in ops if op.type not in CARRIERS]
+            ops = [op for op in ops if reference.values[op.outputs[0]].shape == value.shape] or ops
+        if not ops:
+            return [start]
+        return reference.tensors_of(
+            reference.flow.downstream(ops[:1], lambda op: op.type in CARRIERS)
+        )
+
+    def _inputs_to_try(self, pair: Pair) -> Iterator[tuple[list[str], list[Array]]]:
+        reference, inputs = self.reference, pair.first.inputs
+        if not inputs or pair.tensor is None:
+            return
+        if pair.weights:
+            candidates = reference.before(pair.weights)
+        elif pair.tensor == self.position(pair.first):
+            candidates = [pair.tensor]
+        else:
+            op = reference.flow.producer(reference.flow.origin(pair.tensor, op_types.TRANSPARENT))
+            sources = reference.flow.data_inputs(op)
+            if len(inputs) > 1:
+                if len(sources) == len(inputs) and all(t in reference.values for t in sources):
+                    yield sources, [reference.values[tensor] for tensor in sources]
+                return
+            candidates = reference.leading_to(sources)
+        for tensor in candidates:
+            value = reference.values[tensor]
+            if value.dtype.kind != inputs[0].dtype.kind and not pair.call.is_a("Embedding"):
+                continue
+            if value.size == inputs[0].size and (value.ndim != inputs[0].ndim or pair.weights):
+                yield [tensor], [reference.closest_view(tensor, inputs[0])]
+            elif value.ndim == inputs[0].ndim:
+                yield [tensor], [value]
+
+    def _closest(self, tensors: Sequence[str], value: Array, call: Call) -> str | None:
+        """The one with the least error, or else the first of the same rank."""
+        values = self.reference.values
+        whole = [tensor for tensor in tensors if values[tensor].size == value.size]
+
+        def distance(tensor: str) -> tuple[float, bool, bool]:
+            found = error(*self._aligned(tensor, value, call))
+            return found, values[tensor].shape != value.shape, values[tensor].ndim != value.ndim
+
+        return min(whole or tensors, key=distance, default=None)
+
+    def _aligned(self, tensor: str, value: Array, call: Call) -> tuple[Array, Array]:
+        theirs = self.reference.closest_view(tensor, value)
+        if call.is_a("RNN") and value.ndim == 3 and theirs.shape == value.shape[::2]:
+            # Only the final state shows, which each row reaches at its own length.
+            steps = np.abs(value - theirs[:, np.newaxis]).max(axis=-1).argmin(axis=1)
+            return theirs, value[np.arange(len(value)), steps]
+        return theirs, value
+
+
+def _weights_of(call: Call, plan: Plan) -> list[str]:
+    recipes = [plan.recipes[name] for name in call.variables if name in plan.recipes]
+    return list(dict.fromkeys(source for recipe in recipes for source in recipe.sources))
+
+
+def _is_saturated(value: Array) -> bool:
+    """Such as a softmax that is sure, which would agree after almost any mistake."""
+    if value.dtype.kind != "f" or not value.size:
+        return True
+    sizes = np.abs(value)
+    peak = sizes.max()
+    return not np.any((sizes > 0.01 * peak) & (sizes < 0.99 * peak))

@@ -1,0 +1,175 @@
+"""Running a model once and keeping what went into and came out of each layer."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import tensorflow as tf
+
+from converters.porting.model_layers import Member, ModelParts, class_names, is_built_in
+from converters.porting.user_model import UserModel, is_keras
+from lockstep_common.tensors import Array
+
+
+@dataclasses.dataclass(eq=False)
+class Call:
+    member: Member
+    name: str
+    variables: list[str]
+    """The model's names for its variables and those of the layers inside it."""
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    inputs: list[Array]
+    producers: list["Call | None"]
+    """For each input. None for the model's input, or one that code between the layers made."""
+    has_computed_input: bool
+    outputs: list[Array] = dataclasses.field(default_factory=list)
+
+    @property
+    def layer(self) -> Any:
+        return self.member.module
+
+    def is_a(self, *words: str) -> bool:
+        return any(word in name for word in words for name in class_names(self.layer))
+
+    def replay(self, inputs: Sequence[Array], **changed: Any) -> Array | None:
+        """Its first output for these inputs, or None if it does not take them."""
+        replacements = iter(inputs)
+
+        def replaced(value: Any) -> Any:
+            new = next(replacements, None) if tf.is_tensor(value) else None
+            return value if new is None else tf.cast(new, value.dtype)
+
+        try:
+            with _keeping_state(self.layer):
+                arguments = tf.nest.map_structure(replaced, self.arguments)
+                return _arrays(self.layer(*arguments, **(self.keywords | changed)))[0]
+        except Exception:  # A probe may well give a layer what it cannot take.
+            return None
+
+
+@dataclasses.dataclass(frozen=True)
+class Recording:
+    calls: list[Call]
+    """In the order in which they ended, so a block follows the layers inside it."""
+    outputs: list[Array]
+    producers: list[Call | None]
+    """For each of the model's outputs."""
+
+
+def record(
+    user: UserModel, parts: ModelParts, inputs: Sequence[Array], training: bool
+) -> Recording:
+    recorder = _Recorder(parts, training)
+    classes = {type(member.module) for member in parts.members if callable(member.module)}
+    wrappers = {cls: recorder.wrap(cls.__call__) for cls in classes}
+    with contextlib.ExitStack() as stack:
+        for cls, wrapper in wrappers.items():
+            stack.enter_context(mock.patch.object(cls, "__call__", wrapper))
+        stack.enter_context(running_eagerly())
+        stack.enter_context(_keeping_state(user.model))
+        result = user.call(inputs, training)
+    producers = [recorder.makers.get(id(tensor)) for tensor in _tensors(result)]
+    return Recording(recorder.calls, _arrays(result), producers)
+
+
+@contextlib.contextmanager
+def running_eagerly() -> Iterator[None]:
+    """Layers inside a `tf.function` have no values to look at."""
+    before = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(before)
+
+
+class _Recorder:
+    def __init__(self, parts: ModelParts, training: bool) -> None:
+        self.calls: list[Call] = []
+        self.makers: dict[int, Call | None] = {}
+        self._alive: list[Any] = []  # An id is unique only while its tensor lives.
+        self._parts, self._training = parts, training
+        self._members = {id(member.module): member for member in parts.members}
+        self._stack: list[Any] = []
+
+    def wrap(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        def call(module: Any, *arguments: Any, **keywords: Any) -> Any:
+            bound = original.__get__(module, type(module))
+            is_inner = bool(self._stack) and (
+                module is self._stack[-1] or _is_atomic(self._stack[-1])
+            )
+            if is_inner or id(module) not in self._members or not tf.executing_eagerly():
+                return bound(*arguments, **keywords)
+            if not self._stack:
+                self._note(_tensors(arguments), None)
+            self._stack.append(module)
+            try:
+                result = bound(*arguments, **keywords)
+            finally:
+                self._stack.pop()
+            self._add(self._members[id(module)], arguments, keywords, result)
+            return result
+
+        call.__wrapped__ = original  # type: ignore[attr-defined]
+        return call
+
+    def _add(self, member: Member, arguments: Any, keywords: dict[str, Any], result: Any) -> None:
+        given, made = _tensors(arguments), _tensors(result)
+        if not made or not all(hasattr(tensor, "numpy") for tensor in (*given, *made)):
+            return
+        hands_on = id(made[0]) in self.makers and not (
+            _is_atomic(member.module) or member.variables
+        )
+        if hands_on or not (self._stack or member.variables):
+            return
+        scope = f"{member.path}/" if member.path else ""
+        count = sum(call.member is member for call in self.calls)
+        if self._training and is_keras(member.module):
+            keywords = {"training": True} | keywords
+        call = Call(
+            member,
+            (member.path or member.module.name) + (f" (call {count + 1})" if count else ""),
+            [name for name in self._parts.variables if name.startswith(scope)],
+            arguments,
+            keywords,
+            _arrays(given),
+            [self.makers.get(id(tensor)) for tensor in given],
+            any(id(tensor) not in self.makers for tensor in given),
+            _arrays(made),
+        )
+        self.calls.append(call)
+        self._note(made, call)
+
+    def _note(self, tensors: list[Any], maker: Call | None) -> None:
+        self._alive += tensors
+        self.makers |= dict.fromkeys(map(id, tensors), maker)
+
+
+def _is_atomic(module: Any) -> bool:
+    """Keras's own layers are judged whole, and a cell has no counterpart for each step."""
+    names = class_names(module)
+    return (is_built_in(module) and "Model" not in names) or "RNN" in names
+
+
+@contextlib.contextmanager
+def _keeping_state(module: Any) -> Iterator[None]:
+    """A batch norm in training mode moves its statistics at every call."""
+    frozen = [v for v in getattr(module, "weights", None) or module.variables if not v.trainable]
+    before = [variable.numpy() for variable in frozen]
+    try:
+        yield
+    finally:
+        for variable, value in zip(frozen, before, strict=True):
+            variable.assign(value)
+
+
+def _tensors(structure: Any) -> list[Any]:
+    return [value for value in tf.nest.flatten(structure) if isinstance(value, tf.Tensor)]
+
+
+def _arrays(structure: Any) -> list[Array]:
+    return [np.asarray(tensor) for tensor in _tensors(structure)]

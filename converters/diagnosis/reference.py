@@ -1,0 +1,176 @@
+"""A graph's tensors for one feed, and where among them a layer's input and output lie."""
+
+import collections
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+import numpy as np
+
+from converters.compare.measure import largest, measure
+from converters.graphs import op_types, running
+from converters.graphs.dataflow import Dataflow
+from converters.graphs.ops import Op, node_name
+from converters.graphs.pruning import needed_nodes, prune
+from converters.graphs.saved import SavedGraph
+from converters.graphs.weighted import weighted_ops
+from lockstep_common.tensors import Array
+
+CARRIERS = op_types.TRANSPARENT | op_types.LAYOUT
+_SAMPLE = 64
+
+
+class Reference:
+    def __init__(
+        self,
+        graph: SavedGraph,
+        feeds: Mapping[str, Array],
+        fetches: Collection[str],
+        substitutes: Mapping[str, str],
+        tf1_python: str,
+    ) -> None:
+        # A stack of cells in one loop shows its inner layers only through their final states.
+        needed = needed_nodes(graph, fetches, feeds)
+        exits = [
+            f"{name}:0"
+            for name, node in graph.nodes.items()
+            if node.op == "Exit" and node_name(node.input[0]) in needed
+        ]
+        exits = [tensor for tensor in exits if graph.flow.is_fetchable(tensor)]
+        pruned = prune(graph, [*fetches, *exits], feeds, substitutes)
+        self.flow = flow = Dataflow(pruned.graph_def)
+        wanted = [*fetches, *flow.conditions(), *_inner_tensors(flow)]
+        run = running.run(graph, pruned, feeds, list(dict.fromkeys(wanted)), tf1_python)
+        flow.drop_untaken_branches({name: bool(run.values[name]) for name in flow.conditions()})
+        self.tensorflow = run.tensorflow
+        self.values = {t: v for t, v in run.values.items() if v.ndim or t in fetches}
+        self.values |= {pruned.placeholders[t]: feeds[t] for t in pruned.placeholders}
+        self.weighted = weighted_ops(flow, graph.storage)
+        self._by_size = collections.defaultdict(list)
+        for tensor, value in self.values.items():
+            self._by_size[value.size].append(tensor)
+        self._has_channels_first = any(
+            str(op.setting("data_format", "")).startswith("NC") for op in flow.ops
+        )
+        self._has_recurrence = any(op.type in ("Enter", "Unpack", "Split") for op in flow.ops)
+
+    def views(self, tensor: str, shape: tuple[int, ...]) -> Iterator[Array]:
+        """Its value in each way that a port may rightly lay it out in this shape."""
+        value = self.values[tensor]
+        if value.size == math.prod(shape):
+            yield value.reshape(shape)
+            if self._has_channels_first and value.ndim > 2:
+                yield from _if_shaped(np.moveaxis(value, 1, -1), shape)
+            if self._has_recurrence and len(shape) == 3 and value.shape[-1:] == shape[-1:]:
+                yield value.reshape(shape[1], shape[0], shape[2]).swapaxes(0, 1)  # Time first.
+
+    def closest_view(self, tensor: str, value: Array) -> Array:
+        views = list(self.views(tensor, value.shape)) or [self.values[tensor]]
+        return views[0] if len(views) == 1 else min(views, key=lambda view: error(view, value))
+
+    def equal_to(
+        self, value: Array, tolerance: float, among: Collection[str] | None = None
+    ) -> str | None:
+        """The last tensor with this value, in this shape if there is one."""
+        found = [
+            tensor
+            for tensor in self._by_size[value.size]
+            if (among is None or tensor in among)
+            and any(_is_close(view, value, tolerance) for view in self.views(tensor, value.shape))
+        ]
+        return max(
+            found, key=lambda t: (self.values[t].shape == value.shape, self.place(t)), default=None
+        )
+
+    def place(self, tensor: str) -> int:
+        return self.flow.place[self.flow.producer(tensor)]
+
+    def tensors_of(self, ops: Iterable[Op]) -> list[str]:
+        return [tensor for op in ops for tensor in op.outputs if tensor in self.values]
+
+    def ops_weighted_by(self, names: Collection[str]) -> list[Op]:
+        return [op for op, weights in self.weighted.items() if not weights.isdisjoint(names)]
+
+    def after(self, names: Collection[str]) -> list[Op]:
+        """The ops that all these weights have acted on, and no later ones; first to last."""
+        own = set(self.ops_weighted_by(names))
+        reaches = [
+            set(self.flow.downstream(start, lambda op: op in own or op not in self.weighted))
+            for name in names
+            if (start := self.ops_weighted_by([name]))
+        ]
+        common = set.intersection(*reaches) if reaches else set()
+        return sorted(common, key=self.flow.place.__getitem__)
+
+    def before(self, names: Collection[str]) -> list[str]:
+        """The tensors that lead up to the first use of these weights, nearest first."""
+        own = self.ops_weighted_by(names)
+        inside = set(self.flow.downstream(own)) & set(self.flow.upstream(own))
+        entries = [
+            tensor
+            for op in sorted(inside, key=self.flow.place.__getitem__)
+            for tensor in self.flow.data_inputs(op)
+            if self.flow.producer(tensor) not in inside
+        ]
+        return self.leading_to(entries)
+
+    def leading_to(self, tensors: Iterable[str]) -> list[str]:
+        """These and those upstream, nearest first, as far as the output of a layer with weights."""
+        found = list(dict.fromkeys(tensors))
+        seen = set(found)
+        for tensor in found:
+            op = self.flow.producer(tensor)
+            if op not in self.weighted:
+                fresh = [other for other in self.flow.data_inputs(op) if other not in seen]
+                seen.update(fresh)
+                found += fresh
+        return [tensor for tensor in found if tensor in self.values]
+
+    def following(self, tensor: str) -> list[Op]:
+        """The ops without weights that follow it, nearest first."""
+        start = [op for op in self.flow.consumers(tensor) if op not in self.weighted]
+        return list(self.flow.downstream(start, lambda op: op not in self.weighted))
+
+    def between(self, first: str, last: str) -> list[Op] | None:
+        """The ops that make the last from the first, or None if it is not made from it."""
+        leading = set(self.flow.upstream([self.flow.producer(last)]))
+        start = [op for op in self.flow.consumers(first) if op in leading]
+        path = sorted(
+            self.flow.downstream(start, leading.__contains__), key=self.flow.place.__getitem__
+        )
+        return path if path or first == last else None
+
+
+def error(first: Array, second: Array) -> float:
+    """As `Judge` measures an output."""
+    if first.shape != second.shape or not {first.dtype.kind, second.dtype.kind} <= set("fiub"):
+        return math.inf
+    if not np.array_equal(np.isfinite(first), np.isfinite(second)):
+        return math.inf
+    return measure(
+        *(side if side.dtype.kind == "f" else side * 1.0 for side in (first, second))
+    ).worst
+
+
+def _is_close(first: Array, second: Array, tolerance: float) -> bool:
+    if first.dtype.kind == second.dtype.kind == "f":
+        sample = slice(None, None, max(1, first.size // _SAMPLE))  # Rules out most pairs cheaply.
+        with np.errstate(invalid="ignore"):
+            gaps = np.abs(first.flat[sample] - second.flat[sample])
+        if np.any(gaps > 2 * tolerance * largest(second)):
+            return False
+    return error(first, second) <= tolerance
+
+
+def _if_shaped(value: Array, shape: tuple[int, ...]) -> Iterator[Array]:
+    if value.shape == shape:
+        yield value
+
+
+def _inner_tensors(flow: Dataflow) -> Iterator[str]:
+    for op in flow.ops:
+        for tensor, data_type in zip(op.outputs, op.types, strict=False):
+            is_read = len(op.outputs) == 1 or flow.consumers(tensor) or op.type == "Exit"
+            is_input = op.type in op_types.PLACEHOLDERS
+            is_wanted = data_type in op_types.FLOAT_TYPES and is_read and not is_input
+            if is_wanted and flow.is_data(tensor) and flow.is_fetchable(tensor):
+                yield tensor

@@ -1,0 +1,1 @@
+"""Reading, repairing and running the graph that TF1 saved beside a checkpoint."""

@@ -1,0 +1,173 @@
+"""Who feeds whom in a graph, and which tensors carry the data."""
+
+import collections
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from converters.graphs import op_types
+from converters.graphs.ops import Op, flatten, node_name
+from lockstep_common.tensors import Array
+
+_GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|[^/]+_grad(_\d+)?)/")
+_DATA_SOURCES = op_types.PLACEHOLDERS | op_types.READERS | op_types.RANDOM
+_COPIES = frozenset({"Identity", "Squeeze"})
+
+Guard = tuple[str, bool]
+"""The condition of a `tf.cond`, and the value under which a branch runs."""
+
+
+class Dataflow:
+    """Walks follow the forward pass only, and only edges that carry values, not shapes."""
+
+    def __init__(self, graph_def: Any) -> None:
+        ops = flatten(graph_def)
+        self._by_name = {op.name: op for op in ops}
+        self._producers = {tensor: op for op in ops for tensor in op.outputs}
+        self.ops = self._sorted(ops)
+        """Each after its inputs, and otherwise in the order in which they were made."""
+        self.place = {op: index for index, op in enumerate(self.ops)}
+        self._guards: dict[str, frozenset[Guard]] = {}
+        self._loop_depth: dict[Op, int] = {}
+        for op in self.ops:
+            self._locate(op)
+        self._consumers: dict[str, list[Op]] = collections.defaultdict(list)
+        for op in self.ops:
+            if not _GRADIENT_SCOPE.search(op.name) and not op_types.is_bookkeeping(op.type):
+                for tensor in dict.fromkeys(self.value_inputs(op)):
+                    self._consumers[tensor].append(op)
+
+    def producer(self, tensor: str) -> Op:
+        return (
+            self._producers.get(tensor) or self._by_name.get(node_name(tensor)) or _unknown(tensor)
+        )
+
+    def consumers(self, tensor: str) -> list[Op]:
+        return self._consumers.get(tensor, [])
+
+    def value_inputs(self, op: Op) -> list[str]:
+        if op.type in op_types.SHAPE_ONLY:
+            return []
+        return op.inputs[:1] if op.type in op_types.LAYOUT or op.type == "Switch" else op.inputs
+
+    def data_inputs(self, op: Op) -> list[str]:
+        return [tensor for tensor in self.value_inputs(op) if self.is_data(tensor)]
+
+    def is_data(self, tensor: str) -> bool:
+        """Whether it depends on an input, as opposed to weights and constants alone."""
+        return self.producer(tensor) in self._data_ops
+
+    def is_fetchable(self, tensor: str) -> bool:
+        op = self.producer(tensor)
+        return not (op.in_function or self._loop_depth.get(op) or self._guards.get(tensor))
+
+    def downstream(
+        self, start: Iterable[Op], through: Callable[[Op], bool] = lambda _: True
+    ) -> Iterator[Op]:
+        """These ops and what follows, nearest first. An op that fails `through` is left out."""
+        return _walk(start, lambda op: (c for t in op.outputs for c in self.consumers(t)), through)
+
+    def upstream(
+        self, start: Iterable[Op], through: Callable[[Op], bool] = lambda _: True
+    ) -> Iterator[Op]:
+        return _walk(start, lambda op: map(self.producer, self.value_inputs(op)), through)
+
+    def readers(self, tensor: str, through: frozenset[str] = op_types.TRANSPARENT) -> list[Op]:
+        """The first ops that do more with a tensor than the `through` types do."""
+
+        def onward(op: Op) -> Iterator[Op]:
+            return (c for t in op.outputs for c in self.consumers(t) if op.type in through)
+
+        found = _walk(self.consumers(tensor), onward, lambda _: True)
+        return [op for op in found if op.type not in through]
+
+    def origin(self, tensor: str, through: frozenset[str] = op_types.TRANSPARENT) -> str:
+        """The tensor of which this one is only a copy."""
+        op = self.producer(tensor)
+        while op.type in through and op.inputs and (op.type != "Merge" or len(op.inputs) == 1):
+            tensor = op.inputs[0]
+            op = self.producer(tensor)
+        return tensor
+
+    def constant(self, tensor: str) -> Array | None:
+        import tensorflow as tf
+
+        op = self.producer(self.origin(tensor))
+        return tf.make_ndarray(op.attr["value"].tensor) if op.type == "Const" else None
+
+    def number(self, tensor: str) -> float | None:
+        """A constant scalar, spelled as briefly as its type allows."""
+        value = self.constant(tensor)
+        is_number = value is not None and value.size == 1 and value.dtype.kind in "fiu"
+        return float(str(value.reshape(-1)[0])) if value is not None and is_number else None
+
+    def conditions(self) -> list[str]:
+        guards = {condition for found in self._guards.values() for condition, _ in found}
+        return sorted(filter(self.is_fetchable, guards))
+
+    def drop_untaken_branches(self, conditions: Mapping[str, bool]) -> None:
+        untaken = {(condition, not value) for condition, value in conditions.items()}
+        dead = {tensor for tensor, guards in self._guards.items() if guards & untaken}
+        for tensor, consumers in self._consumers.items():
+            consumers[:] = [
+                op for op in consumers if tensor not in dead and not dead.issuperset(op.outputs)
+            ]
+        for op in self.ops:
+            if op.type == "Merge":
+                op.inputs = [tensor for tensor in op.inputs if tensor not in dead]
+
+    @functools.cached_property
+    def _data_ops(self) -> set[Op]:
+        return set(self.downstream(op for op in self.ops if op.type in _DATA_SOURCES))
+
+    def _before(self, op: Op) -> list[Op]:
+        controls = [self._by_name[name] for name in op.controls if name in self._by_name]
+        found = [*map(self.producer, op.inputs), *controls]
+        return [other for other in found if not other.type.endswith("NextIteration")]
+
+    def _sorted(self, ops: list[Op]) -> list[Op]:
+        done: dict[Op, None] = {}
+        opened: set[Op] = set()
+        stack = ops[::-1]
+        while stack:
+            op = stack[-1]
+            if op in opened:
+                done.setdefault(stack.pop())
+            else:
+                opened.add(op)
+                stack += [other for other in self._before(op)[::-1] if other not in opened]
+        return list(done)
+
+    def _locate(self, op: Op) -> None:
+        """Notes the loops and branches that it lies in."""
+        depth = max((self._loop_depth.get(other, 0) for other in self._before(op)), default=0)
+        self._loop_depth[op] = max(0, depth + (op.type == "Enter") - (op.type == "Exit"))
+        tensors = [*op.inputs, *(f"{name}:0" for name in op.controls)]
+        known = [self._guards[tensor] for tensor in tensors if tensor in self._guards]
+        combine = frozenset.intersection if op.type == "Merge" else frozenset.union
+        guards = combine(*known) if known else frozenset()
+        is_branch = op.type == "Switch" and self.producer(op.inputs[1]).type != "LoopCond"
+        for port, tensor in enumerate(op.outputs):
+            own = {(self.origin(op.inputs[1], _COPIES), bool(port))} if is_branch else set()
+            self._guards[tensor] = guards | own
+
+
+@functools.cache
+def _unknown(tensor: str) -> Op:
+    """Stands for a node that a damaged graph names but does not hold."""
+    return Op(node_name(tensor), "", [], [tensor])
+
+
+def _walk(
+    start: Iterable[Op], neighbours: Callable[[Op], Iterable[Op]], through: Callable[[Op], bool]
+) -> Iterator[Op]:
+    queue = collections.deque(dict.fromkeys(start))
+    seen = set(queue)
+    while queue:
+        op = queue.popleft()
+        yield op
+        for other in neighbours(op):
+            if other not in seen and through(other):
+                seen.add(other)
+                queue.append(other)

@@ -1,0 +1,56 @@
+"""Families of graph ops."""
+
+
+def _family(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+FLOAT_TYPES = (1, 2, 14, 19)
+"""float32, float64, bfloat16 and float16, as `DataType` numbers them."""
+
+VARIABLES = _family("Variable VariableV2 VarHandleOp")
+PLACEHOLDERS = _family("Placeholder PlaceholderV2")
+READERS = _family(
+    """IteratorGetNext IteratorGetNextSync MultiDeviceIteratorGetNextFromShard QueueDequeue
+    QueueDequeueV2 QueueDequeueMany QueueDequeueManyV2 QueueDequeueUpTo QueueDequeueUpToV2
+    ReaderRead ReaderReadV2 ReaderReadUpTo ReaderReadUpToV2 Unstage"""
+)
+"""These wait for an input pipeline that nobody starts."""
+RANDOM = _family("RandomUniform RandomStandardNormal TruncatedNormal RandomUniformInt Multinomial")
+SHAPE_ONLY = _family("Shape ShapeN Size Rank ZerosLike OnesLike VariableShape")
+
+TRANSPARENT = _family(
+    """Identity ReadVariableOp Switch Merge Enter Exit Cast StopGradient PlaceholderWithDefault
+    CheckNumerics EnsureShape Snapshot"""
+)
+"""These hand on their input's values."""
+LAYOUT = _family("Reshape Squeeze ExpandDims Transpose SpaceToBatchND BatchToSpaceND")
+REDUCTIONS = _family("Sum Mean Max Min Prod L2Loss All Any")
+
+ADDITIONS = _family("Add AddV2 BiasAdd BiasAddV1")
+ARITHMETIC = ADDITIONS | _family("Sub Mul RealDiv Div")
+ROOTS = _family("Rsqrt Sqrt")
+FUSED_NORMS = _family("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+PRODUCTS = _family("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum")
+CONVOLUTIONS = _family("Conv2D Conv3D")
+TRANSPOSED_CONVOLUTIONS = _family("Conv2DBackpropInput Conv3DBackpropInputV2")
+DEPTHWISE_CONVOLUTIONS = _family("DepthwiseConv2dNative")
+LOOKUPS = _family("Gather GatherV2 ResourceGather")
+LSTM_BLOCKS = _family("LSTMBlockCell BlockLSTM")
+
+POOLS = _family("MaxPool MaxPoolV2 AvgPool MaxPool3D AvgPool3D")
+RESIZES = _family("ResizeBilinear ResizeNearestNeighbor ResizeBicubic ResizeArea")
+PADS = _family("Pad PadV2 MirrorPad")
+JOINS = _family("Concat ConcatV2")
+SCORES = _family("Softmax LogSoftmax Sigmoid")
+ACTIVATIONS = SCORES | _family("Relu Relu6 LeakyRelu Elu Selu Tanh Softplus Softsign Maximum")
+
+WINDOWED = CONVOLUTIONS | TRANSPOSED_CONVOLUTIONS | DEPTHWISE_CONVOLUTIONS | POOLS
+
+
+def is_bookkeeping(op_type: str) -> bool:
+    """Whether it stores or reports values, as opposed to computing the network's."""
+    words = ("Assign", "Apply", "Save", "Summary", "Initialized", "Assert", "Print")
+    return any(word in op_type for word in words) or op_type.startswith(
+        ("Scatter", "ResourceScatter")
+    )

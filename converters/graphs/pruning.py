@@ -1,0 +1,194 @@
+"""Cutting a saved graph down to its fetches, in a form that any TensorFlow imports."""
+
+import dataclasses
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from converters.graphs import op_types
+from converters.graphs.ops import definition_of, node_name, tensor_name
+from converters.graphs.saved import SavedGraph
+from lockstep_common import console
+from lockstep_common.errors import InputError
+from lockstep_common.tensors import Array
+
+_STALE_ATTRIBUTES = ("_output_shapes", "_class")
+_WAITING = op_types.PLACEHOLDERS | op_types.READERS
+
+
+@dataclasses.dataclass(frozen=True)
+class Pruned:
+    graph_def: Any
+    placeholders: dict[str, str]
+    """For each fed tensor that is needed, the placeholder that stands for it."""
+    restores: list[str]
+    initializers: list[str]
+    """The ops that fill tables, and variables that the checkpoint lacks."""
+
+
+def needed_nodes(graph: SavedGraph, fetches: Iterable[str], fed: Collection[str]) -> set[str]:
+    needed: set[str] = set()
+    fed_nodes = {node_name(tensor) for tensor in fed}
+    pending = list(fetches)
+    while pending:
+        tensor = pending.pop()
+        name = node_name(tensor)
+        is_fed = name in fed_nodes if tensor.startswith("^") else tensor_name(tensor) in fed
+        if is_fed or name in needed:
+            continue
+        if name not in graph.nodes:
+            raise InputError(f"{graph.path} is damaged: it lacks the node {name}. Copy it again.")
+        needed.add(name)
+        if graph.nodes[name].op not in _WAITING:
+            pending += graph.nodes[name].input
+    return needed
+
+
+def tensors_read(graph: SavedGraph, fetches: Collection[str], fed: Collection[str]) -> set[str]:
+    return {*fetches, *_inputs_of(graph, needed_nodes(graph, fetches, fed))}
+
+
+def inputs_needed(graph: SavedGraph, fetches: Collection[str], fed: Collection[str]) -> list[str]:
+    """The placeholders, and the outputs of queues and iterators, that are still to be fed."""
+    read = tensors_read(graph, fetches, fed) - set(fed)
+    waiting = {tensor for tensor in read if graph.nodes[node_name(tensor)].op in _WAITING}
+    place = {name: index for index, name in enumerate(graph.nodes)}
+    return sorted(waiting, key=lambda tensor: (place[node_name(tensor)], tensor))
+
+
+def prune(
+    graph: SavedGraph,
+    fetches: Collection[str],
+    feeds: Mapping[str, Array],
+    substitutes: Mapping[str, str],
+) -> Pruned:
+    """`substitutes` names stored tensors to load in place of others, such as averaged shadows."""
+    import tensorflow as tf
+
+    needed = needed_nodes(graph, fetches, feeds)
+    tables = _table_initializers(graph, needed)
+    needed |= needed_nodes(graph, tables, feeds)
+    variables = [n for n in graph.nodes if n in needed and graph.nodes[n].op in op_types.VARIABLES]
+    initializers = [_initializer(graph, name) for name in variables if name not in graph.storage]
+    needed |= needed_nodes(graph, initializers, feeds)
+
+    pruned = tf.compat.v1.GraphDef(versions=graph.meta.graph_def.versions)
+    read = {*fetches, *_inputs_of(graph, needed)}
+    placeholders = {}
+    for tensor in (tensor for tensor in feeds if tensor in read):
+        name = tensor.removesuffix(":0")
+        name = f"{tensor.replace(':', '_')}_fed" if name in needed or ":" in name else name
+        node = pruned.node.add(name=name, op="Placeholder")
+        node.attr["dtype"].type = tf.as_dtype(feeds[tensor].dtype).as_datatype_enum
+        node.attr["shape"].shape.unknown_rank = True
+        placeholders[tensor] = f"{name}:0"
+    for name in (name for name in graph.nodes if name in needed):
+        _add_cleaned(pruned, graph.nodes[name], placeholders, needed)
+    _add_functions(pruned, graph.meta.graph_def.library)
+    _point_at_assets(pruned, graph)
+    restores = [
+        _add_restore(pruned, graph, name, substitutes)
+        for name in variables
+        if name in graph.storage
+    ]
+    return Pruned(pruned, placeholders, restores, [*initializers, *tables])
+
+
+def _inputs_of(graph: SavedGraph, needed: Iterable[str]) -> Iterator[str]:
+    for node in (graph.nodes[name] for name in needed):
+        if node.op not in _WAITING:
+            yield from (tensor_name(t) for t in node.input if not t.startswith("^"))
+
+
+def _add_cleaned(pruned: Any, node: Any, placeholders: Mapping[str, str], kept: set[str]) -> None:
+    copy = pruned.node.add(name=node.name, op=node.op)
+    for tensor in node.input:
+        if not tensor.startswith("^"):
+            copy.input.append(placeholders.get(tensor_name(tensor), tensor))
+        elif tensor[1:] in kept:
+            copy.input.append(tensor)
+    definition = definition_of(node.op)
+    # An older TensorFlow refuses an attribute that is new to it, even at its default.
+    defaults = {a.name: a.default_value for a in definition.attr} if definition else {}
+    for key, value in node.attr.items():
+        is_default = key in defaults and value == defaults[key] and not value.HasField("type")
+        if key not in _STALE_ATTRIBUTES and not is_default:
+            copy.attr[key].CopyFrom(value)
+
+
+def _add_functions(pruned: Any, library: Any) -> None:
+    functions = {function.signature.name: function for function in library.function}
+    pending = list(pruned.node)
+    while pending:
+        node = pending.pop()
+        called = [f.name for value in node.attr.values() for f in (value.func, *value.list.func)]
+        for name in (node.op, *called):
+            if name in functions:
+                pruned.library.function.append(functions.pop(name))
+                body = pruned.library.function[-1].node_def
+                for inner in body:
+                    inner.device = ""
+                pending += body
+
+
+def _table_initializers(graph: SavedGraph, needed: set[str]) -> list[str]:
+    initializers = {
+        node_name(node.input[0]): name
+        for name, node in graph.nodes.items()
+        if node.op.startswith("InitializeTable")
+        or (
+            node.op.startswith("LookupTableImport")
+            and name in graph.collection("table_initializer")
+        )
+    }
+    return [name for table, name in initializers.items() if table in needed]
+
+
+def _point_at_assets(pruned: Any, graph: SavedGraph) -> None:
+    """A SavedModel's vocabulary files are named by where they were when it was built."""
+    folder = graph.path.parent / "assets"
+    assets = {file.name.encode(): file for file in folder.iterdir()} if folder.is_dir() else {}
+    for node in pruned.node:
+        strings = node.attr["value"].tensor.string_val if node.op == "Const" else []
+        if len(strings) == 1 and (file := assets.get(os.path.basename(strings[0]))):
+            strings[0] = os.fsencode(file.resolve())
+
+
+def _initializer(graph: SavedGraph, variable: str) -> str:
+    """For a variable that the checkpoint lacks. Only one that is never trained may start afresh."""
+    name = f"{variable}/Assign"
+    if name in graph.nodes and variable not in graph.collection("trainable_variables"):
+        sources = {graph.nodes[node].op for node in needed_nodes(graph, [name], ())}
+        if sources.isdisjoint(op_types.RANDOM | _WAITING):
+            console.warn(f"{graph.checkpoint.prefix} lacks {variable}, which starts afresh.")
+            return name
+    raise InputError(
+        f"{graph.checkpoint.prefix} lacks the variable {variable}, which {graph.path.name} needs "
+        "for these fetches. Use the checkpoint that belongs to this graph, or fetch another tensor."
+    )
+
+
+def _add_restore(
+    pruned: Any, graph: SavedGraph, variable: str, substitutes: Mapping[str, str]
+) -> str:
+    import tensorflow as tf
+
+    checkpoint, (name, slice_spec) = graph.checkpoint, graph.storage[variable]
+    scope, dtype = f"lockstep_restore/{len(pruned.node)}", graph.nodes[variable].attr["dtype"]
+    arguments = {
+        "prefix": os.fsencode(os.path.abspath(checkpoint.reader_path)),
+        "names": [checkpoint.key_of(substitutes.get(name, name))],
+        "slices": [slice_spec],
+    }
+    for key, value in arguments.items():
+        constant = pruned.node.add(name=f"{scope}/{key}", op="Const")
+        constant.attr["dtype"].type = tf.string.as_datatype_enum
+        constant.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value, tf.string))
+    inputs = [f"{scope}/{key}" for key in arguments]
+    restore = pruned.node.add(name=f"{scope}/value", op="RestoreV2", input=inputs)
+    restore.attr["dtypes"].list.type.append(dtype.type)
+    is_resource = graph.nodes[variable].op == "VarHandleOp"
+    op, type_key = ("AssignVariableOp", "dtype") if is_resource else ("Assign", "T")
+    assign = pruned.node.add(name=f"{scope}/assign", op=op, input=[variable, restore.name])
+    assign.attr[type_key].CopyFrom(dtype)
+    return assign.name

@@ -1,0 +1,154 @@
+"""Finding and reading the graph that belongs to a checkpoint."""
+
+import functools
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from converters.graphs import op_types
+from converters.graphs.dataflow import Dataflow
+from converters.graphs.ops import Op, node_name
+from lockstep_common import console
+from lockstep_common.checkpoints.locate import SAVED_MODEL_FILES
+from lockstep_common.checkpoints.stored import StoredCheckpoint
+from lockstep_common.errors import InputError
+
+_ESTIMATOR_GRAPH = "graph.pbtxt"
+
+
+class Storage(NamedTuple):
+    """Where the checkpoint holds a variable."""
+
+    name: str
+    slice_spec: str = ""
+    """Which part of that tensor, for a partitioned variable."""
+
+
+class SavedGraph:
+    """A `MetaGraphDef` that is never imported whole, because many no longer can be."""
+
+    def __init__(self, path: Path, checkpoint: StoredCheckpoint) -> None:
+        self.path, self.checkpoint = path, checkpoint
+        self.meta = _parse(path)
+        self.nodes = {node.name: node for node in self.meta.graph_def.node}
+
+    @functools.cached_property
+    def flow(self) -> Dataflow:
+        return Dataflow(self.meta.graph_def)
+
+    @functools.cached_property
+    def storage(self) -> dict[str, Storage]:
+        """By variable node. A Saver may store a variable under any name, so its ops decide."""
+        saver = self.meta.saver_def.restore_op_name.rpartition("/")[0] + "/"
+        by_own_saver: dict[str, Storage] = {}
+        by_others: dict[str, Storage] = {}
+        for op in self.flow.ops:
+            if op.type in ("Assign", "AssignVariableOp") and (stored := self._restored_by(op)):
+                found = by_own_saver if op.name.startswith(saver) else by_others
+                found[node_name(self.flow.origin(op.inputs[0]))] = stored
+        by_name = {
+            name: Storage(name)
+            for name, node in self.nodes.items()
+            if node.op in op_types.VARIABLES and name in self.checkpoint
+        }
+        return by_others | by_name | by_own_saver
+
+    def stored_name(self, tensor: str) -> str | None:
+        """The checkpoint's name for the variable that this tensor reads."""
+        stored = self.storage.get(node_name(self.flow.origin(tensor)))
+        return stored.name if stored else None
+
+    def collection(self, key: str) -> list[str]:
+        """The nodes in a collection of ops, tensors or variables."""
+        from tensorflow.core.framework import variable_pb2
+
+        if key not in self.meta.collection_def:
+            return []
+        found = self.meta.collection_def[key]
+        variables = map(variable_pb2.VariableDef.FromString, found.bytes_list.value)
+        names = [*found.node_list.value, *(variable.variable_name for variable in variables)]
+        return [node_name(name) for name in names if node_name(name) in self.nodes]
+
+    def signature(self, side: str) -> dict[str, str]:
+        """A SavedModel's names for its `inputs` or `outputs`, and their tensors."""
+        signatures = self.meta.signature_def
+        return {
+            key: info.name
+            for name in sorted(signatures, key=lambda name: (name == "serving_default", name))
+            for key, info in sorted(getattr(signatures[name], side).items())
+            if info.name and not name.startswith("__")
+        }
+
+    def _restored_by(self, assign: Op) -> Storage | None:
+        value = self.flow.origin(assign.inputs[1])
+        restore = self.flow.producer(value)
+        if restore.type not in ("Restore", "RestoreSlice", "RestoreV2"):
+            return None
+        index = int(value.rpartition(":")[2])
+        columns = [self.flow.constant(tensor) for tensor in restore.inputs[1:3]]
+        words = [column.reshape(-1)[index].decode() for column in columns if column is not None]
+        return Storage(*words) if words and words[0] in self.checkpoint else None
+
+
+def open_graph(checkpoint: StoredCheckpoint) -> SavedGraph:
+    path = _find(checkpoint.prefix)
+    if path is None:
+        raise InputError(
+            f"{checkpoint.prefix} has no graph: there is no {checkpoint.prefix.name}.meta. Copy it "
+            "here, or write it in TF1 with `tf.train.export_meta_graph`."
+        )
+    graph = SavedGraph(path, checkpoint)
+    if path.suffix == ".meta" and path.stem != checkpoint.prefix.name:
+        console.notice(f"{checkpoint.prefix.name} has no .meta, so {path.name} is used.")
+    return graph
+
+
+def graph_if_any(checkpoint: StoredCheckpoint) -> SavedGraph | None:
+    """For work that a graph helps but does not need."""
+    if not checkpoint.has_tf1_names or _find(checkpoint.prefix) is None:
+        return None
+    try:
+        graph = open_graph(checkpoint)
+    except InputError as error:
+        console.warn(f"{error} Going on without the graph.")
+        return None
+    return graph if graph.storage else None
+
+
+def _find(prefix: Path) -> Path | None:
+    """A run often writes its graph only once, so a sibling of the same name will do."""
+    folder = prefix.parent
+    stem = prefix.name.rstrip("0123456789").removesuffix("-")
+    siblings = [
+        file
+        for file in sorted(folder.glob("*.meta"), key=lambda file: (len(file.name), file.name))
+        if file.stem.rstrip("0123456789").removesuffix("-") == stem
+    ]
+    candidates = [Path(f"{prefix}.meta")]
+    if folder.resolve().name == "variables":
+        candidates += [folder.resolve().parent / name for name in SAVED_MODEL_FILES]
+    candidates += [*siblings[::-1], folder / _ESTIMATOR_GRAPH]
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def _parse(path: Path) -> Any:
+    from google.protobuf import message, text_format
+    from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
+
+    meta = meta_graph_pb2.MetaGraphDef()
+    saved_model = saved_model_pb2.SavedModel()
+    whole = saved_model if path.name in SAVED_MODEL_FILES else meta
+    target = meta.graph_def if path.name == _ESTIMATOR_GRAPH else whole
+    content = path.read_bytes()
+    try:
+        try:
+            target.ParseFromString(content)
+        except message.DecodeError:
+            target.Clear()
+            text_format.Parse(content.decode(), target, allow_unknown_field=True)
+    except (text_format.ParseError, UnicodeDecodeError):
+        target.Clear()
+    graphs = sorted(saved_model.meta_graphs, key=lambda g: "serve" not in g.meta_info_def.tags)
+    meta = graphs[0] if graphs else meta
+    if not meta.graph_def.node:
+        raise InputError(f"{path} is cut off or holds no graph. Copy it again.")
+    return meta

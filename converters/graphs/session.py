@@ -1,0 +1,55 @@
+"""Runs a pruned graph in a Session, in this process or as a script in a TF1 interpreter.
+
+That interpreter does not have Lockstep, so this file imports nothing of ours, and keeps to the
+syntax of Python 3.5. Usage as a script: python session.py FOLDER
+"""
+
+import json
+import os
+import sys
+from typing import Any
+
+import numpy as np
+
+
+def run_session(graph_bytes: bytes, job: "dict[str, Any]", feeds: "list[Any]") -> "list[Any]":
+    """`job` names the `restores`, `initializers`, `placeholders` (of the feeds) and `fetches`."""
+    import tensorflow
+
+    tf = getattr(getattr(tensorflow, "compat", None), "v1", tensorflow)
+    with tf.Graph().as_default():
+        tf.import_graph_def(tf.GraphDef.FromString(graph_bytes), name="")
+        with tf.Session(config=tf.ConfigProto(allow_soft_placement=True)) as session:
+            session.run(job["restores"])
+            for op in job["initializers"]:
+                session.run(op)
+            feed_dict = {name: feeds[index] for index, name in enumerate(job["placeholders"])}
+            return [storable(value) for value in session.run(job["fetches"], feed_dict)]
+
+
+def storable(value: Any) -> Any:
+    """Strings as NumPy's own type, which needs no pickle."""
+    value = np.asarray(value)
+    return value.astype(bytes) if value.dtype == object else value
+
+
+def main(folder: str) -> None:
+    with open(os.path.join(folder, "job.json")) as text:
+        job = json.load(text)
+    with open(os.path.join(folder, "graph.pb"), "rb") as binary:
+        graph_bytes = binary.read()
+    with np.load(os.path.join(folder, "feeds.npz")) as file:
+        feeds = [file["arr_" + str(index)] for index in range(len(file.files))]
+    import tensorflow
+
+    outcome = {"version": tensorflow.__version__}
+    try:
+        np.savez(os.path.join(folder, "fetched.npz"), *run_session(graph_bytes, job, feeds))
+    except (tensorflow.errors.OpError, ValueError) as error:
+        outcome["error"] = str(getattr(error, "message", error))
+    with open(os.path.join(folder, "outcome.json"), "w") as text:
+        json.dump(outcome, text)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,158 @@
+"""Pairing a model's layers with a checkpoint's: by name, then by kind, shape and order."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+from converters.graphs.dataflow import Dataflow
+from converters.porting.layers import RECURRENT, Layer, natural_key, series_of
+from converters.porting.name_matching import NameScores
+from converters.porting.recipes import Fit, fit
+
+Group = tuple[list[Layer], list[Layer]]
+"""Model layers and checkpoint layers that compete for one another."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Match:
+    source: Layer
+    fit: Fit
+    reason: str
+
+
+class Matcher:
+    """Pairs only what the evidence decides. The rest stays in `open`, with its `candidates`."""
+
+    def __init__(
+        self, targets: Sequence[Layer], sources: Sequence[Layer], flow: Dataflow | None
+    ) -> None:
+        self.open, self._free = list(targets), set(sources)
+        self.matches: dict[Layer, Match] = {}
+        self.side_by_side: list[Layer] = []
+        """Paired by numbering alone, because neither comes after the other."""
+        self._flow, self._names = flow, NameScores(targets, sources)
+        self._fits = {
+            target: {source: found for source in sources if (found := fit(target, source))}
+            for target in targets
+        }
+
+    def pin(self, target: Layer, source: Layer, reason: str) -> None:
+        if target in self.open and source in self._fits[target]:
+            self.matches[target] = Match(source, self._fits[target][source], reason)
+            self.open.remove(target)
+            self._free.discard(source)
+
+    def withdraw(self, layer: Layer) -> None:
+        self._free.discard(layer)
+        if layer in self.open:
+            self.open.remove(layer)
+
+    def candidates(self, target: Layer, exact: bool = False) -> list[Layer]:
+        found = [
+            s
+            for s, f in self._fits[target].items()
+            if s in self._free and (f.is_exact or not exact)
+        ]
+        directed = [source for source in found if source.direction == target.direction]
+        return directed if target.direction and directed else found
+
+    def run(self) -> None:
+        self._share_cells()
+        self._until_stuck(self._by_name)
+        self._until_stuck(lambda: self._by_elimination(exact=True) or self._by_elimination(False))
+
+    def _until_stuck(self, stage: Callable[[], bool]) -> None:
+        while self.open and stage():
+            pass
+
+    def _share_cells(self) -> None:
+        """One TF1 cell could serve both directions of a bidirectional layer."""
+        for source in [s for s in self._free if s.kind in RECURRENT and s.uses == 2]:
+            takers = [target for target in self.open if source in self._fits[target]]
+            rivals = {other for target in takers for other in self._fits[target]}
+            if sorted(target.direction for target in takers) == ["bw", "fw"] and len(rivals) == 1:
+                for target in takers:
+                    self.pin(target, source, "shared cell")
+
+    def _by_name(self) -> bool:
+        scores = {
+            (target, source): score
+            for target in self.open
+            for source in self.candidates(target)
+            if any(score := self._names.score(target, source))
+        }
+        best: dict[Layer, list[tuple[int, int]]] = {}
+        for pair, score in scores.items():
+            for layer in pair:
+                best.setdefault(layer, []).append(score)
+        clear = [
+            pair
+            for pair, score in scores.items()
+            if all(max(best[layer]) == score and best[layer].count(score) == 1 for layer in pair)
+        ]
+        for target, source in clear:
+            self.pin(target, source, "name")
+        return bool(clear)
+
+    def _by_elimination(self, exact: bool) -> bool:
+        before = len(self.open)
+        for targets, sources in list(self._groups(exact)):
+            if not exact and any(self.candidates(target, exact=True) for target in targets):
+                continue  # A tie between exact fits is not broken by a loose one.
+            reason = "shape"
+            if len(sources) > len(targets):
+                sources, reason = self._narrowed(sources), "scope and shape"
+            if len(sources) == len(targets) == 1:
+                self.pin(targets[0], sources[0], reason)
+            elif len(sources) == len(targets):
+                self._by_order(targets, sources)
+        return len(self.open) < before
+
+    def _groups(self, exact: bool) -> Iterator[Group]:
+        groups: list[Group] = []
+        for target in self.open:
+            if sources := self.candidates(target, exact):
+                joined = [group for group in groups if not set(sources).isdisjoint(group[1])]
+                groups = [group for group in groups if group not in joined]
+                sources = list(dict.fromkeys([*(s for g in joined for s in g[1]), *sources]))
+                groups.append(([*(t for group in joined for t in group[0]), target], sources))
+        return iter(groups)
+
+    def _narrowed(self, sources: list[Layer]) -> list[Layer]:
+        """A checkpoint may hold other networks too. The layers matched so far show which is meant."""
+        scopes = [match.source.name.split("/")[:-1] for match in self.matches.values()]
+        shared = list(os.path.commonprefix(scopes))[:1]
+        within = [source for source in sources if source.name.split("/")[:1] == shared]
+        return within or sources
+
+    def _by_order(self, targets: list[Layer], sources: list[Layer]) -> None:
+        targets = sorted(targets, key=lambda layer: layer.order or 0)
+        unsure: set[Layer] = set()
+        if self._flow and all(source.order is not None for source in sources):
+            sources, reason = sorted(sources, key=lambda layer: layer.order or 0), "graph order"
+            pairs = list(zip(targets, sources, strict=True))
+            for (one, earlier), (other, later) in itertools.pairwise(pairs):
+                if not self._leads_to(earlier, later):
+                    is_numbered = _is_series([one, other]) and _is_series([earlier, later])
+                    unsure |= set() if is_numbered else {one, other}
+                    self.side_by_side += [one, other] if is_numbered else []
+        elif _is_series(sources):
+            sources, reason = sorted(sources, key=lambda s: natural_key(s.name)), "numbering"
+        else:
+            return
+        pairs = list(zip(targets, sources, strict=True))
+        if all(source in self._fits[target] for target, source in pairs):
+            for target, source in pairs:
+                if target not in unsure:
+                    self.pin(target, source, reason)
+
+    def _leads_to(self, earlier: Layer, later: Layer) -> bool:
+        assert self._flow is not None and earlier.anchor is not None
+        return later.anchor in self._flow.downstream([earlier.anchor])
+
+
+def _is_series(layers: Sequence[Layer]) -> bool:
+    """Whether their names differ in numbers only, so that they say nothing but the order."""
+    names = [layer.name for layer in layers]
+    return len(set(map(series_of, names))) == 1 and len(set(map(natural_key, names))) == len(names)

@@ -1,0 +1,243 @@
+"""Deciding, before anything is assigned, what fills each of a model's variables."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from converters.checkpoints.census import Census
+from converters.porting.checkpoint_layers import checkpoint_layers
+from converters.porting.layers import Layer, Shape
+from converters.porting.map_file import INFERRED, read_map
+from converters.porting.matching import Matcher
+from converters.porting.model_layers import ModelParts
+from converters.porting.options import MatchOptions
+from converters.porting.recipes import DEFAULT_FORGET_BIAS, KEEP, Recipe
+from lockstep_common import console
+from lockstep_common.errors import InputError, listing, suggestion
+from lockstep_common.tensors import Array
+
+_SWITCHED_OFF_BY = {"bias": "use_bias=False", "gamma": "scale=False", "beta": "center=False"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Gap:
+    """Why a variable is not filled."""
+
+    reason: str
+    candidates: list[str] = dataclasses.field(default_factory=list)
+    """The tensors that fit equally well."""
+
+
+@dataclasses.dataclass
+class Plan:
+    census: Census
+    parts: ModelParts
+    sources: list[Layer]
+    shadows: dict[str, str]
+    recipes: dict[str, Recipe] = dataclasses.field(default_factory=dict)
+    reasons: dict[str, str] = dataclasses.field(default_factory=dict)
+    gaps: dict[str, Gap] = dataclasses.field(default_factory=dict)
+
+    def shape_of(self, variable: str) -> Shape:
+        return tuple(self.parts.variables[variable].shape)
+
+    def value_of(self, variable: str) -> Array:
+        recipe, checkpoint = self.recipes[variable], self.census.checkpoint
+        stored = [checkpoint[self.shadows.get(name, name)] for name in recipe.sources]
+        value = recipe.value(stored, self.shape_of(variable))
+        return value.astype(self.parts.variables[variable].dtype.as_numpy_dtype, copy=False)
+
+    def filled(self) -> list[str]:
+        return [name for name, recipe in self.recipes.items() if recipe.transform != KEEP]
+
+    def unused(self) -> list[str]:
+        """The checkpoint's weights and statistics for which the model has no place."""
+        used = {name for recipe in self.recipes.values() for name in recipe.sources}
+        return [n for layer in self.sources for n in layer.parts.values() if n not in used]
+
+    def assign(self) -> None:
+        for name in self.filled():
+            self.parts.variables[name].assign(self.value_of(name))
+
+    def gap_error(self, origin: str, names: Collection[str], mend: str) -> InputError:
+        by_reason: dict[str, list[str]] = {}
+        for name in names:
+            by_reason.setdefault(self.gaps[name].reason, []).append(name)
+        causes = [f"{listing(found, 4)}: {reason}" for reason, found in by_reason.items()]
+        return InputError(
+            f"{self.census.checkpoint.prefix} leaves {len(names)} of the {len(self.parts.variables)} "
+            f"variables of {origin} unfilled. {'; '.join(causes[:4])}. {mend}"
+        )
+
+
+def make_plan(
+    census: Census, parts: ModelParts, options: MatchOptions, needed: Collection[str] | None = None
+) -> Plan:
+    """`needed` limits the checkpoint to the tensors that some outputs depend on."""
+    sources = _sources(census, options, needed)
+    plan = Plan(census, parts, sources, census.averaged() if options.ema else {})
+    given = _checked(read_map(Path(options.map)), plan, options.map) if options.map else {}
+    matcher = Matcher(parts.layers, sources, census.graph.flow if census.graph else None)
+    _pin_given(matcher, plan, given)
+    matcher.run()
+    for match in matcher.matches.values():
+        plan.recipes |= match.fit.recipes
+        plan.reasons |= dict.fromkeys(match.fit.recipes, match.reason)
+    for name, recipe in given.items():
+        plan.recipes[name] = _completed(name, recipe, plan, options.map)
+        plan.reasons[name] = "map"
+    _match_loose_variables(plan, matcher)
+    _settle_forget_bias(plan, options.forget_bias)
+    plan.recipes = {name: plan.recipes[name] for name in parts.variables if name in plan.recipes}
+    plan.gaps = {
+        name: _gap(layer, part, plan, matcher)
+        for layer in parts.layers
+        for part, name in layer.parts.items()
+        if name not in plan.recipes
+    }
+    if twins := [layer.name for layer in matcher.side_by_side if layer in matcher.matches]:
+        console.warn(
+            f"{listing(dict.fromkeys(twins))} lie side by side and have one shape, so they are "
+            "paired in the order in which they were made. `lockstep compare` shows if that is right."
+        )
+    return plan
+
+
+def _sources(census: Census, options: MatchOptions, needed: Collection[str] | None) -> list[Layer]:
+    layers = checkpoint_layers(census)
+    if needed is not None:
+        layers = [layer for layer in layers if any(n in needed for n in layer.parts.values())]
+    scopes = tuple(scope.rstrip("/") + "/" for scope in options.scope)
+    within = [
+        layer
+        for layer in layers
+        if not scopes or any(f"{name}/".startswith(scopes) for name in layer.parts.values())
+    ]
+    if scopes and not within:
+        known = dict.fromkeys(layer.name.partition("/")[0] for layer in layers)
+        raise InputError(
+            f"{census.checkpoint.prefix} has no weights under {listing(options.scope)}. "
+            f"Choose --scope from {listing(known, 8)}."
+        )
+    return within
+
+
+def _checked(given: dict[str, Recipe], plan: Plan, path: str) -> dict[str, Recipe]:
+    checkpoint = plan.census.checkpoint
+    for name, recipe in given.items():
+        if name not in plan.parts.variables:
+            raise InputError(
+                f"{path}: the model has no variable {name}.{suggestion(name, plan.parts.variables)} "
+                "--write_map lists them."
+            )
+        for source in recipe.sources:
+            if source not in checkpoint:
+                raise InputError(
+                    f"{path}, {name}: {checkpoint.prefix} has no tensor {source}."
+                    f"{suggestion(source, checkpoint)} `lockstep inspect` lists them."
+                )
+            if checkpoint.layout[source].dtype in ("string", "variant"):
+                raise InputError(f"{path}, {name}: {source} holds no numbers. Name a weight.")
+    return given
+
+
+def _pin_given(matcher: Matcher, plan: Plan, given: Mapping[str, Recipe]) -> None:
+    """One entry settles its whole layer: the bias follows the kernel."""
+    homes = {name: layer for layer in plan.sources for name in layer.parts.values()}
+    for target in plan.parts.layers:
+        named = [name for name in target.parts.values() if name in given]
+        chosen = [homes[s] for name in named for s in given[name].sources if s in homes]
+        for source in chosen:
+            matcher.pin(target, source, "map")
+        if chosen or len(named) == len(target.parts):
+            for layer in (target, *chosen):
+                matcher.withdraw(layer)
+
+
+def _completed(name: str, recipe: Recipe, plan: Plan, path: str) -> Recipe:
+    if recipe.transform == KEEP:
+        return recipe
+    if recipe.transform == INFERRED:
+        matched = plan.recipes.get(name)
+        if matched and set(recipe.sources) <= set(matched.sources):
+            return matched
+        recipe = Recipe(recipe.sources)
+    layout = plan.census.checkpoint.layout
+    shapes = [tuple(size or 0 for size in layout[source].shape) for source in recipe.sources]
+    if not recipe.gives(plan.shape_of(name), shapes):
+        found = " and ".join(f"{source} ({layout[source]})" for source in recipe.sources)
+        raise InputError(
+            f"{path}, {name}: {recipe.transform} does not turn {found} into the shape "
+            f'{list(plan.shape_of(name))}. Name another tensor, or another "as".'
+        )
+    return recipe
+
+
+def _match_loose_variables(plan: Plan, matcher: Matcher) -> None:
+    """Variables whose names give no role were not put in layers, and are matched one by one."""
+    unused = set(plan.unused())
+    undecided = {source for target in matcher.open for source in matcher.candidates(target)}
+
+    def singles(layers: list[Layer], is_left: Collection[str]) -> list[Layer]:
+        return [
+            Layer(name, "", {part: name}, {part: layer.shapes[part]}, (), layer.order, layer.anchor)
+            for layer in layers
+            for part, name in layer.parts.items()
+            if name in is_left
+        ]
+
+    open_layers = [
+        t
+        for t in plan.parts.layers
+        if t not in matcher.open or not matcher.candidates(t) or "" in t.parts
+    ]
+    targets = singles(open_layers, plan.parts.variables.keys() - plan.recipes.keys())
+    sources = singles([s for s in plan.sources if s not in undecided or "" in s.parts], unused)
+    if not any("" in layer.parts for layer in (*targets, *sources)):
+        return
+    places = {name: index for index, name in enumerate(plan.parts.variables)}
+    for target in targets:
+        target.order = places[target.name]
+    vectors = [
+        [layer for layer in side if "kernel" not in layer.parts] for side in (targets, sources)
+    ]
+    loose = Matcher(vectors[0], vectors[1], plan.census.graph.flow if plan.census.graph else None)
+    loose.run()
+    for match in loose.matches.values():
+        plan.recipes |= match.fit.recipes
+        plan.reasons |= dict.fromkeys(match.fit.recipes, match.reason)
+
+
+def _settle_forget_bias(plan: Plan, chosen: float | None) -> None:
+    assumed = []
+    shown = {layer.parts.get("bias"): layer.forget_bias for layer in plan.sources}
+    for name, recipe in plan.recipes.items():
+        if recipe.transform == "lstm_bias":
+            known = (chosen, recipe.forget_bias, shown.get(recipe.sources[0]))
+            value = next((value for value in known if value is not None), None)
+            if value is None:
+                assumed.append(name)
+                value = 0.0 if "cudnn_compatible" in recipe.sources[0] else DEFAULT_FORGET_BIAS
+            plan.recipes[name] = dataclasses.replace(recipe, forget_bias=value)
+    if assumed:
+        console.notice(
+            f"No graph shows the forget bias of {listing(assumed)}, so the cell's default is "
+            "assumed. Pass --forget_bias if it had another."
+        )
+
+
+def _gap(layer: Layer, part: str, plan: Plan, matcher: Matcher) -> Gap:
+    if match := matcher.matches.get(layer):
+        switch = f" (pass {_SWITCHED_OFF_BY[part]})" if part in _SWITCHED_OFF_BY else ""
+        return Gap(f"the checkpoint's {match.source.name} has no {part}{switch}")
+    if rivals := matcher.candidates(layer, exact=True) or matcher.candidates(layer):
+        names = [source.name for source in rivals]
+        tensors = [source.parts.get(part) or next(iter(source.parts.values())) for source in rivals]
+        if len(rivals) > 1:
+            return Gap(f"{listing(names)} fit equally well", tensors)
+        return Gap(f"{names[0]} fits more than one of the model's layers equally well", tensors)
+    main = "kernel" if "kernel" in layer.parts else part
+    layout, shape = plan.census.checkpoint.layout, layer.shapes[main]
+    spare = [f"{n} ({layout[n]})" for n in plan.unused() if len(layout[n].shape) == len(shape)]
+    hint = f", and {listing(spare, 3)} went unused" if spare else ""
+    return Gap(f"no stored layer fits a {main or 'variable'} of shape {list(shape)}{hint}")

@@ -1,0 +1,146 @@
+"""How a model's variable is made from stored tensors, and which layers can fill which."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from converters.porting.layers import RECURRENT, Layer, Shape
+from lockstep_common.tensors import Array
+
+KEEP = "keep"
+DEFAULT_FORGET_BIAS = 1.0
+
+
+def _lstm_gates(stored: Array) -> Array:
+    i, j, f, o = np.split(stored, 4, axis=-1)
+    return np.concatenate([i, f, j, o], axis=-1)
+
+
+def _gru_gates(gates: Array, candidate: Array) -> Array:
+    reset, update = np.split(gates, 2, axis=-1)
+    return np.concatenate([update, reset, candidate], axis=-1)
+
+
+def _gru_bias(shape: Shape, gates: Array, candidate: Array) -> Array:
+    bias = _gru_gates(gates, candidate)
+    return np.stack([bias, np.zeros_like(bias)]) if len(shape) == 2 else bias  # reset_after
+
+
+# A TF1 cell has one kernel, whose first rows take the input and whose last take the state.
+TRANSFORMS: dict[str, Callable[..., Array]] = {
+    "copy": lambda shape, stored: stored,
+    "reshape": lambda shape, stored: stored.reshape(shape),
+    "transpose": lambda shape, stored: np.swapaxes(stored, -1, -2),
+    "lstm_kernel": lambda shape, stored: _lstm_gates(stored[: -(shape[1] // 4)]),
+    "lstm_recurrent_kernel": lambda shape, stored: _lstm_gates(stored[-(shape[1] // 4) :]),
+    "lstm_bias": lambda shape, stored: _lstm_gates(stored),
+    "gru_kernel": lambda shape, *stored: _gru_gates(*stored)[: -(shape[1] // 3)],
+    "gru_recurrent_kernel": lambda shape, *stored: _gru_gates(*stored)[-(shape[1] // 3) :],
+    "gru_bias": _gru_bias,
+    "rnn_kernel": lambda shape, stored: stored[: -shape[1]],
+    "rnn_recurrent_kernel": lambda shape, stored: stored[-shape[1] :],
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    sources: tuple[str, ...]
+    transform: str = "copy"
+    """One of `TRANSFORMS`, or `keep` for a variable that stays as the model made it."""
+    forget_bias: float | None = None
+    """For `lstm_bias`. TF1 added it at run time, and Keras wants it in the bias."""
+
+    def rearranged(self, stored: Sequence[Array], shape: Shape) -> Array:
+        """Only moves elements, so it suits an optimizer's slots too."""
+        return TRANSFORMS[self.transform](shape, *stored)
+
+    def value(self, stored: Sequence[Array], shape: Shape) -> Array:
+        value = self.rearranged(stored, shape)
+        if self.forget_bias:
+            np.split(value, 4)[1] += value.dtype.type(self.forget_bias)
+        return value
+
+    def gives(self, shape: Shape, stored_shapes: Sequence[Shape]) -> bool:
+        stand_ins = [np.broadcast_to(np.int8(0), stored) for stored in stored_shapes]
+        try:
+            return self.rearranged(stand_ins, shape).shape == shape
+        except (ValueError, IndexError, TypeError):
+            return False
+
+    def describe(self) -> str:
+        how = "" if self.transform == "copy" else self.transform
+        return how if self.forget_bias is None else f"{how}, forget bias {self.forget_bias:g}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    recipes: dict[str, Recipe]
+    """By the model's variable."""
+    is_exact: bool
+    """Whether the kinds agree, and neither layer has a part that the other lacks."""
+
+
+def fit(target: Layer, source: Layer) -> Fit | None:
+    """How a checkpoint's layer fills a model's, if it can."""
+    if not _kinds_allow(target.kind, source.kind):
+        return None
+    recipes = {}
+    if target.kind in RECURRENT and "recurrent_kernel" not in source.parts:
+        recipes = _cell_recipes(target, source)
+    elif len(target.parts) == len(source.parts) == 1 and "" in {*target.parts, *source.parts}:
+        (wanted,), (stored,) = target.parts, source.parts
+        if recipe := _plain_recipe(target.shapes[wanted], source, stored):
+            recipes = {wanted: recipe}
+    elif ("kernel" in target.parts) == ("kernel" in source.parts):
+        shared = [part for part in target.parts if part in source.parts]
+        found = {part: _plain_recipe(target.shapes[part], source, part) for part in shared}
+        if None not in found.values():
+            recipes = {part: recipe for part, recipe in found.items() if recipe}
+    if not recipes:
+        return None
+    used = {name for recipe in recipes.values() for name in recipe.sources}
+    is_exact = len(recipes) == len(target.parts) and used == set(source.parts.values())
+    kinds_agree = target.kind == source.kind or "" in (target.kind, source.kind)
+    by_variable = {target.parts[part]: recipe for part, recipe in recipes.items()}
+    return Fit(by_variable, is_exact and kinds_agree)
+
+
+def _kinds_allow(wanted: str, stored: str) -> bool:
+    """An embedding may be a product with a one-hot vector, and a dense layer a 1×1 convolution."""
+    if stored in RECURRENT or wanted == "gru":
+        return wanted == stored or (wanted == "gru" and not stored)
+    if not wanted or not stored or wanted == stored:
+        return True
+    return {wanted, stored} <= {"dense", "embedding", "convolution"} or (
+        wanted in RECURRENT and stored == "dense"
+    )
+
+
+def _plain_recipe(shape: Shape, source: Layer, part: str) -> Recipe | None:
+    stored, names = source.shapes[part], (source.parts[part],)
+    if part == "kernel" and source.is_transposed:
+        return Recipe(names, "transpose") if stored == shape else None
+    if stored == shape:
+        return Recipe(names)
+    is_padded = [size for size in stored if size != 1] == [size for size in shape if size != 1]
+    keeps_channels = part != "kernel" or stored[-2:] == shape[-2:]
+    return Recipe(names, "reshape") if is_padded and keeps_channels else None
+
+
+def _cell_recipes(target: Layer, source: Layer) -> dict[str, Recipe]:
+    stems = ("gates_", "candidate_") if target.kind == "gru" else ("",)
+    recipes = {}
+    for part, shape in target.shapes.items():
+        stored = [stem + ("bias" if part == "bias" else "kernel") for stem in stems]
+        if not all(name in source.parts for name in stored):
+            if part != "bias":
+                return {}
+            continue
+        recipe = Recipe(tuple(source.parts[name] for name in stored), f"{target.kind}_{part}")
+        if not recipe.gives(shape, [source.shapes[name] for name in stored]):
+            return {}
+        if recipe.transform == "lstm_bias":
+            recipe = dataclasses.replace(recipe, forget_bias=source.forget_bias)
+        recipes[part] = recipe
+    return recipes

@@ -1,0 +1,172 @@
+"""Getting the user's model from `--model=FILE.py:FACTORY`."""
+
+import contextlib
+import dataclasses
+import importlib
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from lockstep_common.errors import InputError, suggestion
+from tf2.startup import load_tensorflow
+
+_MODULE_NAME = "_lockstep_user_model"
+
+
+@dataclasses.dataclass
+class UserModel:
+    model: Any
+    origin: str
+    """What messages call it."""
+    optimizer: Any = None
+    created: dict[int, Any] = dataclasses.field(default_factory=dict)
+    """Its variables by `id`, in the order in which they were made, where that was seen."""
+
+    def call(self, inputs: Sequence[Any], training: bool = False) -> Any:
+        """Runs it on these arrays: one each for its arguments, or all in a list for the first."""
+        import tensorflow as tf
+
+        tensors = [tf.convert_to_tensor(value) for value in inputs]
+        parameters = self._parameters()
+        arguments = tensors if len(tensors) == 1 or self.argument_count() > 1 else [tensors]
+        structure = getattr(self.model, "input", None) if self.input_specs() else None
+        if isinstance(structure, dict):
+            arguments = [tf.nest.pack_sequence_as(structure, tensors)]
+        mode = "training" if is_keras(self.model) else _mode_parameter(parameters)
+        with blaming(self.origin), _noting_variables(self.created):
+            return self.model(*arguments, **({mode: training} if mode else {}))
+
+    def argument_count(self) -> int:
+        parameters = self._parameters()
+        return sum(
+            p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+            for name, p in parameters.items()
+            if name != _mode_parameter(parameters)
+        )
+
+    def input_specs(self) -> list[Any]:
+        """The symbolic inputs of a functional or sequential model."""
+        import tensorflow as tf
+
+        if not is_keras(self.model) or not getattr(self.model, "inputs", None):
+            return []
+        return list(tf.nest.flatten(self.model.inputs))
+
+    def _parameters(self) -> Any:
+        if not callable(self.model):
+            raise InputError(f"{self.origin} cannot be called. Give its class a __call__ method.")
+        return inspect.signature(self.model.call if is_keras(self.model) else self.model).parameters
+
+
+def is_keras(candidate: object) -> bool:
+    """Whether it is a layer or model of either Keras."""
+    return hasattr(candidate, "_flatten_layers")
+
+
+def load_model(spec: str) -> UserModel:
+    """Runs the user's file. The factory returns a model, or a model and its optimizer."""
+    place, _, name = spec.rpartition(":")
+    if not place or not name.isidentifier():
+        raise InputError(f"--model takes FILE.py:FACTORY, such as port.py:build, not {spec!r}.")
+    is_file = place.endswith(".py") or "/" in place or "\\" in place
+    if is_file and not Path(place).expanduser().is_file():
+        raise InputError(f"--model: there is no file {place}. Check the path.")
+    load_tensorflow()
+    _restart_layer_numbers()
+    created: dict[int, Any] = {}
+    folder = Path(place).expanduser().resolve().parent if is_file else Path.cwd()
+    with _importing_from(folder), blaming(spec), _noting_variables(created):
+        module = _run_file(Path(place).expanduser()) if is_file else importlib.import_module(place)
+        if not hasattr(module, name):
+            raise InputError(
+                f"{place} has no {name}.{suggestion(name, vars(module))} "
+                "Name the function that returns the model."
+            )
+        factory = getattr(module, name)
+        made = factory if _is_model(factory) else factory()
+    model, optimizer = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
+    return dataclasses.replace(wrap_model(model, optimizer, spec), created=created)
+
+
+def wrap_model(model: Any, optimizer: Any = None, origin: str = "the model") -> UserModel:
+    if not _is_model(model):
+        raise InputError(
+            f"{origin} gives a {type(model).__name__}. Return a Keras model or a tf.Module."
+        )
+    keras = sys.modules.get("keras")
+    if keras and isinstance(model, keras.Layer) and keras.backend.backend() != "tensorflow":
+        raise InputError(f"{origin} does not run on TensorFlow. Set KERAS_BACKEND=tensorflow.")
+    return UserModel(model, origin, optimizer or getattr(model, "optimizer", None))
+
+
+@contextlib.contextmanager
+def blaming(origin: str) -> Iterator[None]:
+    """An error in the user's code is wrong input. What that code prints is not our result."""
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        file = Path(origin.rpartition(":")[0]).name
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {f.lineno}," for f in frames if Path(f.filename).name == file] or [""]
+        cause = " ".join(str(error).replace("\x1b[1m", "").replace("\x1b[0m", "").split())[:400]
+        raise InputError(
+            f"{origin}{lines[-1]} raised {type(error).__name__}: {cause.rstrip('.')}. "
+            "Mend that code, or what it is given."
+        ) from error
+
+
+def _is_model(candidate: object) -> bool:
+    import tensorflow as tf
+
+    is_instance = not isinstance(candidate, type)
+    return is_instance and (isinstance(candidate, tf.Module) or is_keras(candidate))
+
+
+def _mode_parameter(parameters: Any) -> str | None:
+    return next((name for name in ("training", "is_training") if name in parameters), None)
+
+
+def _restart_layer_numbers() -> None:
+    """So that `dense_1` means the same layer in every run, and a map stays valid."""
+    import tf_keras
+
+    tf_keras.backend.reset_uids()
+    if keras := sys.modules.get("keras"):
+        keras.backend.clear_session(free_memory=False)
+
+
+def _run_file(path: Path) -> ModuleType:
+    module = ModuleType(_MODULE_NAME)
+    module.__file__ = str(path)
+    sys.modules[_MODULE_NAME] = module
+    exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+    return module
+
+
+@contextlib.contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+
+
+@contextlib.contextmanager
+def _noting_variables(created: dict[int, Any]) -> Iterator[None]:
+    """Keras lists a model's layers by depth, and not in the order in which they were applied."""
+    import tensorflow as tf
+
+    def note(make: Callable[..., Any], **arguments: Any) -> Any:
+        variable = make(**arguments)
+        return created.setdefault(id(variable), variable)
+
+    with tf.variable_creator_scope(note):
+        yield
