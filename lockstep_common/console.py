@@ -1,9 +1,11 @@
 """Results go to stdout; notices, warnings and progress bars go to stderr."""
 
+import contextlib
 import json
 import math
+import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tabulate import tabulate
@@ -26,6 +28,16 @@ def notice(text: str) -> None:
 
 def warn(text: str) -> None:
     notice(f"Warning: {text}")
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    with (
+        open(os.devnull, "w", encoding="utf-8") as nowhere,
+        contextlib.redirect_stdout(nowhere),
+        contextlib.redirect_stderr(nowhere),
+    ):
+        yield
 
 
 def progress(

@@ -1,8 +1,10 @@
 """The bookkeeping of a training run, which is the same in both paths."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
+import tempfile
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -37,7 +39,10 @@ class Run:
         kind: str,
         write: publishing.Writer,
         total_steps: int | None = None,
+        is_chief: bool = True,
     ) -> None:
+        self.is_chief = is_chief
+        """Among several workers, only the chief prints log lines and writes files."""
         self.position = start.position
         self.folder = program.run_folder(start.settings)
         self._program, self._start, self._kind, self._write = program, start, kind, write
@@ -51,15 +56,21 @@ class Run:
     def __enter__(self) -> "Run":
         self._check_folder()
         self._announce()
+        self._output = contextlib.ExitStack()
+        if not self.is_chief:
+            self._output.enter_context(console.silenced())
         self._bar = console.progress(unit="step", total=self._total, initial=self.position.step)
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self._bar.close()
-        if error is not None:
-            return
+        with self._output:
+            self._bar.close()
+            if error is None:
+                self._finish()
+
+    def _finish(self) -> None:
         if self.position != self._saved_at:
             name = self._program.checkpoint_name(self.position, self._start.settings)
             console.notice(f"Stopped at step {self.position.step} and saved {self.save(name)}.")
@@ -91,6 +102,19 @@ class Run:
     def save(self, name: str) -> Path:
         """Writes a checkpoint, and only then deletes this run's oldest ones."""
         prefix = self.folder / name
+        if self.is_chief:
+            self._publish(prefix)
+        else:
+            # Saving averages the moving statistics over all workers, so each must take part.
+            with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
+                self._write(Path(scratch) / name)
+        self._checkpoint, self._saved_at = prefix, self.position
+        return prefix
+
+    def result(self) -> TrainingResult:
+        return TrainingResult(self.position, self._checkpoint, self._losses)
+
+    def _publish(self, prefix: Path) -> None:
         settings, source = self._start.settings.values(), self._start.source
         record = Record(self._program.name, self._kind, "train", self.position, settings, source)
         if is_checkpoint(prefix) and not self._is_disposable(prefix):
@@ -101,11 +125,6 @@ class Run:
         for outdated in older[: max(0, len(older) + 1 - self._program.checkpoints_kept)]:
             publishing.remove_checkpoint(outdated)
         publishing.mark_latest(prefix)
-        self._checkpoint, self._saved_at = prefix, self.position
-        return prefix
-
-    def result(self) -> TrainingResult:
-        return TrainingResult(self.position, self._checkpoint, self._losses)
 
     def _is_disposable(self, prefix: Path) -> bool:
         """Only what this path's training wrote: never an original or a conversion."""

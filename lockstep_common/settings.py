@@ -24,7 +24,9 @@ class Settings(Options):
     )
     fix: tuple[str, ...] = flag((), "Oddities of the original to mend, or `all` (tf2 only).")
     strategy: str = flag(
-        "default", "The tf.distribute strategy (tf2 only).", choices=("default", "mirrored")
+        "default",
+        "The tf.distribute strategy (tf2 only). multi_worker reads TF_CONFIG.",
+        choices=("default", "mirrored", "multi_worker"),
     )
     replicas: int = flag(
         0,

@@ -11,9 +11,12 @@ from collections.abc import Iterator
 @contextlib.contextmanager
 def quiet_startup() -> Iterator[None]:
     """Wraps the first `import tensorflow`. Variables that the user has set always win."""
+    if "tensorflow" in sys.modules:  # The importing program has made its choices.
+        yield
+        return
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3" or "tensorflow" in sys.modules:
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         yield
         return
     # Native libraries write their banners before any log level applies.

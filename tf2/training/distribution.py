@@ -13,12 +13,16 @@ import tensorflow as tf
 
 from lockstep_common.errors import InputError
 from lockstep_common.settings import Settings
+from tf2.training.cluster import check_tf_config
 
 
 def choose_strategy(settings: Settings) -> tf.distribute.Strategy:
     name, count = settings.distribution()
     if name == "default":
         return tf.distribute.get_strategy()
+    if name == "multi_worker":
+        check_tf_config()
+        return _checked_size(tf.distribute.MultiWorkerMirroredStrategy(), count)
     kind = "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
     if kind == "CPU" and count > 1:
         _split_cpu(count)
@@ -29,6 +33,15 @@ def choose_strategy(settings: Settings) -> tf.distribute.Strategy:
             "Ask for fewer."
         )
     return _mirrored(tuple(devices[: count or None]))
+
+
+def _checked_size(strategy: tf.distribute.Strategy, count: int) -> tf.distribute.Strategy:
+    if count not in (0, strategy.num_replicas_in_sync):
+        raise InputError(
+            f"{count} replicas were asked for, but the workers in TF_CONFIG have "
+            f"{strategy.num_replicas_in_sync} devices in all. Make the two agree."
+        )
+    return strategy
 
 
 @functools.cache
@@ -44,13 +57,16 @@ def distribute(
 ) -> Callable[[Any], dict[str, tf.Tensor]]:
     """Compiles `step` once for all batch sizes. The result is the mean of its scalar outputs."""
 
-    def on_replica(batch: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        outputs = step({name: _replica_rows(value) for name, value in batch.items()})
+    def on_replica(share: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        outputs = step(share)
         return {n: tf.cast(v, tf.float32) for n, v in outputs.items() if v.shape.rank == 0}
 
     @tf.function(input_signature=[dict(spec)], autograph=False)
     def on_all(batch: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        outputs = strategy.run(on_replica, args=(batch,))
+        shares = strategy.experimental_distribute_values_from_function(
+            lambda context: {name: _replica_rows(value, context) for name, value in batch.items()}
+        )
+        outputs = strategy.run(on_replica, args=(shares,))
         return {name: strategy.reduce("MEAN", value, axis=None) for name, value in outputs.items()}
 
     return on_all
@@ -80,8 +96,7 @@ def apply_gradients(
     optimizer.apply_gradients([(gradient, variables[name]) for name, gradient in gradients.items()])
 
 
-def _replica_rows(value: tf.Tensor) -> tf.Tensor:
-    context = tf.distribute.get_replica_context()
+def _replica_rows(value: tf.Tensor, context: tf.distribute.experimental.ValueContext) -> tf.Tensor:
     replicas, index = context.num_replicas_in_sync, context.replica_id_in_sync_group
     if replicas == 1:
         return value

@@ -14,6 +14,7 @@ from lockstep_common.settings import Settings
 from tf2.checkpoints.name_map import layout_of
 from tf2.checkpoints.reading import open_checkpoint
 from tf2.checkpoints.writing import write_tf2
+from tf2.training import cluster
 from tf2.training.distribution import choose_strategy, distribute
 from tf2.training.trainer import Batch, Trainer
 
@@ -35,7 +36,15 @@ class Loop:
             self._variables = self.trainer.name_map()
         for name, value in trainer_class.program.starting_values(start, layout_of(self._variables)):
             self._variables[name].assign(value)
-        self.run = Run(self.trainer.program, start, "tf2", self._write, self.trainer.total_steps())
+        cluster.check_same_start(self.strategy, start.position, start.settings.seed)
+        self.run = Run(
+            self.trainer.program,
+            start,
+            "tf2",
+            self._write,
+            self.trainer.total_steps(),
+            cluster.is_chief(self.strategy),
+        )
         self._step = self.compile(lambda batch: self.trainer.step(batch).outputs)
         self._writers: dict[Path, tf.summary.SummaryWriter] = {}
         self._resources = contextlib.ExitStack()
@@ -47,7 +56,7 @@ class Loop:
 
     def train(self) -> TrainingResult:
         trainer, run = self.trainer, self.run
-        with run, self._resources:
+        with cluster.reporting_lost_workers(self.strategy), run, self._resources:
             trainer.before_training(self)
             while not self._should_stop():
                 self._train_epoch()
@@ -63,6 +72,8 @@ class Loop:
 
     def summaries(self, folder: Path) -> contextlib.AbstractContextManager[Any]:
         """Within this context, `tf.summary` writes to the folder, by default at this step."""
+        if not self.run.is_chief:
+            return tf.summary.create_noop_writer().as_default()
         if folder not in self._writers:
             self._writers[folder] = tf.summary.create_file_writer(str(folder))
             self._resources.callback(self._writers[folder].close)

@@ -1,0 +1,66 @@
+"""The workers of `--strategy=multi_worker`."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from lockstep_common.checkpoints.record import Position
+from lockstep_common.errors import InputError
+
+_EXAMPLE = (
+    '{"cluster": {"worker": ["host0:2222", "host1:2222"]}, "task": {"type": "worker", "index": 0}}'
+)
+
+
+def check_tf_config() -> None:
+    """Without this, TensorFlow would train alone on each machine, or wait for ever."""
+    try:
+        config = json.loads(os.environ.get("TF_CONFIG", ""))
+        cluster, task = config["cluster"], config["task"]
+        is_sound = (
+            set(cluster) <= {"chief", "worker"}
+            and all(isinstance(job, list) for job in cluster.values())
+            and all(host.rpartition(":")[2].isdigit() for job in cluster.values() for host in job)
+            and task["index"] in range(len(cluster[task["type"]]))
+        )
+    except (ValueError, KeyError, TypeError, AttributeError):
+        is_sound = False
+    if not is_sound:
+        raise InputError(
+            "--strategy=multi_worker needs TF_CONFIG to list the workers, and no parameter "
+            f"servers, and to say which this one is, as in {_EXAMPLE}."
+        )
+
+
+def is_chief(strategy: tf.distribute.Strategy) -> bool:
+    """Whether this process is the one that writes checkpoints and logs."""
+    return strategy.cluster_resolver is None or bool(strategy.extended.should_checkpoint)
+
+
+def check_same_start(strategy: tf.distribute.Strategy, position: Position, seed: int) -> None:
+    """Each worker restores by itself, so one that sees another folder would diverge silently."""
+    if strategy.cluster_resolver is None:
+        return
+    mine = tf.constant([[position.step, position.epoch, position.batch, seed]], tf.int64)
+    everyone = strategy.gather(strategy.run(tf.identity, (mine,)), axis=0).numpy()
+    if (everyone != everyone[0]).any():
+        raise InputError(
+            f"The workers would start at steps {everyone[:, 0].tolist()} with seeds "
+            f"{everyone[:, 3].tolist()}. Give all the same flags and one shared output folder."
+        )
+
+
+@contextlib.contextmanager
+def reporting_lost_workers(strategy: tf.distribute.Strategy) -> Iterator[None]:
+    try:
+        yield
+    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
+        if strategy.cluster_resolver is None:
+            raise
+        raise InputError(
+            "Another worker has stopped or cannot be reached. Start all of them again with the "
+            "same commands, and the job resumes from its last checkpoint."
+        ) from error
