@@ -72,7 +72,7 @@ class ResNet50(tf_keras.Model):
         self.flatten = tf_keras.layers.Flatten()
         self.dense = tf_keras.layers.Dense(EMBEDDING_SIZE)
         self.norm = BatchNorm(momentum=0.99, epsilon=1e-3)
-        self(tf.zeros([1, IMAGE_SIZE, IMAGE_SIZE, 3]))
+        self(tf.zeros([2, IMAGE_SIZE, IMAGE_SIZE, 3]))
         if zero_init_residual:
             # Each unit then starts as its shortcut, and the network as a shallow one.
             for gamma in (unit.increase.norm.gamma for unit in self.units):

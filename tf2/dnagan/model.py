@@ -69,7 +69,7 @@ class Encoder(_Downsampler):
 
     def __init__(self) -> None:
         super().__init__("encoder", (128, 256, CODE_CHANNELS))
-        self(tf.zeros([1, CODE_STRIDE, CODE_STRIDE, 3]))
+        self(tf.zeros([2, CODE_STRIDE, CODE_STRIDE, 3]))
 
     def run(self, inputs: tf.Tensor, training: bool) -> tuple[tf.Tensor, Taps]:
         return super().run(inputs / 127.5 - 1, training)
@@ -85,7 +85,7 @@ class Decoder(_Network):
             for n, width in enumerate((512, 256, 3), start=1)
         ]
         self.bias = self.add_weight("b", [1, 1, 1, 3], initializer="zeros")
-        self(tf.zeros([1, 1, 1, CODE_CHANNELS]))
+        self(tf.zeros([2, 1, 1, CODE_CHANNELS]))
 
     def run(self, inputs: tf.Tensor, training: bool) -> tuple[tf.Tensor, Taps]:
         x, taps = inputs, {}
@@ -105,7 +105,7 @@ class Critic(_Downsampler):
         super().__init__("D", (128, 256, 512, 512))
         self.flatten = tf_keras.layers.Flatten()
         self.score = tf_keras.layers.Dense(attribute_count, kernel_initializer=_normal())
-        self((tf.zeros([1, height, width, 3]), tf.zeros([1, attribute_count])))
+        self((tf.zeros([2, height, width, 3]), tf.zeros([2, attribute_count])))
 
     def run(self, inputs: tuple[tf.Tensor, tf.Tensor], training: bool) -> tuple[tf.Tensor, Taps]:
         images, labels = inputs
