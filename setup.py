@@ -15,6 +15,7 @@ setup(
     package_data={"": ["py.typed", "*.jinja"]},
     install_requires=[
         "absl-py>=2.1,<3",
+        "filelock>=3.16,<5",
         "google-crc32c>=1.6,<2",
         "h5py>=3.11,<4",
         "jinja2>=3.1,<4",
@@ -31,6 +32,7 @@ setup(
         "tqdm>=4.66,<5",
     ],
     extras_require={
+        "benchmark": ["torch>=2.4"],
         "dev": [
             "hypothesis>=6.100,<7",
             "mypy>=1.11",

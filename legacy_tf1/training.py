@@ -24,6 +24,7 @@ class TrainingGraph(abc.ABC, Generic[S]):
     """The training script runs this graph; as a `Stepper`, so do traces and comparisons."""
 
     program: ClassVar[Program[Any]]
+    kind = "tf1"
 
     def __init__(self, settings: S) -> None:
         if settings.fix or settings.strategy != "default":
@@ -76,7 +77,7 @@ class TrainingGraph(abc.ABC, Generic[S]):
             for name, value in self.program.starting_values(start, self.layout()):
                 self.write(name, value)
             with (
-                Run(self.program, start, "tf1", self._save, total_steps) as run,
+                Run(self.program, start, self, total_steps) as run,
                 self.naming_bad_data(),
             ):
                 yield run
@@ -85,10 +86,20 @@ class TrainingGraph(abc.ABC, Generic[S]):
         find_fault = functools.partial(self.program.find_bad_data, self.settings)
         return diagnosing(tf.errors.OpError, find_fault)
 
+    def save(self, prefix: Path) -> None:
+        with self.graph.as_default(), reporting_write_errors(tf.errors.OpError, prefix):
+            self._saver.save(self.session, str(prefix), write_state=False)
+
+    def first_non_finite(self) -> str | None:
+        found = self.session.run(self._finiteness)
+        return next((name for name in self._finiteness if not found[name]), None)
+
     @functools.cached_property
     def _access(self) -> checkpoints.VariableAccess:
         return checkpoints.VariableAccess(self.session, self.variables)
 
-    def _save(self, prefix: Path) -> None:
-        with self.graph.as_default(), reporting_write_errors(tf.errors.OpError, prefix):
-            self._saver.save(self.session, str(prefix), write_state=False)
+    @functools.cached_property
+    def _finiteness(self) -> dict[str, tf.Tensor]:
+        floats = {n: v for n, v in self.variables.items() if v.dtype.base_dtype.is_floating}
+        with self.graph.as_default(), tf.name_scope("finiteness"):
+            return {name: tf.reduce_all(tf.is_finite(v)) for name, v in floats.items()}

@@ -9,26 +9,37 @@ from pathlib import Path
 
 from lockstep_common.errors import InputError
 
+_SCRATCH = ".partial-"
+
 
 @contextlib.contextmanager
-def scratch_in(folder: Path) -> Iterator[Path]:
-    """A hidden folder inside `folder`. On failure, the folders made for it go too."""
+def made_folder(folder: Path) -> Iterator[None]:
+    """Makes the folder and its parents. Those that the block leaves empty go again."""
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
-        try:
+        with _writing_in(folder):
             folder.mkdir(parents=True, exist_ok=True)
-            scratch = tempfile.TemporaryDirectory(prefix=".partial-", dir=folder)
-        except OSError as error:
-            raise InputError(
-                f"Cannot write in {folder}: {error.strerror}. Choose another folder."
-            ) from error
-        with scratch:
-            yield Path(scratch.name)
-    except BaseException:
+        yield
+    finally:
         for path in missing:
             with contextlib.suppress(OSError):
                 path.rmdir()
-        raise
+
+
+@contextlib.contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """A hidden folder inside `folder`."""
+    with made_folder(folder):
+        with _writing_in(folder):
+            scratch = tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder)
+        with scratch:
+            yield Path(scratch.name)
+
+
+def remove_scratch(folder: Path) -> None:
+    """Clears what a killed process left. No other may be writing in the folder."""
+    for scratch in folder.glob(f"{_SCRATCH}*"):
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextlib.contextmanager
@@ -50,7 +61,8 @@ def staged_folder(path: Path, *, force: bool, outdates: Sequence[str] = ()) -> I
     """
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file. Give the name of a folder to write.")
-    if path.is_dir() and any(path.iterdir()) and not force:
+    entries_there = path.iterdir() if path.is_dir() else ()
+    if not force and any(not entry.name.startswith(_SCRATCH) for entry in entries_there):
         raise InputError(f"{path} is not empty. Choose another folder, or pass --force.")
     is_new = not path.exists()
     with scratch_in(path.parent if is_new else path) as scratch:
@@ -85,3 +97,13 @@ def reporting_write_errors(errors: type[Exception], path: Path) -> Iterator[None
     except errors as error:
         cause = str(getattr(error, "message", error)).strip().splitlines()[-1]
         raise InputError(f"Cannot write {path.name}: {cause}. Check the disk's space.") from error
+
+
+@contextlib.contextmanager
+def _writing_in(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {folder}: {error.strerror}. Choose another folder."
+        ) from error

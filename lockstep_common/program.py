@@ -17,6 +17,7 @@ from lockstep_common.checkpoints.record import Position
 from lockstep_common.checkpoints.stored import Opener, StoredCheckpoint
 from lockstep_common.errors import InputError
 from lockstep_common.options import flag_specs
+from lockstep_common.run_folder import refuse_if_occupied
 from lockstep_common.settings import S
 from lockstep_common.tensors import Array, Feed, Layout
 
@@ -51,6 +52,8 @@ class Program(abc.ABC, Generic[S]):
     data_flag: str
     """The setting that says where the training data are."""
     checkpoints_kept: int
+    final_checkpoint = ""
+    """The name of the one that a finished run adds, if it has a name of its own."""
     legacy_entry = "train:run_training"
     """The module and function in `legacy_tf1.<name>` that train from settings."""
     loss_name = "loss"
@@ -166,6 +169,7 @@ class Program(abc.ABC, Generic[S]):
     def start(self, settings: S, open_checkpoint: Opener) -> Start[S]:
         """Resumes the run in the folder, or else begins one."""
         folder = self.run_folder(settings)
+        refuse_if_occupied(folder, self.run_folder_flag)
         chosen = None
         if settings.checkpoint and settings.is_given("checkpoint"):
             chosen = open_checkpoint(settings.checkpoint)

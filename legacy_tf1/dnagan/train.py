@@ -32,7 +32,7 @@ def run_training(settings: Settings) -> TrainingResult:
         with contextlib.closing(writer):
             while run.position.step < settings.max_iter and not run.should_stop:
                 _iterate(graph, run, writer, next(feeds))
-        if run.position.step >= settings.max_iter and run.has_moved:
+        if run.position.step >= settings.max_iter and run.owes_ending:
             run.save(FINAL_CHECKPOINT)
     return run.result()
 

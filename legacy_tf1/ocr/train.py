@@ -28,9 +28,9 @@ def run_training(settings: Settings) -> TrainingResult:
             if done % settings.checkpoint_interval == 0:
                 run.save(f"checkpoint-{done}epochs.ckpt")
                 console.say(f"Checkpoint {done} saved")
-            if done == settings.n_epochs:
-                run.save("checkpoint-final.ckpt")
-                console.say("Final checkpoint saved")
+        if run.position.epoch >= settings.n_epochs and run.owes_ending:
+            run.save(PROGRAM.final_checkpoint)
+            console.say("Final checkpoint saved")
     return run.result()
 
 

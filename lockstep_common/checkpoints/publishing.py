@@ -1,12 +1,18 @@
 """Putting a checkpoint's files in place so that a half-written one never looks whole."""
 
 import os
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from google.protobuf import text_encoding
 
-from lockstep_common.checkpoints.locate import STATE_FILE, checkpoint_files, list_checkpoints
+from lockstep_common.checkpoints.locate import (
+    STATE_FILE,
+    checkpoint_files,
+    is_checkpoint,
+    list_checkpoints,
+)
 from lockstep_common.checkpoints.record import Record
 from lockstep_common.files import move_durably, scratch_in, staged_file
 
@@ -20,8 +26,15 @@ def publish(prefix: Path, write: Writer, record: Record) -> None:
         staged = scratch / prefix.name
         write(staged)
         record.write(staged)
+        stand_in = prefix.with_name(f"incoming-{prefix.name}")
+        if is_checkpoint(prefix):
+            # Several files cannot be replaced at once, so a whole one stands by meanwhile.
+            remove_checkpoint(stand_in)
+            _duplicate(staged, scratch / stand_in.name)
+            move_checkpoint(scratch / stand_in.name, prefix.parent)
         remove_checkpoint(prefix)
         move_checkpoint(staged, prefix.parent)
+        remove_checkpoint(stand_in)
 
 
 def move_checkpoint(prefix: Path, folder: Path) -> None:
@@ -44,3 +57,12 @@ def mark_latest(prefix: Path) -> None:
     lines = [line("all_model_checkpoint_paths", checkpoint) for checkpoint in [*earlier, prefix]]
     with staged_file(prefix.parent / STATE_FILE) as staged:
         staged.write_text(line("model_checkpoint_path", prefix) + "".join(lines), encoding="ascii")
+
+
+def _duplicate(prefix: Path, copy: Path) -> None:
+    for file in checkpoint_files(prefix):
+        twin = copy.with_name(copy.name + file.name.removeprefix(prefix.name))
+        try:
+            os.link(file, twin)
+        except OSError:
+            shutil.copyfile(file, twin)

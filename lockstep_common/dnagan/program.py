@@ -25,6 +25,7 @@ class DnaGan(Program[Settings]):
     settings_class = Settings
     run_folder_flag = "exp_dir"
     data_flag = "data_dir"
+    final_checkpoint = FINAL_CHECKPOINT
     checkpoints_kept = 5
     loss_name = "g_loss"
     gradient_tolerance = 5e-2

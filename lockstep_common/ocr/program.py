@@ -22,6 +22,7 @@ class Ocr(Program[Settings]):
     settings_class = Settings
     run_folder_flag = "checkpoint_basedir"
     data_flag = "train_dir"
+    final_checkpoint = "checkpoint-final.ckpt"
     checkpoints_kept = 5
 
     def recognises(self, layout: Layout) -> bool:

@@ -17,9 +17,10 @@ class Reporter:
     def __init__(self, start: Start[Settings], run: Run) -> None:
         self._settings, self._run = start.settings, run
         self._log_prefix = naming.log_prefix(start.settings)
-        config_and_print_log(start.settings)
+        if run.is_chief:
+            config_and_print_log(start.settings)
         if start.checkpoint is not None and start.warm is not None:
-            say_and_log(self._log_prefix, f"Fine-tuning from {start.checkpoint.prefix}")
+            self._say(f"Fine-tuning from {start.checkpoint.prefix}")
         self._timed_from = (run.position.step, time.perf_counter())
 
     def after_step(self, scalars: Mapping[str, float]) -> None:
@@ -28,13 +29,16 @@ class Reporter:
         is_last = step == settings.max_number_of_steps
         if step % settings.log_every_n_steps == 0 or is_last:
             parts = (f"{n} {v:.4f}" for n, v in sorted(scalars.items()) if "_loss" in n)
-            say_and_log(
-                self._log_prefix,
+            self._say(
                 f"step {step}, loss = {scalars['loss']:.4f} ({', '.join(parts)}), "
                 f"{self._examples_per_second():.1f} examples/sec",
             )
         if (step > 0 and step % settings.model_snapshot_steps == 0) or is_last:
-            say_and_log(self._log_prefix, f"Saved {self._run.save(naming.checkpoint_name(done))}")
+            self._say(f"Saved {self._run.save(naming.checkpoint_name(done))}")
+
+    def _say(self, text: str) -> None:
+        if self._run.is_chief:
+            say_and_log(self._log_prefix, text)
 
     def _examples_per_second(self) -> float:
         step, then = self._timed_from

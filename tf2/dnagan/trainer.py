@@ -119,6 +119,7 @@ class Trainer(trainer.Trainer[Settings]):
                 self._summarise_images(iteration, images)
         if saves:
             loop.run.save(PROGRAM.checkpoint_name(loop.position, settings))
+        if saves and loop.run.is_chief:
             reporting.write_strips(settings, iteration, images)
 
     def after_training(self, loop: Loop) -> None:

@@ -90,5 +90,5 @@ class Trainer(trainer.Trainer[Settings]):
             console.say(f"Checkpoint {done} saved")
 
     def after_training(self, loop: Loop) -> None:
-        loop.run.save("checkpoint-final.ckpt")
+        loop.run.save(PROGRAM.final_checkpoint)
         console.say("Final checkpoint saved")

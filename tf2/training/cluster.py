@@ -9,6 +9,8 @@ import tensorflow as tf
 
 from lockstep_common.checkpoints.record import Position
 from lockstep_common.errors import InputError
+from lockstep_common.run import Team
+from lockstep_common.tensors import Array
 
 _EXAMPLE = (
     '{"cluster": {"worker": ["host0:2222", "host1:2222"]}, "task": {"type": "worker", "index": 0}}'
@@ -35,17 +37,20 @@ def check_tf_config() -> None:
         )
 
 
-def is_chief(strategy: tf.distribute.Strategy) -> bool:
-    """Whether this process is the one that writes checkpoints and logs."""
-    return strategy.cluster_resolver is None or bool(strategy.extended.should_checkpoint)
+def team_of(strategy: tf.distribute.Strategy) -> Team:
+    if strategy.cluster_resolver is None:
+        return Team()
+    return Team(
+        is_chief=bool(strategy.extended.should_checkpoint),
+        highest=lambda number: int(_from_everyone(strategy, [number]).max()),
+    )
 
 
 def check_same_start(strategy: tf.distribute.Strategy, position: Position, seed: int) -> None:
     """Each worker restores by itself, so one that sees another folder would diverge silently."""
     if strategy.cluster_resolver is None:
         return
-    mine = tf.constant([[position.step, position.epoch, position.batch, seed]], tf.int64)
-    everyone = strategy.gather(strategy.run(tf.identity, (mine,)), axis=0).numpy()
+    everyone = _from_everyone(strategy, [position.step, position.epoch, position.batch, seed])
     if (everyone != everyone[0]).any():
         raise InputError(
             f"The workers would start at steps {everyone[:, 0].tolist()} with seeds "
@@ -64,3 +69,11 @@ def reporting_lost_workers(strategy: tf.distribute.Strategy) -> Iterator[None]:
             "Another worker has stopped or cannot be reached. Start all of them again with the "
             "same commands, and the job resumes from its last checkpoint."
         ) from error
+
+
+def _from_everyone(strategy: tf.distribute.Strategy, numbers: list[int]) -> Array:
+    """A row for each replica."""
+    mine = tf.constant([numbers], tf.int64)
+    return strategy.gather(
+        strategy.experimental_distribute_values_from_function(lambda _: mine), 0
+    ).numpy()

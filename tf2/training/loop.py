@@ -1,21 +1,22 @@
 """The training loop of every TF2 program."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from lockstep_common.checkpoints.record import Position
+from lockstep_common.files import reporting_write_errors
 from lockstep_common.program import Start
 from lockstep_common.run import Run, TrainingResult
 from lockstep_common.settings import Settings
 from tf2.checkpoints.name_map import layout_of
 from tf2.checkpoints.reading import open_checkpoint
-from tf2.checkpoints.writing import write_tf2
 from tf2.training import cluster
 from tf2.training.distribution import choose_strategy, distribute
+from tf2.training.state import TrainerState
 from tf2.training.trainer import Batch, Trainer
 
 
@@ -33,18 +34,13 @@ class Loop:
         self.strategy = choose_strategy(start.settings)
         with self.strategy.scope():
             self.trainer = trainer_class(start.settings)
-            self._variables = self.trainer.name_map()
-        for name, value in trainer_class.program.starting_values(start, layout_of(self._variables)):
-            self._variables[name].assign(value)
+            self._state = TrainerState(self.trainer, self.strategy)
+        variables = self._state.variables
+        for name, value in trainer_class.program.starting_values(start, layout_of(variables)):
+            variables[name].assign(value)
         cluster.check_same_start(self.strategy, start.position, start.settings.seed)
-        self.run = Run(
-            self.trainer.program,
-            start,
-            "tf2",
-            self._write,
-            self.trainer.total_steps(),
-            cluster.is_chief(self.strategy),
-        )
+        team = cluster.team_of(self.strategy)
+        self.run = Run(self.trainer.program, start, self._state, self.trainer.total_steps(), team)
         self._step = self.compile(lambda batch: self.trainer.step(batch).outputs)
         self._writers: dict[Path, tf.summary.SummaryWriter] = {}
         self._resources = contextlib.ExitStack()
@@ -60,7 +56,7 @@ class Loop:
             trainer.before_training(self)
             while not self._should_stop():
                 self._train_epoch()
-            if trainer.is_finished(run.position) and run.has_moved:
+            if trainer.is_finished(run.position) and run.owes_ending:
                 trainer.after_training(self)
         return run.result()
 
@@ -70,14 +66,16 @@ class Loop:
         """A function of a whole batch that runs `step` on every replica."""
         return distribute(self.strategy, step, self.trainer.batch_spec())
 
-    def summaries(self, folder: Path) -> contextlib.AbstractContextManager[Any]:
+    @contextlib.contextmanager
+    def summaries(self, folder: Path) -> Iterator[None]:
         """Within this context, `tf.summary` writes to the folder, by default at this step."""
-        if not self.run.is_chief:
-            return tf.summary.create_noop_writer().as_default()
-        if folder not in self._writers:
-            self._writers[folder] = tf.summary.create_file_writer(str(folder))
-            self._resources.callback(self._writers[folder].close)
-        return self._writers[folder].as_default(step=self.position.step)
+        with reporting_write_errors(tf.errors.OpError, folder):
+            if self.run.is_chief and folder not in self._writers:
+                self._writers[folder] = tf.summary.create_file_writer(str(folder))
+                self._resources.callback(self._close_writer, folder)
+            writer = self._writers.get(folder) or tf.summary.create_noop_writer()
+            with writer.as_default(step=self.position.step):
+                yield
 
     def write_scalars(
         self, folder: Path, scalars: Mapping[str, float], step: int | None = None
@@ -98,9 +96,12 @@ class Loop:
             trainer.before_step(self, batch)
             scalars = {name: float(value) for name, value in self._step(batch).items()}
             self.run.finish_step(scalars[trainer.program.loss_name])
+            if not self._state.looks_finite():
+                self.run.check_finite()
             trainer.after_step(self, batch, scalars)
         self.run.finish_epoch()
         trainer.after_epoch(self)
 
-    def _write(self, prefix: Path) -> None:
-        write_tf2(prefix, self._variables, self.trainer.model)
+    def _close_writer(self, folder: Path) -> None:
+        with reporting_write_errors(tf.errors.OpError, folder):
+            self._writers.pop(folder).close()
