@@ -63,7 +63,8 @@ class Explainer:
         maker = pairing.pairs[producer] if producer else None
         position = (maker.tensor if maker else None) or reference.equal_to(value, pairing.tolerance)
         if position is None:
-            return Blame(taker, list(self._code_causes(value, wanted, taker)))
+            previous = pairing.last_position(taker.first if taker else None)
+            return Blame(taker, self._code_causes(value, wanted, previous))
         skipped = reference.between(position, wanted)
         if skipped is None:
             text = f"its input is the graph's {position}, and the graph gives it {wanted}"
@@ -81,7 +82,7 @@ class Explainer:
         return Blame(taker or maker, [self._omission(significant, taker is not None)])
 
     def amplified(self, pair: Pair | None) -> Blame | None:
-        """An earlier layer may be set wrongly and still pass, until later ones enlarge its error."""
+        """A wrong setting may pass in its own layer, until later ones enlarge the error."""
         for earlier in self.pairing.pairs.values():
             if earlier is pair:
                 break
@@ -94,6 +95,8 @@ class Explainer:
         return None
 
     def own_causes(self, pair: Pair) -> list[Cause]:
+        if inner := self.pairing.last_inside(pair):
+            return self._block_causes(pair, inner)
         reference, ops = self.pairing.reference, self._ops_of(pair)
         causes = self._setting_causes(pair)
         if pair.rerun is None or pair.tensor is None:
@@ -117,6 +120,13 @@ class Explainer:
 
     def graph_does(self, pair: Pair) -> str:
         return listing(map(_described, self._significant(self._ops_of(pair))), 6)
+
+    def _block_causes(self, block: Pair, last: Pair) -> list[Cause]:
+        """If its layers are right, the fault lies in its own code after the last of them."""
+        if not last.agrees or block.tensor is None:
+            return []
+        output = block.call.outputs[0]
+        return [*weight_causes(self.plan, block)] or self._code_causes(output, block.tensor, last)
 
     def _setting_causes(self, pair: Pair) -> list[Cause]:
         reference, ops = self.pairing.reference, self._ops_of(pair)
@@ -186,29 +196,39 @@ class Explainer:
         steps = listing(map(_described, ops))
         return Cause(topic, f"the graph applies {steps} {where}, and the model does not")
 
-    def _code_causes(self, value: Array, wanted: str, taker: Pair | None) -> Iterator[Cause]:
-        """For an input that no layer made, but code between the layers."""
-        pairing, reference = self.pairing, self.pairing.reference
+    def _code_causes(self, value: Array, wanted: str, previous: Pair | None) -> list[Cause]:
+        """For a value that no layer made, but code between the layers."""
+        reference = self.pairing.reference
         leading = reference.leading_to([wanted])
-        previous = pairing.last_position(taker.first if taker else None)
         start = previous.tensor if previous and previous.tensor in leading else leading[-1]
         ops = self._significant(reference.between(start or wanted, wanted) or [])
         theirs = reference.closest_view(wanted, value)
         functions = (
             probes.activation_causes(reference.values[t], theirs, value) for t in leading[::-1][:8]
         )
-        found = [*self._resize_causes(ops, theirs, value)] or [*probes.value_causes(theirs, value)]
-        found = found or next(filter(None, map(list, functions)), [])
-        after = f"after {previous.call.name}" if previous else "before the first layer"
-        yield from (
-            Cause(cause.topic, f"in the model's own code {after}, {cause.text}") for cause in found
+        found = (
+            [*self._resize_causes(ops, theirs, value)]
+            or [*self._connection_causes(start or wanted, value)]
+            or [*probes.value_causes(theirs, value)]
+            or next(filter(None, map(list, functions)), [])
         )
-        if not found:
-            steps = listing(map(_described, ops)) or "nothing"
-            yield Cause(
-                "code between layers",
-                f"check the model's own code {after}, where the graph applies {steps}",
-            )
+        after = f"after {previous.call.name}" if previous else "before the first layer"
+        steps = listing(map(_described, ops)) or "nothing"
+        fallback = f"check the model's own code {after}, where the graph applies {steps}"
+        return [
+            Cause(cause.topic, f"in the model's own code {after}, {cause.text}") for cause in found
+        ] or [Cause("code between layers", fallback)]
+
+    def _connection_causes(self, start: str, value: Array) -> Iterator[Cause]:
+        """The graph adds a shortcut and applies a function, and the model only applies it."""
+        reference = self.pairing.reference
+        for op in reference.flow.readers(start):
+            joined = reference.flow.data_inputs(op)
+            if op.type in op_types.ARITHMETIC and len(joined) > 1:
+                function = probes.activation_between(reference.values[start], value)
+                later = (o.type.lower() for o in reference.flow.readers(op.outputs[0]))
+                if function and function.partition(" ")[0].replace("_", "") in later:
+                    yield Cause("missing connection", f"the graph joins {listing(joined)}")
 
     def _resize_causes(self, ops: Sequence[Op], theirs: Array, mine: Array) -> Iterator[Cause]:
         values = self.pairing.reference.values

@@ -11,6 +11,7 @@ from converters.diagnosis.pairing import Pair, Pairing
 from converters.diagnosis.recording import Call, Recording
 from converters.diagnosis.reference import Reference, error
 from converters.diagnosis.result import Diagnosis, GraphComparison, LayerRow
+from converters.porting.model_layers import own_name
 from converters.porting.plan import Plan
 from lockstep_common.tensors import Array
 
@@ -105,12 +106,12 @@ def _row(
 def _diagnosis(explainer: Explainer, blame: Blame, outputs: list[_Output]) -> Diagnosis:
     pair = blame.pair
     if pair is None:
-        name = explainer.plan.parts.members[0].module.name
+        name = own_name(explainer.plan.parts.members[0].module)
         return Diagnosis(name, name, outputs[-1].tensor, None, True, blame.causes, "")
     is_own = pair.agrees or pair.own_error is None or pair.own_error > explainer.pairing.tolerance
     return Diagnosis(
         pair.call.name,
-        pair.call.layer.name,
+        own_name(pair.call.layer),
         pair.tensor,
         pair.own_error,
         is_own,

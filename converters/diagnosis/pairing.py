@@ -63,7 +63,8 @@ class Pairing:
         self, recording: Recording, reference: Reference, plan: Plan, tolerance: float
     ) -> None:
         self.reference, self.tolerance, self._recording = reference, tolerance, recording
-        self.pairs = {call: Pair(call, _weights_of(call, plan)) for call in recording.calls}
+        unused = set(plan.unused())
+        self.pairs = {call: Pair(call, _weights_of(call, plan, unused)) for call in recording.calls}
         self._is_unfilled = {c for c in recording.calls if set(c.variables) & set(plan.gaps)}
         for pair in self.pairs.values():
             self._match(pair)
@@ -93,6 +94,11 @@ class Pairing:
         """The last layer before this one, or of all, that has a counterpart."""
         earlier = itertools.takewhile(lambda pair: pair.call is not call, self.pairs.values())
         return next((pair for pair in reversed([*earlier]) if pair.tensor), None)
+
+    def last_inside(self, pair: Pair) -> Pair | None:
+        """The last layer within a block that has a counterpart."""
+        inside = (self.pairs[call] for call in reversed(pair.call.inside))
+        return next((other for other in inside if other.tensor), None)
 
     def rerun(self, pair: Pair) -> None:
         producer = pair.call.producers[0] if pair.call.producers else None
@@ -250,9 +256,12 @@ class Pairing:
         return theirs, value
 
 
-def _weights_of(call: Call, plan: Plan) -> list[str]:
+def _weights_of(call: Call, plan: Plan, unused: set[str]) -> list[str]:
+    """With the parts that the stored layer has and this one lacks, such as a bias."""
     recipes = [plan.recipes[name] for name in call.variables if name in plan.recipes]
-    return list(dict.fromkeys(source for recipe in recipes for source in recipe.sources))
+    names = dict.fromkeys(source for recipe in recipes for source in recipe.sources)
+    homes = [layer for layer in plan.sources if not names.keys().isdisjoint(layer.parts.values())]
+    return [*names, *(name for layer in homes for name in layer.parts.values() if name in unused)]
 
 
 def _is_saturated(value: Array) -> bool:

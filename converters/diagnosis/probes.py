@@ -16,8 +16,10 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "no activation": lambda x: x,
     **{
         name: getattr(tf.nn, name)
-        for name in "relu relu6 elu selu tanh sigmoid softplus softsign silu gelu".split()
+        for name in ("relu", "relu6", "elu", "selu", "tanh", "sigmoid", "softplus", "softsign")
     },
+    "silu": tf.nn.silu,
+    "gelu": tf.nn.gelu,
     "approximate gelu": lambda x: tf.nn.gelu(x, approximate=True),
     "softmax": tf.nn.softmax,
     "log_softmax": tf.nn.log_softmax,

@@ -2,14 +2,14 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 
-from converters.porting.model_layers import Member, ModelParts, class_names, is_built_in
+from converters.porting.model_layers import Member, ModelParts, class_names, is_built_in, own_name
 from converters.porting.user_model import UserModel, is_keras
 from lockstep_common.tensors import Array
 
@@ -26,6 +26,10 @@ class Call:
     producers: list["Call | None"]
     """For each input. None for the model's input, or one that code between the layers made."""
     has_computed_input: bool
+    inside: list["Call"]
+    """The calls that it made, if it is a block."""
+    statistics: list[tf.Variable]
+    """The variables that a call may move."""
     outputs: list[Array] = dataclasses.field(default_factory=list)
 
     @property
@@ -44,7 +48,7 @@ class Call:
             return value if new is None else tf.cast(new, value.dtype)
 
         try:
-            with _keeping_state(self.layer):
+            with _keeping(self.statistics):
                 arguments = tf.nest.map_structure(replaced, self.arguments)
                 return _arrays(self.layer(*arguments, **(self.keywords | changed)))[0]
         except Exception:  # A probe may well give a layer what it cannot take.
@@ -70,7 +74,7 @@ def record(
         for cls, wrapper in wrappers.items():
             stack.enter_context(mock.patch.object(cls, "__call__", wrapper))
         stack.enter_context(running_eagerly())
-        stack.enter_context(_keeping_state(user.model))
+        stack.enter_context(_keeping(_statistics(parts, parts.variables)))
         result = user.call(inputs, training)
     producers = [recorder.makers.get(id(tensor)) for tensor in _tensors(result)]
     return Recording(recorder.calls, _arrays(result), producers)
@@ -107,17 +111,20 @@ class _Recorder:
             if not self._stack:
                 self._note(_tensors(arguments), None)
             self._stack.append(module)
+            start = len(self.calls)
             try:
                 result = bound(*arguments, **keywords)
             finally:
                 self._stack.pop()
-            self._add(self._members[id(module)], arguments, keywords, result)
+            self._add(self._members[id(module)], arguments, keywords, result, start)
             return result
 
         call.__wrapped__ = original  # type: ignore[attr-defined]
         return call
 
-    def _add(self, member: Member, arguments: Any, keywords: dict[str, Any], result: Any) -> None:
+    def _add(
+        self, member: Member, arguments: Any, keywords: dict[str, Any], result: Any, start: int
+    ) -> None:
         given, made = _tensors(arguments), _tensors(result)
         if not made or not all(hasattr(tensor, "numpy") for tensor in (*given, *made)):
             return
@@ -130,15 +137,18 @@ class _Recorder:
         count = sum(call.member is member for call in self.calls)
         if self._training and is_keras(member.module):
             keywords = {"training": True} | keywords
+        variables = [name for name in self._parts.variables if name.startswith(scope)]
         call = Call(
             member,
-            (member.path or member.module.name) + (f" (call {count + 1})" if count else ""),
-            [name for name in self._parts.variables if name.startswith(scope)],
+            (member.path or own_name(member.module)) + (f" (call {count + 1})" if count else ""),
+            variables,
             arguments,
             keywords,
             _arrays(given),
             [self.makers.get(id(tensor)) for tensor in given],
             any(id(tensor) not in self.makers for tensor in given),
+            self.calls[start:],
+            _statistics(self._parts, variables),
             _arrays(made),
         )
         self.calls.append(call)
@@ -155,10 +165,13 @@ def _is_atomic(module: Any) -> bool:
     return (is_built_in(module) and "Model" not in names) or "RNN" in names
 
 
+def _statistics(parts: ModelParts, names: Iterable[str]) -> list[tf.Variable]:
+    return [parts.variables[name] for name in names if not parts.variables[name].trainable]
+
+
 @contextlib.contextmanager
-def _keeping_state(module: Any) -> Iterator[None]:
+def _keeping(frozen: Sequence[tf.Variable]) -> Iterator[None]:
     """A batch norm in training mode moves its statistics at every call."""
-    frozen = [v for v in getattr(module, "weights", None) or module.variables if not v.trainable]
     before = [variable.numpy() for variable in frozen]
     try:
         yield

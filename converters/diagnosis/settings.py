@@ -85,11 +85,9 @@ def recurrent_causes(reference: Reference, pair: Pair) -> Iterator[Cause]:
         yield contrast("gate settings", where, "after it", "pass reset_after=False")
     if layer is pair.call.layer and pair.given and pair.tensor:
         turned = pair.replay([pair.given[0][:, ::-1]])
-        expected = reference.values[pair.tensor]
-        if (
-            turned is not None
-            and min(error(v, turned) for v in (expected, expected[:, ::-1])) <= _SAME
-        ):
+        following = reference.tensors_of(reference.after(pair.weights))
+        readings = [] if turned is None else [turned, turned[:, ::-1]]
+        if any(reference.equal_to(reading, _SAME, following) for reading in readings):
             yield Cause("direction", "the model reads the sequence the other way; see go_backwards")
     if types & {"Select", "SelectV2"} and pair.rerun is not None and pair.tensor:
         yield from _mask_causes(reference.closest_view(pair.tensor, pair.rerun), pair.rerun)

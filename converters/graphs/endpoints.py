@@ -72,6 +72,7 @@ def likely_outputs(graph: SavedGraph) -> list[Endpoint]:
     inner = set(flow.upstream(flow.producer(t) for op in weighted for t in flow.data_inputs(op)))
     # In a loop each op is upstream of itself, and what counts is whether a layer follows the loop.
     outside = [op for op in weighted if flow.is_fetchable(op.outputs[0])]
+    outside += [op for op in inner if op.type == "Exit" and flow.is_fetchable(op.outputs[0])]
     before_outside = set(flow.upstream(outside))
     last = (weighted - inner) | (weighted - before_outside)
     network = set(flow.upstream(last))
@@ -82,7 +83,8 @@ def likely_outputs(graph: SavedGraph) -> list[Endpoint]:
         for tensor in (op.outputs if op.type == "Split" else op.outputs[:1])
         if flow.is_fetchable(tensor) and _is_an_end(flow, tensor, tail)
     ]
-    return [describe(graph, t, notes.get(t, "")) for t in dict.fromkeys([*notes, *found])]
+    ends = [describe(graph, t, notes.get(t, "")) for t in dict.fromkeys([*notes, *found])]
+    return [end for end in ends if end.tensor in notes or _may_be_a_prediction(end)]
 
 
 def inference_values(graph: SavedGraph, training: bool = False) -> dict[str, bool | float]:
@@ -115,6 +117,11 @@ def _dropout_input(flow: Dataflow, noise: Op) -> dict[str, float]:
             if source.type.startswith("Placeholder"):
                 return {source.outputs[0]: wanted}
     return {}
+
+
+def _may_be_a_prediction(end: Endpoint) -> bool:
+    """A loop also hands on its lists, and a summary counts a layer's zeros."""
+    return end.dtype not in ("variant", "resource") and end.shape != ()
 
 
 def _is_averaging(op: Op) -> bool:

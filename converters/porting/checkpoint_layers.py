@@ -94,7 +94,7 @@ def _regrouped(named: list[Layer], uses: Mapping[str, Use]) -> list[Layer]:
 
 
 def _with_unnamed_biases(layers: list[Layer]) -> list[Layer]:
-    """Without a graph, `Variable_1` is `Variable`'s bias if their sizes and numbers leave no doubt."""
+    """Without a graph, `Variable_1` is `Variable`'s bias if sizes and numbers leave no doubt."""
     kernels, vectors = collections.defaultdict(list), collections.defaultdict(list)
     for layer in sorted(layers, key=lambda layer: natural_key(layer.name)):
         if set(layer.parts) == {"kernel"} and split_name(layer.parts["kernel"])[1] == "":

@@ -96,7 +96,7 @@ def group_by_name(shapes: dict[str, Shape]) -> list[Layer]:
             key, kind, part = name, "depthwise convolution", "kernel"
         elif not part and len(shape) > 1:
             part = "kernel"
-        elif part == "bias" and len([size for size in shape if size > 1]) > 1:
+        elif part == "bias" and "bias" not in name.lower() and sum(n > 1 for n in shape) > 1:
             key, stem, part = name, name, "kernel"  # The b of conv1_b was not a bias's.
         if key in layers and part in layers[key].parts:
             key = stem = name

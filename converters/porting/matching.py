@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import os
 from collections.abc import Callable, Iterator, Sequence
 
 from converters.graphs.dataflow import Dataflow
@@ -120,10 +119,9 @@ class Matcher:
         return iter(groups)
 
     def _narrowed(self, sources: list[Layer]) -> list[Layer]:
-        """A checkpoint may hold other networks too. The layers matched so far show which is meant."""
-        scopes = [match.source.name.split("/")[:-1] for match in self.matches.values()]
-        shared = list(os.path.commonprefix(scopes))[:1]
-        within = [source for source in sources if source.name.split("/")[:1] == shared]
+        """A checkpoint may hold several networks. The matches so far show which is meant."""
+        scopes = {match.source.name.partition("/")[0] for match in self.matches.values()}
+        within = [source for source in sources if {source.name.partition("/")[0]} == scopes]
         return within or sources
 
     def _by_order(self, targets: list[Layer], sources: list[Layer]) -> None:

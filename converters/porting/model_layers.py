@@ -72,19 +72,19 @@ class ModelParts:
         for child in children:
             if id(child) in self._seen or not _is_module(child):
                 continue
-            attribute = named.get(id(child), child.name)
+            attribute = named.get(id(child), own_name(child))
             if attribute == "cell":
                 self._visit(child, path, aliases)
                 continue
             is_by_attribute = not is_built_in(module) and has_default_name(child)
             step = _unused(
-                attribute if is_by_attribute or not is_keras(child) else child.name, taken
+                attribute if is_by_attribute or not is_keras(child) else own_name(child), taken
             )
             by_attribute = step if is_built_in(module) else attribute
             self._visit(
                 child,
                 _joined(path, step),
-                (_joined(aliases[0], by_attribute), _joined(aliases[1], child.name)),
+                (_joined(aliases[0], by_attribute), _joined(aliases[1], own_name(child))),
             )
         own = [
             value for value in attributes.values() if isinstance(tf_variable(value), tf.Variable)
@@ -102,8 +102,13 @@ def is_built_in(module: Any) -> bool:
     return type(module).__module__.partition(".")[0] in ("keras", "tf_keras")
 
 
+def own_name(module: Any) -> str:
+    """A `tf.Module` whose constructor skips its parent's works, but has no name."""
+    return getattr(module, "name", None) or type(module).__name__.lower()
+
+
 def has_default_name(module: Any) -> bool:
-    letters = "".join(tokens(re.sub(r"_\d+$", "", module.name)))
+    letters = "".join(tokens(re.sub(r"_\d+$", "", own_name(module))))
     return letters == type(module).__name__.lower().replace("_", "")
 
 
@@ -147,7 +152,7 @@ def _layers_of(member: Member) -> Iterator[Layer]:
     for layer in group_by_name(shapes):
         own = layer.name.removeprefix(".").removeprefix("/")
         given = {member.variables[name[2:]].name.partition(":")[0] for name in layer.parts.values()}
-        layer.name = _joined(member.path, own) or member.module.name
+        layer.name = _joined(member.path, own) or own_name(member.module)
         layer.aliases = tuple(_joined(alias, own) for alias in member.aliases)
         if not is_keras(member.module):  # The name that was given to tf.Variable.
             layer.aliases += tuple(found.name for found in group_by_name(dict.fromkeys(given, ())))

@@ -121,7 +121,8 @@ def _obstacle(plan: Plan, relevant: Mapping[str, OptimizerState], optimizer: Any
     count = {"Adam": 2, "RMSProp": 2 + is_centered}.get(state.kind, 1)
     lacking = [variable for variable, slots in state.slots.items() if len(slots) != count]
     if lacking or (state.kind == "Adam" and not state.powers):
-        return f"{state.kind}'s state is incomplete for {listing(lacking) or 'its powers'}. Start it afresh"
+        part = listing(lacking) or "its powers"
+        return f"{state.kind}'s state is incomplete for {part}. Start it afresh"
     return ""
 
 

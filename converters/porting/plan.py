@@ -65,8 +65,9 @@ class Plan:
             by_reason.setdefault(self.gaps[name].reason, []).append(name)
         causes = [f"{listing(found, 4)}: {reason}" for reason, found in by_reason.items()]
         return InputError(
-            f"{self.census.checkpoint.prefix} leaves {len(names)} of the {len(self.parts.variables)} "
-            f"variables of {origin} unfilled. {'; '.join(causes[:4])}. {mend}"
+            f"{self.census.checkpoint.prefix} leaves {len(names)} of the "
+            f"{len(self.parts.variables)} variables of {origin} unfilled. "
+            f"{'; '.join(causes[:4])}. {mend}"
         )
 
 
@@ -98,7 +99,7 @@ def make_plan(
     if twins := [layer.name for layer in matcher.side_by_side if layer in matcher.matches]:
         console.warn(
             f"{listing(dict.fromkeys(twins))} lie side by side and have one shape, so they are "
-            "paired in the order in which they were made. `lockstep compare` shows if that is right."
+            "paired in the order in which they were made. Check that with `lockstep compare`."
         )
     return plan
 
@@ -127,8 +128,8 @@ def _checked(given: dict[str, Recipe], plan: Plan, path: str) -> dict[str, Recip
     for name, recipe in given.items():
         if name not in plan.parts.variables:
             raise InputError(
-                f"{path}: the model has no variable {name}.{suggestion(name, plan.parts.variables)} "
-                "--write_map lists them."
+                f"{path}: the model has no variable {name}."
+                f"{suggestion(name, plan.parts.variables)} --write_map lists them."
             )
         for source in recipe.sources:
             if source not in checkpoint:

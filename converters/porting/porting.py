@@ -178,7 +178,8 @@ def _refuse_reset_after(plan: "Plan", origin: str) -> None:
         if recipe.transform == "gru_bias" and len(plan.shape_of(name)) == 2:
             raise InputError(
                 f"{origin}: {name.rpartition('/')[0]} applies its reset gate after the product, "
-                "and TF1's GRUCell before it, so no weights make them equal. Pass reset_after=False."
+                "and TF1's GRUCell before it, so no weights make them equal. "
+                "Pass reset_after=False."
             )
 
 

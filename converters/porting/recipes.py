@@ -40,6 +40,7 @@ TRANSFORMS: dict[str, Callable[..., Array]] = {
     "gru_bias": _gru_bias,
     "rnn_kernel": lambda shape, stored: stored[: -shape[1]],
     "rnn_recurrent_kernel": lambda shape, stored: stored[-shape[1] :],
+    "rnn_bias": lambda shape, stored: stored,
 }
 
 

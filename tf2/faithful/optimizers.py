@@ -14,7 +14,8 @@ import tf_keras
 
 def tf_variable(variable: Any) -> tf.Variable:
     """Keras 3 wraps each `tf.Variable` in a class of its own."""
-    return variable.value if type(variable).__module__.startswith("keras.") else variable
+    is_keras_3 = type(variable).__module__.startswith("keras.")
+    return getattr(variable, "value", variable) if is_keras_3 else variable
 
 
 class _Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
