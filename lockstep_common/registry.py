@@ -1,7 +1,6 @@
 """The programs that Lockstep knows. Each has a package of this name in every layer."""
 
 import importlib
-import importlib.util
 from typing import Any
 
 from lockstep_common.errors import InputError, suggestion
@@ -20,4 +19,4 @@ def program_named(name: str) -> Program[Any]:
 
 
 def all_programs() -> list[Program[Any]]:
-    return [program_named(n) for n in NAMES if importlib.util.find_spec(f"lockstep_common.{n}")]
+    return [program_named(name) for name in NAMES]

@@ -91,7 +91,8 @@ def test_a_job_resumes_after_a_worker_is_killed_or_told_to_stop(ocr_words, two_d
     "config",
     [
         "",
-        '{"cluster": {"worker": ["127.0.0.1:1"], "ps": ["127.0.0.1:2"]}, "task": {"type": "worker", "index": 0}}',
+        '{"cluster": {"worker": ["127.0.0.1:1"], "ps": ["127.0.0.1:2"]}, '
+        '"task": {"type": "worker", "index": 0}}',
         '{"cluster": {"worker": ["127.0.0.1:1"]}, "task": {"type": "worker", "index": 1}}',
     ],
 )
