@@ -4,18 +4,18 @@ import dataclasses
 import io
 import itertools
 import os
+import signal
 import sys
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from absl import flags
 
 from lockstep_common import console
 from lockstep_common.errors import InputError, suggestion
+from lockstep_common.flagfiles import Word, expand_flagfiles
 from lockstep_common.options import AnyOptions, FlagSpec, Options, flag_specs, spell
-from lockstep_common.tables import read_lines
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,19 +24,30 @@ class CommandLine:
 
     values: dict[str, Any]
     words: list[str]
+    origins: dict[str, str] = dataclasses.field(default_factory=dict)
+    """For each word or `--name` that came from a flagfile, the file and the line."""
 
     def options(self, options: type[AnyOptions]) -> AnyOptions:
-        known = flag_specs(options)
-        return options.from_values({n: v for n, v in self.values.items() if n in known})
+        specs = flag_specs(options)
+        values = {name: value for name, value in self.values.items() if name in specs}
+        for name, value in values.items():
+            try:
+                specs[name].parse(value)
+            except InputError as error:
+                raise Word(name, self.origins.get(f"--{name}", "")).error(str(error)) from None
+        return options.from_values(values)
 
     def expect(self, *names: str) -> list[str]:
         """The words, which must be exactly the named ones."""
         if len(self.words) < len(names):
             raise InputError(f"{names[len(self.words)]} is missing. See --help.")
         if len(self.words) > len(names):
-            raise InputError(
-                f"Unexpected argument {self.words[len(names)]!r}. "
-                "Lists are written with commas, as in --name=a,b. See --help."
+            word = self.words[len(names)]
+            mend = "Lists are written with commas, as in --name=a,b. See --help."
+            if self.origins.get(word):
+                mend = "Start a flag with -- and a title or comment with #."
+            raise Word(word, self.origins.get(word, "")).error(
+                f"Unexpected argument {word!r}. {mend}"
             )
         return self.words
 
@@ -48,25 +59,34 @@ def parse(
     unlisted: Sequence[type[Options]] = (),
 ) -> CommandLine:
     """Parses the flags of these classes. A name that two classes share is one flag."""
-    arguments = list(_expand_flagfiles(arguments))
+    specs = _merged_specs(*shown, *unlisted)
+    expanded = list(expand_flagfiles([Word(argument) for argument in arguments], specs))
+    arguments = [word.text for word in expanded]
+    origins = {
+        text.partition("=")[0] if text.startswith("-") else text: origin
+        for text, origin in expanded
+    }
     if {"-h", "--help", "--helpfull", "--helpshort"} & set(_before_separator(arguments)):
         print(help_text(usage, *shown))
         raise SystemExit(0)
-    specs = _merged_specs(*shown, *unlisted)
     _refuse_stray_booleans(_before_separator(arguments), specs)
     # A registry of its own keeps these flags apart from absl's and from other programs'.
     registry = flags.FlagValues()
     for spec in specs.values():
-        define = flags.DEFINE_boolean if _is_switch(spec) else flags.DEFINE_string
+        define = flags.DEFINE_boolean if spec.is_switch else flags.DEFINE_string
         define(spec.name, None, spec.help, flag_values=registry)
     try:
         words = registry(["", *arguments])[1:]
     except flags.UnrecognizedFlagError as error:
-        hint = suggestion(f"--{error.flagname}", [f"--{name}" for name in specs])
-        raise InputError(f"Unknown flag --{error.flagname}.{hint}") from None
+        unknown = f"--{error.flagname}"
+        hint = suggestion(unknown, [f"--{name}" for name in specs])
+        word = Word(unknown, origins.get(unknown, ""))
+        raise word.error(f"Unknown flag {unknown}.{hint}") from None
     except flags.Error as error:
-        raise InputError(f"{error}. See --help.") from None
-    return CommandLine({n: registry[n].value for n in specs if registry[n].present}, words)
+        named = (origin for text, origin in origins.items() if f"flag {text}=" in str(error))
+        raise Word("", next(named, "")).error(f"{error}. See --help.") from None
+    values = {n: _at_home(registry[n].value, s) for n, s in specs.items() if registry[n].present}
+    return CommandLine(values, words, origins)
 
 
 def help_text(usage: str, *classes: type[Options]) -> str:
@@ -75,7 +95,7 @@ def help_text(usage: str, *classes: type[Options]) -> str:
     for spec in _merged_specs(*classes).values():
         choices = f" One of: {', '.join(spec.choices)}." if spec.choices else ""
         default = f" Default: {spell(spec.default)}." if spell(spec.default) else ""
-        lines.append(f"  --{'[no]' if _is_switch(spec) else ''}{spec.name}")
+        lines.append(f"  --{'[no]' if spec.is_switch else ''}{spec.name}")
         paragraphs = [spec.help + choices + default]
         if spec.name == "fix":
             paragraphs += [f"{name}: {text}" for name, text in quirks.items()]
@@ -106,6 +126,8 @@ def launch(main: Callable[[Sequence[str]], int | None]) -> NoReturn:
     """The entry point of a script whose `main` takes the arguments."""
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's letters.
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, _terminate)
     raise SystemExit(exit_status(lambda: main(sys.argv[1:])))
 
 
@@ -117,8 +139,16 @@ def _merged_specs(*classes: type[Options]) -> dict[str, FlagSpec]:
     return specs
 
 
-def _is_switch(spec: FlagSpec) -> bool:
-    return spec.kind is bool and not spec.is_list
+def _at_home(value: Any, spec: FlagSpec) -> Any:
+    """No shell expands the `~` in `--output=~/run`, and a folder of that name is never meant."""
+    is_path = spec.kind is str and not spec.model and value.startswith("~/")
+    return os.path.expanduser(value) if is_path else value
+
+
+def _terminate(number: int, frame: object) -> NoReturn:
+    """Unwinds as Ctrl-C does, so that temporary output is removed."""
+    signal.signal(number, signal.SIG_IGN)  # A scheduler may send it twice.
+    raise SystemExit(128 + number)
 
 
 def _before_separator(arguments: list[str]) -> list[str]:
@@ -127,7 +157,7 @@ def _before_separator(arguments: list[str]) -> list[str]:
 
 def _refuse_stray_booleans(arguments: Sequence[str], specs: dict[str, FlagSpec]) -> None:
     """absl reads `--flag False` as true and a stray word, the opposite of what was meant."""
-    switches = {name for name, spec in specs.items() if _is_switch(spec)}
+    switches = {name for name, spec in specs.items() if spec.is_switch}
     for argument, following in itertools.pairwise(arguments):
         name = argument.lstrip("-")
         name = name if name in switches else name.removeprefix("no")
@@ -136,21 +166,3 @@ def _refuse_stray_booleans(arguments: Sequence[str], specs: dict[str, FlagSpec])
                 f"`{argument} {following}` would ignore the word {following}. "
                 f"Write --{name}=true or --{name}=false."
             )
-
-
-def _expand_flagfiles(arguments: Sequence[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
-    """absl's flagfiles, also with a byte-order mark or in UTF-16, which absl would misread."""
-    remaining = iter(arguments)
-    for argument in remaining:
-        name, has_value, value = argument.partition("=")
-        if argument == "--":
-            yield from (argument, *remaining)
-        elif name in ("--flagfile", "-flagfile"):
-            path = Path(value if has_value else next(remaining, "")).expanduser()
-            if path.resolve() in within:
-                raise InputError(f"{path} includes itself through --flagfile. Remove that line.")
-            lines = [line.strip() for _, line in read_lines(path)]
-            kept = [line for line in lines if line and not line.startswith(("#", "//"))]
-            yield from _expand_flagfiles(kept, (*within, path.resolve()))
-        else:
-            yield argument

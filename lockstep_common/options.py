@@ -46,6 +46,10 @@ class FlagSpec:
     minimum: float | None
     maximum: float | None
 
+    @property
+    def is_switch(self) -> bool:
+        return self.kind is bool and not self.is_list
+
     def parse(self, value: Any) -> Any:
         """The checked value of text from a command line, or of a Python or JSON value."""
         if value is None and self.default is None:

@@ -13,10 +13,12 @@ from typing import Any, BinaryIO
 import google_crc32c
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, text_format
 
-from lockstep_common.errors import InputError
+from lockstep_common.bad_items import BadItems
 
 Features = Mapping[str, Sequence[Any]]
 """Each feature's list of bytes, integers or floats."""
+Fault = Callable[[Features], str | None]
+"""Says what is wrong with a record, if anything."""
 
 _EXAMPLE_SCHEMA = """
 name: "example.proto" syntax: "proto3"
@@ -49,46 +51,77 @@ def write_records(path: Path, records: Iterable[Mapping[str, bytes | int | Seque
                     feature.bytes.value.append(value)
                 else:
                     feature.integers.value.extend([value] if isinstance(value, int) else value)
-            data = example.SerializeToString()
-            length = struct.pack("<Q", len(data))
-            file.write(length + _checksum(length) + data + _checksum(data))
+            file.write(_framed(example.SerializeToString()))
             count += 1
     return count
 
 
 def read_records(path: Path) -> Iterator[Features]:
     """Each record's features. A damaged record is named by its number, from 1."""
-    with open(path, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        number = 1
-        while file.tell() < size:
-            try:
-                example = _example_class().FromString(_next_payload(file, size))
-            except (ValueError, message.DecodeError) as error:
-                cause = error if isinstance(error, ValueError) else "not a tf.train.Example"
-                raise InputError(
-                    f"{path}, record {number}: {cause}. Copy or prepare the file again."
-                ) from error
-            yield {
-                entry.key: [
-                    *entry.value.bytes.value,
-                    *entry.value.integers.value,
-                    *entry.value.floats.value,
-                ]
-                for entry in example.features.entries
-            }
-            number += 1
+    return (features for _, features in _sound_records(path, lambda _: None, BadItems()))
 
 
-def check_records(paths: Iterable[Path], fault: Callable[[Features], str | None]) -> None:
+def check_records(paths: Iterable[Path], fault: Fault, skip_bad: bool | None = None) -> None:
     """Raises for the first record that is damaged or in which `fault` finds something."""
     for path in paths:
-        for number, features in enumerate(read_records(path), start=1):
-            if found := fault(features):
-                raise InputError(f"{path}, record {number}: {found}")
+        for _ in _sound_records(path, fault, BadItems(skip_bad)):
+            pass
 
 
-def _next_payload(file: BinaryIO, size: int) -> bytes:
+def copy_sound_records(paths: Sequence[Path], fault: Fault, destination: Path) -> None:
+    """Names and counts the others."""
+    bad, kept = BadItems(skip=True), 0
+    with open(destination, "wb") as file:
+        for path in paths:
+            for data, _ in _sound_records(path, fault, bad):
+                file.write(_framed(data))
+                kept += 1
+    bad.conclude(kept, paths[0].parent)
+
+
+def _sound_records(path: Path, fault: Fault, bad: BadItems) -> Iterator[tuple[bytes, Features]]:
+    again = "Copy or prepare the file again."
+    with open(path, "rb") as file:
+        size, number = os.fstat(file.fileno()).st_size, 0
+        while file.tell() < size:
+            number += 1
+            place = f"{path}, record {number}"
+            try:
+                data, checksum = _next_payload(file, size)
+            except ValueError as error:  # Without its length, the next record cannot be found.
+                bad.found(f"{place}{' and all after it' if bad.skip else ''}: {error}. {again}")
+                return
+            if _checksum(data) != checksum:
+                bad.found(f"{place}: the checksum is wrong. {again}")
+            elif (features := _features(data)) is None:
+                bad.found(f"{place}: not a tf.train.Example. {again}")
+            elif found := fault(features):
+                bad.found(f"{place}: {found}")
+            else:
+                yield data, features
+
+
+def _features(data: bytes) -> Features | None:
+    try:
+        entries = _example_class().FromString(data).features.entries
+    except (ValueError, message.DecodeError):
+        return None
+    return {
+        entry.key: [
+            *entry.value.bytes.value,
+            *entry.value.integers.value,
+            *entry.value.floats.value,
+        ]
+        for entry in entries
+    }
+
+
+def _framed(data: bytes) -> bytes:
+    length = struct.pack("<Q", len(data))
+    return length + _checksum(length) + data + _checksum(data)
+
+
+def _next_payload(file: BinaryIO, size: int) -> tuple[bytes, bytes]:
     header = file.read(12)
     if len(header) < 12:
         raise ValueError("the file is cut off")
@@ -97,10 +130,7 @@ def _next_payload(file: BinaryIO, size: int) -> bytes:
     (length,) = struct.unpack("<Q", header[:8])
     if file.tell() + length + 4 > size:
         raise ValueError("the file is cut off")
-    data = file.read(length)
-    if _checksum(data) != file.read(4):
-        raise ValueError("the checksum is wrong")
-    return data
+    return file.read(length), file.read(4)
 
 
 def _checksum(data: bytes) -> bytes:

@@ -14,11 +14,20 @@ from lockstep_common.registry import NAMES, program_named
 from lockstep_common.settings import OutputOptions
 
 
+def _program_in(arguments: Sequence[str]) -> str | None:
+    """In `--output ocr reid`, the first name is a folder's."""
+    named = [word for word in arguments if word in NAMES]
+    if len(named) > 1 and arguments[0] not in NAMES:
+        every = [options_class(name) for name in NAMES]
+        named = cli.parse(arguments, __doc__, PrepareOptions, OutputOptions, unlisted=every).words
+    return named[0] if named else None
+
+
 def main(arguments: Sequence[str]) -> None:
     if arguments and not arguments[0].startswith("-"):
         program_named(arguments[0])
-    named = next((word for word in arguments if word in NAMES), None)
-    options = options_class(named) if named else PrepareOptions
+    name = _program_in(arguments)
+    options = options_class(name) if name else PrepareOptions
     line = cli.parse(arguments, __doc__, options, OutputOptions)
     (name,) = line.expect("PROGRAM")
     done = prepare(name, line.options(options))

@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from converters.compare.findings import Comparison, Finding, Kind
+from lockstep_common.console import printable
 
 # A logarithmic axis has no 0 and no infinity, so both get a labelled place at its ends.
 _EXACT, _INCOMPARABLE = 1e-10, 1e2
@@ -116,11 +118,17 @@ def _on_axis(error: float) -> float:
 
 
 def _shortened(name: str) -> str:
+    name = printable(name)  # XML cannot hold control characters.
     return name if len(name) <= 36 else f"…{name[-35:]}"
 
 
 def _svg(figure: Figure, axes: Any) -> bytes:
     axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    # The plot's own font lacks many scripts, so such names are left to the browser's fonts.
+    is_plain = all(label.get_text().lstrip("…").isascii() for label in axes.get_xticklabels())
+    fonts: Any = {"svg.fonttype": "path" if is_plain else "none"}
+    with matplotlib.rc_context(fonts), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()

@@ -10,15 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from converters.datasets.arcface_recordio import RecordFile
-from converters.datasets.preparation import BadItems, Prepared, PrepareOptions
+from converters.datasets.preparation import Prepared, PrepareOptions
 from lockstep_common import console
 from lockstep_common.arcface import records, sample
 from lockstep_common.arcface.bin_file import write_bin
 from lockstep_common.arcface.faces import encoded_face
 from lockstep_common.arcface.settings import RESIZE_HELP
+from lockstep_common.bad_items import BadItems
 from lockstep_common.errors import InputError
 from lockstep_common.files import staged_folder
-from lockstep_common.images import is_image_name
+from lockstep_common.images import is_image_file
 from lockstep_common.options import flag
 from lockstep_common.seeds import generator
 
@@ -37,7 +38,7 @@ class Options(PrepareOptions):
 def prepare(options: Options) -> Prepared:
     if [options.sample, bool(options.images), bool(options.rec)].count(True) != 1:
         raise InputError("Give one of --images, --rec and --sample.")
-    output, bad = Path(options.output), BadItems(options)
+    output, bad = Path(options.output), BadItems(options.skip_bad)
     with staged_folder(output, force=options.force) as staged:
         if options.sample:
             counts = _write_sample(staged, options)
@@ -112,15 +113,15 @@ def _identity_folders(root: Path) -> list[Path]:
     ]
     if not people:
         raise InputError(f"{root} has no folder with images. Put each identity's in its own.")
-    if loose := sum(is_image_name(entry.name) for entry in root.iterdir() if entry.is_file()):
+    if loose := sum(map(is_image_file, root.iterdir())):
         console.warn(f"Images in {root} itself belong to no identity and are left out: {loose}.")
     return people
 
 
 def _image_files(folder: Path) -> list[str]:
-    """Hidden files, such as the `._` twins that macOS makes, are not images."""
-    files = (file for file in folder.rglob("*") if not file.name.startswith("."))
-    return sorted(str(file) for file in files if is_image_name(file.name))
+    files = (file for file in folder.rglob("*") if is_image_file(file))
+    # A hidden folder, such as .ipynb_checkpoints, holds copies.
+    return sorted(str(f) for f in files if "/." not in f"/{f.relative_to(folder).as_posix()}")
 
 
 def _folder_faces(

@@ -85,6 +85,9 @@ def _read_index(path: Path) -> tuple[Array, Array]:
     table = read_table(
         path, lambda cells: bool(_INDEX_ROW.fullmatch(" ".join(cells))), "a key and a byte offset"
     )
+    for line, cells in table.preamble:
+        if len(cells) <= 2 and any(cell.isdigit() for cell in cells):
+            raise InputError(f"{path}, line {line}: expected a key and a byte offset. {_AGAIN}")
     numbers = array.array("q", (int(n) for row in table.rows for n in " ".join(row.cells).split()))
     keys, offsets = np.unique(np.asarray(numbers).reshape(-1, 2), axis=0).T
     if (repeated := keys[1:][keys[1:] == keys[:-1]]).size:

@@ -4,20 +4,22 @@ Usage: lockstep prepare dnagan --images=FOLDER --labels=LIST [--landmarks=LIST] 
 """
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from converters.datasets.dnagan_images import ImageFolder
-from converters.datasets.preparation import BadItems, Prepared, PrepareOptions
+from converters.datasets.preparation import Prepared, PrepareOptions
 from lockstep_common import console
+from lockstep_common.bad_items import BadItems
 from lockstep_common.dnagan import annotations, records, sample
 from lockstep_common.dnagan.alignment import TEMPLATE_SIZE, align
 from lockstep_common.errors import InputError
 from lockstep_common.files import staged_folder
+from lockstep_common.image_folder import ImageFolder, name_key
 from lockstep_common.images import read_rgb
 from lockstep_common.options import flag
 from lockstep_common.records import write_records
@@ -54,7 +56,8 @@ def prepare(options: Options) -> Prepared:
     if options.attributes:
         raise InputError("--attributes is for --sample. Records hold every attribute of --labels.")
     _refuse_to_replace(Path(options.labels), output / records.ATTRIBUTE_FILE)
-    listed, bad = annotations.read_attributes(Path(options.labels)), BadItems(options)
+    bad = BadItems(options.skip_bad)
+    listed = annotations.read_attributes(Path(options.labels), bad)
     with staged_folder(output, force=options.force) as staged:
         count = _write(staged, listed.names, _photographs(listed, options, bad))
         if count == 0:
@@ -70,14 +73,25 @@ def _refuse_to_replace(source: Path, written: Path) -> None:
 def _photographs(
     listed: annotations.AttributeList, options: Options, bad: BadItems
 ) -> Iterator[_Labelled]:
-    folder = ImageFolder(Path(options.images))
-    landmarks = annotations.read_landmarks(Path(options.landmarks)) if options.landmarks else None
+    folder = ImageFolder(Path(options.images), any_suffix=True)
+    landmarks_of = _landmark_finder(Path(options.landmarks), bad) if options.landmarks else None
     for name, labels in console.progress(listed.labels.items(), unit="image"):
         with bad.guard():
             pixels = np.asarray(read_rgb(folder.find(name)))
-            if landmarks is not None:
-                pixels = _aligned(name, pixels, landmarks.get(name), options.landmarks)
+            if landmarks_of:
+                pixels = _aligned(name, pixels, landmarks_of(name), options.landmarks)
             yield name, pixels, labels
+
+
+def _landmark_finder(path: Path, bad: BadItems) -> Callable[[str], Array | None]:
+    """The two lists may spell a name differently. A skipped row is counted with its image."""
+    listed = annotations.read_landmarks(path, BadItems(bad.skip))
+
+    @functools.cache
+    def by_key() -> dict[str, Array]:
+        return {name_key(name, any_suffix=True): points for name, points in listed.items()}
+
+    return lambda name: listed[name] if name in listed else by_key().get(name_key(name, True))
 
 
 def _aligned(name: str, pixels: Array, landmarks: Array | None, origin: str) -> Array:

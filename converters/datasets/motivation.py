@@ -11,13 +11,15 @@ import numpy as np
 
 from converters.datasets.motivation_clusters import cluster, name_classes
 from converters.datasets.motivation_table import FIELDS, PhraseRow, read_phrases
-from converters.datasets.preparation import BadItems, Prepared, PrepareOptions
+from converters.datasets.preparation import Prepared, PrepareOptions
 from lockstep_common import console
+from lockstep_common.bad_items import BadItems
 from lockstep_common.errors import InputError
 from lockstep_common.files import staged_folder
 from lockstep_common.motivation import arrays, class_names, sample
 from lockstep_common.motivation.lists import write_list
 from lockstep_common.motivation.settings import HEADS, Settings
+from lockstep_common.motivation.vectors import StoredVectors
 from lockstep_common.options import flag
 from lockstep_common.seeds import derive_seed, generator
 from lockstep_common.tensors import Array
@@ -46,18 +48,20 @@ class Options(PrepareOptions):
 
 
 def prepare(options: Options) -> Prepared:
-    output, bad = Path(options.output), BadItems(options)
+    output, bad = Path(options.output), BadItems(options.skip_bad)
     _check_sources(options)
     with staged_folder(output, force=options.force) as staged:
         if options.sample:
-            vectors, labels = sample.sample_rows(options.classes, options.input_size, options.seed)
+            drawn, labels = sample.sample_rows(options.classes, options.input_size, options.seed)
             rows = _sample_phrases(labels)
             splits = _splits(rows, options)
+            arrays.write_vectors(staged, drawn, np.arange(len(rows)))
         else:
-            rows, vectors = _read(Path(options.table), Path(options.vectors), bad)
+            rows, vectors, kept = _read(Path(options.table), Path(options.vectors), bad)
             splits = _splits(rows, options)
-            labels = {head: _cluster(head, vectors[head], options) for head in HEADS}
-        arrays.write_arrays(staged, vectors, labels)
+            arrays.write_vectors(staged, vectors, kept)
+            labels = {head: _cluster(head, vectors[head], kept, options) for head in HEADS}
+        arrays.write_labels(staged, labels)
         names = {
             head: name_classes(labels[head], [row[HEADS[head]] for row in rows], count)
             for head, count in options.classes.items()
@@ -86,7 +90,10 @@ def _sample_phrases(labels: Mapping[str, Array]) -> list[Fields]:
     ]
 
 
-def _read(table: Path, vectors_path: Path, bad: BadItems) -> tuple[list[Fields], dict[str, Array]]:
+def _read(
+    table: Path, vectors_path: Path, bad: BadItems
+) -> tuple[list[Fields], dict[str, StoredVectors], Array]:
+    """The usable rows' phrases, all vectors, and the usable rows' numbers among those."""
     rows = list(read_phrases(table))
     vectors = arrays.read_vectors(vectors_path)
     if len(rows) != len(vectors["sc"]):
@@ -102,9 +109,7 @@ def _read(table: Path, vectors_path: Path, bad: BadItems) -> tuple[list[Fields],
             kept.append(number)
     if not kept:
         raise InputError(f"No row of {table} is usable. Mend the faults named above.")
-    if len(kept) < len(rows):
-        vectors = {head: array[kept] for head, array in vectors.items()}
-    return [rows[number].fields for number in kept], vectors
+    return [rows[number].fields for number in kept], vectors, np.array(kept)
 
 
 def _check_phrases(row: PhraseRow) -> None:
@@ -131,9 +136,9 @@ def _splits(rows: Sequence[Fields], options: Options) -> list[str]:
     return splits
 
 
-def _cluster(head: str, vectors: Array, options: Options) -> Array:
+def _cluster(head: str, vectors: StoredVectors, rows: Array, options: Options) -> Array:
     console.notice(f"Clustering the {HEADS[head]}s into at most {options.classes[head]} classes.")
-    return cluster(vectors, options.classes[head], derive_seed(options.seed, "k-means", head))
+    return cluster(vectors, rows, options.classes[head], derive_seed(options.seed, "k-means", head))
 
 
 def _write_lists(folder: Path, rows: Sequence[Fields], splits: Sequence[str], last: Array) -> None:

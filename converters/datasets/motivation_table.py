@@ -1,13 +1,14 @@
 """Reading a table of images with their action, scene and motivation phrases."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from lockstep_common import console
 from lockstep_common.errors import InputError
-from lockstep_common.images import is_image_name
+from lockstep_common.image_names import is_image_name
 from lockstep_common.tables import Row, read_table
 
 FIELDS = ("image", "action", "scene", "motivation")
@@ -39,18 +40,28 @@ def read_phrases(path: Path) -> Iterator[PhraseRow]:
     expected = f"the fields {', '.join(sorted(columns, key=columns.__getitem__))}"
     table = read_table(path, is_data, f"{expected} (quote one that holds the separator)")
     for line, cells in table.preamble:
-        if header and line <= header.line:
-            continue
-        if any(map(is_image_name, cells)):
-            raise InputError(
-                f"{path}, line {line}: expected {expected}, found {cells}. Quote a field that "
-                "holds the separator, or name the columns in a header row."
-            )
-        console.notice(f"{path}, line {line}: is not a whole row, so it is taken as a heading.")
-    for line, cells in table.rows:
         if not header or line > header.line:
-            found = dict(enumerate(" ".join(cell.split()) for cell in cells))
+            _refuse_partial_header(path, Row(line, cells))
+            console.notice(f"{path}, line {line}: is not a whole row, so it is taken as a heading.")
+    for number, (line, cells) in enumerate(table.rows):
+        if number == 0 and not header:
+            _refuse_partial_header(path, Row(line, cells))
+        if not header or line > header.line:
+            found = dict(
+                enumerate(unicodedata.normalize("NFC", " ".join(c.split())) for c in cells)
+            )
             yield PhraseRow(line, {name: found.get(place, "") for name, place in columns.items()})
+
+
+def _refuse_partial_header(path: Path, row: Row) -> None:
+    """Without it, the columns would be taken in the usual order although one is missing."""
+    named = _named_columns(row.cells)
+    lacking = [field for field in FIELDS if field not in named]
+    if len(named) > 2 and lacking and not any(map(is_image_name, row.cells)):
+        raise InputError(
+            f"{path}, line {row.line}: the header has no column named {lacking[0]}. "
+            "Add or rename that column."
+        )
 
 
 def _find_header(path: Path) -> Row | None:
@@ -60,14 +71,18 @@ def _find_header(path: Path) -> Row | None:
         return None  # Any fault of the file shows again when its rows are read.
 
 
-def _columns(cells: list[str]) -> dict[str, int]:
-    """Where each field is if these cells are a header, and otherwise nothing."""
-    columns = {
+def _named_columns(cells: list[str]) -> dict[str, int]:
+    return {
         field: place
         for place, cell in reversed(list(enumerate(cells)))
         for field, heading in _HEADINGS.items()
         if re.fullmatch(heading, cell.lstrip("# "), re.IGNORECASE)
     }
+
+
+def _columns(cells: list[str]) -> dict[str, int]:
+    """Where each field is if these cells are a header, and otherwise nothing."""
+    columns = _named_columns(cells)
     unnamed = [place for place in range(len(cells)) if place not in columns.values()]
     if unnamed:
         columns.setdefault("image", unnamed[0])

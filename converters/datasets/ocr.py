@@ -14,10 +14,12 @@ import numpy as np
 from PIL import Image
 
 from converters.datasets.ocr_labels import read_labels
-from converters.datasets.preparation import BadItems, Prepared, PrepareOptions
+from converters.datasets.preparation import Prepared, PrepareOptions
 from lockstep_common import console
+from lockstep_common.bad_items import BadItems
 from lockstep_common.errors import InputError, listing
 from lockstep_common.files import staged_folder
+from lockstep_common.image_folder import ImageFolder
 from lockstep_common.images import read_rgb
 from lockstep_common.ocr import records, sample
 from lockstep_common.ocr.settings import (
@@ -53,7 +55,7 @@ class Options(PrepareOptions):
 
 def prepare(options: Options) -> Prepared:
     check_alphabet(options.alphabet)
-    output, bad = Path(options.output), BadItems(options)
+    output, bad = Path(options.output), BadItems(options.skip_bad)
     if options.sample:
         with staged_folder(output, force=options.force) as staged:
             counts = {
@@ -74,7 +76,7 @@ def _labels_file(options: Options) -> Path:
         return Path(options.labels)
     if not options.images:
         raise InputError("Give --labels and --images, or --sample.")
-    found = sorted(Path(options.images).glob("[Ll]abels.*"))
+    found = sorted(f for f in Path(options.images).iterdir() if f.stem.lower() == "labels")
     if len(found) != 1:
         raise InputError(
             f"{options.images} has {listing(map(str, found)) or 'no file named labels.*'}. "
@@ -89,14 +91,17 @@ def _sample(size: int, split: str, options: Options) -> Iterator[dict[str, Any]]
 
 
 def _labelled(labels: Path, options: Options, bad: BadItems) -> Iterator[dict[str, Any]]:
-    rows: Iterable[Any] = read_labels(labels, Path(options.images or labels.parent))
+    images = Path(options.images or labels.parent)
+    rows: Iterable[Any] = read_labels(labels, images, bad)
+    folder = ImageFolder(images)
     if options.shuffle:
         rows = list(rows)
         generator(options.seed, "rows").shuffle(rows)
     too_narrow = 0
     for row in console.progress(rows, unit="image"):
         with bad.guard(f"{labels}, line {row.line}"):
-            record = _record(read_rgb(row.path), row.text, options.alphabet, options.width)
+            image = read_rgb(folder.find(row.name))
+            record = _record(image, row.text, options.alphabet, options.width)
             doubles = sum(a == b for a, b in itertools.pairwise(row.text))
             too_narrow += len(row.text) + doubles > record["width"] // PIXELS_PER_FRAME
             yield record

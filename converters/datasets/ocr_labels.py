@@ -3,54 +3,92 @@
 import itertools
 import os
 import re
+import statistics
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from lockstep_common import console
+from lockstep_common.bad_items import BadItems
 from lockstep_common.errors import InputError
-from lockstep_common.images import is_image_name
-from lockstep_common.tables import Row, Table, read_table
+from lockstep_common.image_names import is_image_name
+from lockstep_common.tables import Row, Table, read_table, split_off_path
 
 _TEXT_HEADERS = ("text", "label", "word", "words", "transcription", "identity", "gt")
+_SNIFFED_ROWS = 200
 _MJSYNTH_NAME = re.compile(r"\d+_(.+)_(\d+)\.\w+")
 
 
 class LabelledImage(NamedTuple):
     line: int
-    path: Path
+    name: str
+    """The image's path as the table spells it."""
     text: str
 
 
-def read_labels(labels: Path, images: Path) -> Iterator[LabelledImage]:
-    def names_image(cell: str) -> bool:
-        return is_image_name(cell) or (bool(cell) and os.path.isfile(images / cell))
+def read_labels(labels: Path, images: Path, bad: BadItems | None = None) -> Iterator[LabelledImage]:
+    """Reads the head of the table at once, and the other rows as they are asked for."""
+    bad = bad or BadItems()
+
+    def is_file(cell: str) -> bool:
+        return bool(cell) and os.path.isfile(images / cell)
+
+    def path_column(cells: list[str]) -> int | None:
+        by_name = (i for i, cell in enumerate(cells) if is_image_name(cell))
+        by_file = (i for i, cell in enumerate(cells) if is_file(cell))
+        return next(itertools.chain(by_name, by_file), None)
 
     def is_data(cells: list[str]) -> bool:
-        return any(map(names_image, cells))
+        place = path_column(cells)
+        is_comment = cells[0].startswith("#") and (
+            place == 0 or (cells[0] == "#" and len(cells) > 2)
+        )
+        return place is not None and (not is_comment or is_file(cells[0]))
 
-    table = read_table(labels, is_data, "an image's path and its text")
-    first = next(table.rows)
-    path_column = next(i for i, cell in enumerate(first.cells) if names_image(cell))
-    is_mjsynth = _is_mjsynth(first)
-    text_column = 0 if is_mjsynth else _text_column(table, first, path_column, labels)
-    for row in table.preamble[:-1] if _has_header(table) else table.preamble:
+    table = read_table(labels, is_data, "an image's path and its text", bad)
+    header = _header(table)
+    for row in table.preamble[:-1] if header else table.preamble:
         console.notice(f"{labels}, line {row.line}: names no image, so it is taken as a heading.")
-    for row in itertools.chain([first], table.rows):
-        if len(row.cells) > max(len(first.cells), *(len(r.cells) for r in table.preamble), 2):
-            raise InputError(
-                f"{labels}, line {row.line}: {row.cells} has more fields than the first row. "
-                "Put quotation marks round a text or path that holds the separator."
-            )
-        cells = dict(enumerate(row.cells))
-        path = images / cells.get(path_column, "").replace("\\", "/")
-        if is_mjsynth:
-            match = _MJSYNTH_NAME.fullmatch(path.name)
-            text = match[1] if match else ""
-        else:
-            text = cells.get(text_column, "")
-        yield LabelledImage(row.line, path, unicodedata.normalize("NFC", text))
+    head, rows = list(itertools.islice(table.rows, _SNIFFED_ROWS)), table.rows
+    if table.is_spaced and not (len(header) > 2 and len(head[0].cells) == len(header)):
+        is_text_first = 2 * sum(is_image_name(row.cells[-1]) for row in head) > len(head)
+        header, head = [], [_rejoined(row, is_text_first) for row in head]
+        rows = (_rejoined(row, is_text_first) for row in table.rows)
+    width = statistics.mode(max(len(row.cells), 2) for row in head)
+    typical = next((row for row in head if len(row.cells) == width), head[0])
+    name_column = path_column(typical.cells) or 0
+    text_column = (
+        None if _is_mjsynth(typical) else _text_column(header, typical, name_column, labels)
+    )
+
+    def labelled() -> Iterator[LabelledImage]:
+        for row in itertools.chain(head, rows):
+            if len(row.cells) > max(width, len(header)):
+                bad.found(
+                    f"{labels}, line {row.line}: {row.cells} has more fields than the other rows. "
+                    "Put quotation marks round a text or path that holds the separator."
+                )
+                continue
+            cells = dict(enumerate(row.cells))
+            name = cells.get(name_column, "")
+            text = _mjsynth_word(name) if text_column is None else cells.get(text_column, "")
+            yield LabelledImage(row.line, name, unicodedata.normalize("NFC", text))
+
+    return labelled()
+
+
+def _rejoined(row: Row, is_text_first: bool) -> Row:
+    """A spaced row as two cells, although the path or the text holds unquoted spaces."""
+    if is_text_first:
+        return Row(row.line, [row.cells[0], " ".join(row.cells[1:])])
+    path, rest = split_off_path(row.cells)
+    return Row(row.line, [path, " ".join(rest)] if rest else [path])
+
+
+def _mjsynth_word(name: str) -> str:
+    match = _MJSYNTH_NAME.fullmatch(re.split(r"[/\\]", name)[-1])
+    return match[1] if match else ""
 
 
 def _is_mjsynth(row: Row) -> bool:
@@ -59,16 +97,17 @@ def _is_mjsynth(row: Row) -> bool:
     return match is not None and row.cells[1:] in ([], [match[2]])
 
 
-def _has_header(table: Table) -> bool:
-    return bool(table.preamble) and any(
-        cell.casefold() in _TEXT_HEADERS for cell in table.preamble[-1].cells
-    )
+def _header(table: Table) -> list[str]:
+    """The names of the columns, if one of them is the text's."""
+    names = [cell.casefold() for cell in table.preamble[-1].cells] if table.preamble else []
+    return names if len(names) > 1 and set(names) & set(_TEXT_HEADERS) else []
 
 
-def _text_column(table: Table, first: Row, path_column: int, labels: Path) -> int:
-    if _has_header(table):
-        header = [cell.casefold() for cell in table.preamble[-1].cells]
-        return header.index(next(name for name in _TEXT_HEADERS if name in header))
+def _text_column(header: list[str], first: Row, path_column: int, labels: Path) -> int:
+    # A title such as "word list" can look like a header that puts the text on the path's column.
+    named = [header.index(name) for name in _TEXT_HEADERS if name in header]
+    if places := [place for place in named if place != path_column]:
+        return places[0]
     others = [i for i, cell in enumerate(first.cells) if i != path_column and cell]
     if len(others) != 1:
         raise InputError(

@@ -1,26 +1,25 @@
 """What the `prepare` of every program shares."""
 
-import contextlib
 import dataclasses
+import errno
 import importlib
-from collections.abc import Iterator
+import os
 from pathlib import Path
 from typing import Any
 
-from lockstep_common import console
+from lockstep_common.bad_items import SkipOptions
 from lockstep_common.errors import InputError
-from lockstep_common.options import Options, flag, flag_specs
+from lockstep_common.options import flag, flag_specs
 from lockstep_common.program import Program
 from lockstep_common.registry import program_named
 from lockstep_common.settings import S
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PrepareOptions(Options):
+class PrepareOptions(SkipOptions):
     output: str = flag("", "Folder to write.")
     sample: bool = flag(False, "Make a small learnable set instead of reading files.")
     seed: int = flag(0, "Seed of the sample and of any shuffling.", minimum=0)
-    skip_bad: bool = flag(False, "Leave out and count bad items instead of stopping at the first.")
     force: bool = flag(False, "Replace the data that are already in the folder.")
 
 
@@ -32,26 +31,6 @@ class Prepared:
     skipped: int = 0
 
 
-class BadItems:
-    """Stops at the first bad item or, with `--skip_bad`, names and counts each."""
-
-    def __init__(self, options: PrepareOptions) -> None:
-        self.count = 0
-        self._skip = options.skip_bad
-
-    @contextlib.contextmanager
-    def guard(self, place: str = "") -> Iterator[None]:
-        """Wraps the handling of one item, which `place` locates."""
-        try:
-            yield
-        except InputError as error:
-            message = f"{place}: {error}" if place else str(error)
-            if not self._skip:
-                raise InputError(f"{message} --skip_bad leaves such items out.") from error
-            self.count += 1
-            console.notice(f"Skipped {message}")
-
-
 def options_class(program_name: str) -> type[PrepareOptions]:
     return _module(program_name).Options
 
@@ -59,7 +38,15 @@ def options_class(program_name: str) -> type[PrepareOptions]:
 def prepare(program_name: str, options: PrepareOptions) -> Prepared:
     """`options` is an instance of `options_class(program_name)`."""
     options.require("output")
-    return _module(program_name).prepare(options)
+    try:
+        return _module(program_name).prepare(options)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise InputError(
+            f"Cannot write {options.output}: {os.strerror(error.errno)}. Free some space, or "
+            "choose another --output."
+        ) from error
 
 
 def with_sample_data(program: Program[S], settings: S, folder: Path) -> S:

@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from converters.datasets.preparation import BadItems, Prepared, PrepareOptions
+from converters.datasets.preparation import Prepared, PrepareOptions
 from lockstep_common import console
+from lockstep_common.bad_items import BadItems
 from lockstep_common.errors import InputError
 from lockstep_common.files import staged_folder
-from lockstep_common.images import is_image_name, read_rgb
+from lockstep_common.images import is_image_file, read_rgb
 from lockstep_common.options import flag
 from lockstep_common.reid import sample
 from lockstep_common.reid.image_sets import (
@@ -70,7 +71,7 @@ class Options(PrepareOptions):
 
 
 def prepare(options: Options) -> Prepared:
-    output, bad = Path(options.output), BadItems(options)
+    output, bad = Path(options.output), BadItems(options.skip_bad)
     sets = _sample_sets(options) if options.sample else _market_sets(options, bad)
     counts = {}
     with staged_folder(output, force=options.force) as staged:
@@ -102,7 +103,7 @@ def _market_sets(options: Options, bad: BadItems) -> dict[str, _Pictures]:
     if not options.images:
         raise InputError("Give --images, or --sample.")
     root = Path(options.images)
-    folders = {folder.name.lower(): folder for folder in root.glob("*") if folder.is_dir()}
+    folders = {folder.name.lower(): folder for folder in root.iterdir() if folder.is_dir()}
     if not set(_SETS) & set(folders):
         raise InputError(
             f"{root} holds none of the folders {', '.join(_SETS)}. Point --images at their parent."
@@ -117,9 +118,7 @@ def _market_sets(options: Options, bad: BadItems) -> dict[str, _Pictures]:
 
 
 def _read_folder(folder: Path, bad: BadItems, keep_junk: bool) -> _Pictures:
-    # A leading dot marks the shadow files that macOS leaves beside each image.
-    files = [f for f in sorted(folder.iterdir()) if is_image_name(f.name) and f.name[0] != "."]
-    for file in files:
+    for file in filter(is_image_file, sorted(folder.iterdir())):
         with bad.guard():
             entry = _entry(file)
             if keep_junk or entry.identity != JUNK:

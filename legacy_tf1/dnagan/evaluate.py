@@ -14,22 +14,27 @@ from legacy_tf1.compat import tf
 from legacy_tf1.dnagan.dataset import Dataset
 from legacy_tf1.dnagan.model import Model, with_piece
 from lockstep_common import cli, console
-from lockstep_common.dnagan import evaluation
+from lockstep_common.bad_items import SkipOptions
+from lockstep_common.dnagan import evaluation, records
 from lockstep_common.dnagan.program import PROGRAM, check_data
 from lockstep_common.dnagan.settings import Settings
 from lockstep_common.program import diagnosing
 from lockstep_common.settings import OutputOptions
 
 
-def evaluate(settings: Settings) -> evaluation.Evaluation:
+def evaluate(settings: Settings, skip_bad: bool = False) -> evaluation.Evaluation:
     settings.select_gpus()
     checkpoint = open_checkpoint(PROGRAM.checkpoint_to_use(settings))
     settings = PROGRAM.settings_for(settings, checkpoint)
-    check_data(settings.test_folder, settings)
-    dataset = Dataset.from_settings(settings, settings.test_folder)
 
     batches = []
-    with tf.Graph().as_default(), tf.Session() as session:
+    with (
+        records.to_evaluate(settings.test_folder, settings.attributes, skip_bad) as folder,
+        tf.Graph().as_default(),
+        tf.Session() as session,
+    ):
+        check_data(folder, settings)
+        dataset = Dataset.from_settings(settings, folder)
         faces = dataset.faces().batch(settings.batch_size)
         images, labels = tf.data.make_one_shot_iterator(faces).get_next()
         errors = _errors(Model(settings, is_train=False), images, labels)
@@ -54,9 +59,10 @@ def _errors(model: Model, images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
 
 
 def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, OutputOptions, Settings)
+    line = cli.parse(arguments, __doc__, SkipOptions, OutputOptions, Settings)
     line.expect()
-    evaluation.show(evaluate(line.options(Settings)), line.options(OutputOptions).json)
+    result = evaluate(line.options(Settings), line.options(SkipOptions).skip_bad)
+    evaluation.show(result, line.options(OutputOptions).json)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from legacy_tf1.motivation.network import build_network
 from legacy_tf1.motivation.towers import placeholder_inputs
 from legacy_tf1.motivation.variables import create_variables
 from lockstep_common import cli
+from lockstep_common.bad_items import SkipOptions
 from lockstep_common.motivation import evaluation
 from lockstep_common.motivation.examples import open_split
 from lockstep_common.motivation.program import PROGRAM
@@ -21,9 +22,11 @@ from lockstep_common.motivation.settings import INPUTS, Settings
 from lockstep_common.settings import OutputOptions
 
 
-def evaluate(settings: Settings) -> evaluation.Evaluation:
+def evaluate(settings: Settings, skip_bad: bool = False) -> evaluation.Evaluation:
     checkpoint = open_checkpoint(PROGRAM.checkpoint_to_use(settings))
-    settings, examples = open_split(PROGRAM.settings_for(settings, checkpoint), "test")
+    settings, examples = open_split(
+        PROGRAM.settings_for(settings, checkpoint), "test", skip_bad=skip_bad
+    )
     softmax = evaluation.scores_by_softmax(checkpoint, settings)
 
     with tf.Graph().as_default(), tf.Session() as session:
@@ -42,9 +45,10 @@ def evaluate(settings: Settings) -> evaluation.Evaluation:
 
 
 def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, OutputOptions, Settings)
+    line = cli.parse(arguments, __doc__, SkipOptions, OutputOptions, Settings)
     line.expect()
-    evaluation.show(evaluate(line.options(Settings)), line.options(OutputOptions).json)
+    result = evaluate(line.options(Settings), line.options(SkipOptions).skip_bad)
+    evaluation.show(result, line.options(OutputOptions).json)
 
 
 if __name__ == "__main__":

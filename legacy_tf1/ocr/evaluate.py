@@ -14,6 +14,7 @@ from legacy_tf1.compat import tf
 from legacy_tf1.ocr.data import DataLoader
 from legacy_tf1.ocr.model import ctc_losses, fcn
 from lockstep_common import cli, console
+from lockstep_common.bad_items import SkipOptions
 from lockstep_common.ocr import evaluation, records
 from lockstep_common.ocr.program import PROGRAM
 from lockstep_common.ocr.settings import BEAM_WIDTH, ReadingOptions, Settings
@@ -21,17 +22,23 @@ from lockstep_common.program import diagnosing
 from lockstep_common.settings import OutputOptions
 
 
-def evaluate(settings: Settings, options: ReadingOptions | None = None) -> evaluation.Evaluation:
+def evaluate(
+    settings: Settings, options: ReadingOptions | None = None, skip_bad: bool = False
+) -> evaluation.Evaluation:
     options = options or ReadingOptions()
     settings.require("test_dir")
     settings = records.with_alphabet_of(settings.test_dir, settings)
     checkpoint = open_checkpoint(PROGRAM.checkpoint_to_use(settings))
     settings = PROGRAM.settings_for(settings, checkpoint)
     batch_statistics = evaluation.uses_batch_statistics(checkpoint, options)
-    folder, alphabet = settings.test_dir, settings.alphabet
+    alphabet = settings.alphabet
 
     truth, readings, losses = [], [], []
-    with tf.Graph().as_default(), tf.Session() as session:
+    with (
+        records.to_evaluate(settings.test_dir, alphabet, skip_bad) as folder,
+        tf.Graph().as_default(),
+        tf.Session() as session,
+    ):
         loader = DataLoader(folder, settings.batch_size, False, num_chars=len(alphabet))
         labels, _, images, width = loader.inputs()[0]
         logits = fcn(images, settings.num_classes, settings.recurrent_conv, 0.0, batch_statistics)
@@ -43,7 +50,9 @@ def evaluate(settings: Settings, options: ReadingOptions | None = None) -> evalu
         restore(session, checkpoint, tf.global_variables())
         session.run(loader.reset_op())
         with (
-            diagnosing(tf.errors.OpError, lambda: records.find_bad_record(folder, alphabet)),
+            diagnosing(
+                tf.errors.OpError, lambda: records.find_bad_record(folder, alphabet, skip_bad)
+            ),
             contextlib.suppress(tf.errors.OutOfRangeError),
         ):
             for _ in console.progress(itertools.count(), unit="batch"):
@@ -67,9 +76,10 @@ def _decode(logits: tf.Tensor, lengths: tf.Tensor, options: ReadingOptions) -> t
 
 
 def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, ReadingOptions, OutputOptions, Settings)
+    line = cli.parse(arguments, __doc__, ReadingOptions, SkipOptions, OutputOptions, Settings)
     line.expect()
-    result = evaluate(line.options(Settings), line.options(ReadingOptions))
+    skip_bad = line.options(SkipOptions).skip_bad
+    result = evaluate(line.options(Settings), line.options(ReadingOptions), skip_bad)
     evaluation.show(result, line.options(OutputOptions).json)
 
 

@@ -4,7 +4,6 @@ A pickle can call whatever it names. This reader knows only the names that such 
 answers them with stand-ins of its own, so a file's content never reaches NumPy's constructors.
 """
 
-import io
 import pickle
 import re
 from collections.abc import Callable, Sequence
@@ -13,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from lockstep_common.arcface.spooling import Spooled, SpoolingUnpickler
 from lockstep_common.errors import InputError
-from lockstep_common.tensors import Array
 
 MAX_BYTES = 4 * 2**30
 _AGAIN = "Use a verification file in InsightFace's format, or a list of pairs."
@@ -24,12 +23,15 @@ def write_bin(path: Path, images: Sequence[bytes], same: Sequence[bool]) -> None
     path.write_bytes(pickle.dumps((list(images), list(same)), protocol=4))
 
 
-def read_bin(path: Path) -> tuple[list[bytes], list[bool]]:
+def read_bin(path: Path) -> tuple[list[bytes | Spooled], list[bool]]:
     """The images, the two of a pair adjacent, and whether each pair shows one person."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**30} GiB. Split it.")
     try:
-        content = _Unpickler(io.BytesIO(path.read_bytes()), encoding="bytes").load()
+        with open(path, "rb") as file:
+            content = _Unpickler(file).load()
+    except OSError:
+        raise
     except _ForeignGlobal as error:
         raise InputError(
             f"{path} names {error}, which images and booleans do not need, so it was not loaded. "
@@ -39,7 +41,7 @@ def read_bin(path: Path) -> tuple[list[bytes], list[bool]]:
         raise InputError(f"{path} is cut off, damaged or not a pickle. {_AGAIN}") from error
     try:
         images, verdicts = map(_items, _items(content))
-    except ValueError:
+    except (TypeError, ValueError):
         raise InputError(
             f"{path} does not hold a list of images and one of booleans. {_AGAIN}"
         ) from None
@@ -53,18 +55,17 @@ def read_bin(path: Path) -> tuple[list[bytes], list[bool]]:
 
 def _items(value: object) -> Sequence[Any]:
     if isinstance(value, _Array):
-        return value.elements.tolist()
+        return np.frombuffer(_bytes(value.data), value.dtype).tolist()
     if not isinstance(value, list | tuple):
         raise ValueError("not a sequence")
     return value
 
 
-def _image(item: object, origin: str) -> bytes:
-    if isinstance(item, _Array) and item.elements.dtype == np.uint8:
-        return item.elements.tobytes()
-    if not isinstance(item, bytes | bytearray):
+def _image(item: object, origin: str) -> bytes | Spooled:
+    data = item.data if isinstance(item, _Array) and item.dtype == np.uint8 else item
+    if not isinstance(data, bytes | Spooled):
         raise InputError(f"{origin} is not an encoded image. {_AGAIN}")
-    return bytes(item)
+    return data
 
 
 def _verdict(item: object, origin: str) -> bool:
@@ -93,19 +94,20 @@ class _Dtype:
 class _Array:
     """An array's elements, flat."""
 
-    elements: Array = np.zeros(0, np.uint8)
+    data: object = b""
+    dtype: np.dtype[Any] = np.dtype(np.uint8)
 
     def __init__(self, *_: object) -> None:
         pass
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         *_, dtype, _, data = state
-        self.elements = np.frombuffer(data, dtype.dtype)
+        self.data, self.dtype = data, dtype.dtype
 
 
-def _from_buffer(data: bytes, dtype: _Dtype, *_: object) -> _Array:
+def _from_buffer(data: object, dtype: _Dtype, *_: object) -> _Array:
     array = _Array()
-    array.elements = np.frombuffer(data, dtype.dtype)
+    array.data, array.dtype = data, dtype.dtype
     return array
 
 
@@ -113,11 +115,17 @@ def _scalar(dtype: _Dtype, data: bytes) -> int:
     return int(np.frombuffer(data, dtype.dtype).item())
 
 
-def _encode(text: str, encoding: str) -> bytes:
+def _encode(text: str | Spooled, encoding: str) -> bytes | Spooled:
     """How Python 3 spells bytes in protocols 0 to 2."""
     if encoding != "latin1":
         raise _ForeignGlobal(f"the codec {encoding[:20]!r}")
-    return text.encode("latin1")
+    return text if isinstance(text, Spooled) else text.encode("latin1")
+
+
+def _bytes(data: object) -> bytes:
+    if not isinstance(data, bytes | Spooled):
+        raise ValueError("not bytes")
+    return bytes(data)
 
 
 def _text(value: str | bytes) -> str:
@@ -134,8 +142,7 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
 }
 
 
-# Python's own implementation: the one in C allocates gigabytes for one damaged memo index.
-class _Unpickler(pickle._Unpickler):
+class _Unpickler(SpoolingUnpickler):
     def find_class(self, module: str, name: str) -> Any:
         stand_in = _STAND_INS.get(f"{module}.{name}".replace("numpy._core.", "numpy.core."))
         if stand_in is None:

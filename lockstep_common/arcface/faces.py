@@ -4,11 +4,11 @@ import io
 from pathlib import Path
 from typing import Any, Literal
 
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image, ImageOps
 
 from lockstep_common.arcface.settings import IMAGE_SIZE
 from lockstep_common.errors import InputError
-from lockstep_common.images import read_rgb
+from lockstep_common.images import is_plain_jpeg, read_rgb
 
 _SIZE = (IMAGE_SIZE, IMAGE_SIZE)
 _JPEG_START = b"\xff\xd8\xff"
@@ -26,7 +26,7 @@ def encoded_face(
     image = read_rgb(source, origin)
     if image.size == _SIZE:
         data = source if isinstance(source, bytes) else source.read_bytes()
-        if _is_plain_jpeg(data):
+        if is_plain_jpeg(data):
             return data
     elif resize:
         image = ImageOps.fit(image, _SIZE, Image.Resampling.LANCZOS)
@@ -53,11 +53,3 @@ def jpeg_fault(data: bytes) -> str | None:
 
 def _wrong_size(image: Image.Image) -> str:
     return f"is {image.width}×{image.height}, not {IMAGE_SIZE}×{IMAGE_SIZE}"
-
-
-def _is_plain_jpeg(data: bytes) -> bool:
-    if not data.startswith(_JPEG_START):
-        return False
-    with Image.open(io.BytesIO(data)) as image:
-        is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-        return is_upright and image.mode in ("RGB", "L")

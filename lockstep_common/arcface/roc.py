@@ -1,10 +1,12 @@
 """The ROC plot of a verification."""
 
+import warnings
 from pathlib import Path
 
 from matplotlib.figure import Figure
 from sklearn import metrics
 
+from lockstep_common.console import printable
 from lockstep_common.files import staged_file
 from lockstep_common.tensors import Array
 
@@ -17,7 +19,8 @@ def write_roc(path: Path, name: str, distances: Array, same: Array) -> None:
     axes.plot(false_accepts, true_accepts, color="#0072b2", label=f"area {area:.4f}")
     axes.plot([0, 1], [0, 1], ":", color="grey", label="chance")
     axes.set(xlabel="false-accept rate", ylabel="true-accept rate", aspect="equal")
-    axes.set_title(f"{name}: {len(same)} pairs", parse_math=False)
+    axes.set_title(f"{printable(name)}: {len(same)} pairs", parse_math=False)
     axes.legend(loc="lower right")
-    with staged_file(path) as staged:
+    with staged_file(path) as staged, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(staged)

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from lockstep_common import settings
+from lockstep_common.bad_items import SkipOptions
 from lockstep_common.errors import InputError
-from lockstep_common.options import Options, flag
+from lockstep_common.options import flag
 
 IMAGE_SIZE = 112
 EMBEDDING_SIZE = 512
@@ -63,7 +64,7 @@ class Settings(settings.Settings):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EvaluationOptions(Options):
+class EvaluationOptions(SkipOptions):
     datasets: str = flag("", "An InsightFace .bin file, or a list of image pairs.")
     dataset_name: str = flag("", "The name in the report. Default: the file's.")
     ckpt_restore_dir: str = flag("", "The original's name for --checkpoint.")
@@ -74,7 +75,7 @@ class EvaluationOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PredictionOptions(Options):
+class PredictionOptions(SkipOptions):
     output: str = flag("", "An .npz file to write the paths and their embeddings to.")
     force: bool = flag(False, "Replace that file if it is already there.")
     resize: bool = flag(False, RESIZE_HELP)

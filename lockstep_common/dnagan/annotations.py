@@ -1,17 +1,20 @@
 """CelebA's attribute and landmark lists, space-aligned as published or as CSV."""
 
 import dataclasses
+import functools
 import itertools
-import math
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from lockstep_common import console
+from lockstep_common.bad_items import BadItems
 from lockstep_common.errors import InputError
-from lockstep_common.tables import Row, read_table
+from lockstep_common.image_names import is_image_name
+from lockstep_common.tables import Row, number_in, read_table
 from lockstep_common.tensors import Array
 
 LANDMARK_COLUMNS = tuple(
@@ -20,6 +23,7 @@ LANDMARK_COLUMNS = tuple(
     for axis in "xy"
 )
 _SNIFFED_ROWS = 200
+_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,24 +35,27 @@ class AttributeList:
 
 def read_attribute_names(path: Path) -> tuple[str, ...]:
     """Reads only the head of the list."""
-    return _open_attributes(path)[0]
+    return _open_attributes(path, BadItems())[0]
 
 
-def read_attributes(path: Path) -> AttributeList:
+def read_attributes(path: Path, bad: BadItems | None = None) -> AttributeList:
     """A list may mark an absent attribute with -1 or with 0, but not with both."""
-    names, preamble, rows = _open_attributes(path)
+    bad = bad or BadItems()
+    names, preamble, rows = _open_attributes(path, bad)
     labels, absent = {}, None
-    for line, image, values in _entries(path, rows, len(names)):
-        for value in set(values) - {1}:
-            if absent is None and value in (-1, 0):
-                absent = value
-            if value != absent:
-                raise InputError(
-                    f"{path}, line {line}: {names[values.index(value)]} is {value:g}. Mark an "
-                    "attribute as present with 1 and as absent with -1 (or with 0 throughout)."
-                )
-        labels[image] = np.where(np.equal(values, 1), np.int8(1), np.int8(-1))
-    _check_count(path, preamble, len(labels))
+    for line, image, values in _entries(path, rows, len(names), bad):
+        others = [value for value in values if value != 1]
+        if absent is None and set(others) in ({-1}, {0}):
+            absent = others[0]
+        marker = absent if absent is not None else -1 if -1 in others else 0
+        if wrong := [value for value in others if value != marker]:
+            bad.found(
+                f"{path}, line {line}: {names[values.index(wrong[0])]} is {wrong[0]:g}. Mark an "
+                "attribute as present with 1 and as absent with -1 (or with 0 throughout)."
+            )
+        else:
+            labels[image] = np.where(np.equal(values, 1), np.int8(1), np.int8(-1))
+    _check_count(path, preamble, len(labels) + bad.count)
     return AttributeList(names, labels)
 
 
@@ -60,39 +67,81 @@ def write_attributes(path: Path, attributes: AttributeList) -> None:
             print("_".join(image.split()), *(f"{label:2d}" for label in labels), file=file)
 
 
-def read_landmarks(path: Path) -> dict[str, Array]:
+def read_landmarks(path: Path, bad: BadItems | None = None) -> dict[str, Array]:
     """By image file, the (x, y) of five points. A header with CelebA's names may reorder them."""
-    count = len(LANDMARK_COLUMNS)
-    preamble, rows = read_table(
-        path, lambda cells: _count_values(cells) >= count, f"a file name and {count} coordinates"
-    )
-    header = [cell.lower() for cell in preamble[-1].cells[-count:]] if preamble else []
-    if header and _count_values(header):
+    count, bad = len(LANDMARK_COLUMNS), bad or BadItems()
+    expected = f"a file name and {count} numbers"
+    preamble, rows = _open(path, expected, bad, count, lambda _: True)
+    header = [_spelled(cell).lower() for cell in preamble[-1].cells[-count:]] if preamble else []
+    if header and _values(header):
         rows = itertools.chain([preamble[-1]], rows)  # A first row with too few coordinates.
     is_named = sorted(header) == sorted(LANDMARK_COLUMNS)
     order = [header.index(name) for name in LANDMARK_COLUMNS] if is_named else list(range(count))
     landmarks = {
         image: np.take(values, order).reshape(-1, 2)
-        for _, image, values in _entries(path, rows, count)
+        for _, image, values in _entries(path, rows, count, bad)
     }
-    _check_count(path, preamble, len(landmarks))
+    _check_count(path, preamble, len(landmarks) + bad.count)
     return landmarks
 
 
-def _open_attributes(path: Path) -> tuple[tuple[str, ...], list[Row], Iterator[Row]]:
-    preamble, rows = read_table(
-        path,
-        lambda cells: _count_values(cells) > 0 and abs(float(cells[-1])) <= 1,
-        "a file name and 1 or -1 for each attribute",
-    )
+def _open(
+    path: Path, expected: str, bad: BadItems, least: int, is_value: Callable[[float], bool]
+) -> tuple[list[Row], Iterator[Row]]:
+    """The headings and the rows, each rearranged as the file's name and then its values."""
+
+    def holds_value(cell: str) -> bool:
+        return (value := _number(cell)) is not None and is_value(value)
+
+    def is_data(cells: list[str]) -> bool:
+        if any(map(is_image_name, cells)):
+            enough = itertools.islice(filter(holds_value, cells), least)
+            return not cells[0].startswith("#") and len(list(enough)) == least
+        return len(_values(cells)) >= least and holds_value(cells[-1])
+
+    preamble, rest, is_spaced = read_table(path, is_data, expected, bad)
+    head = list(itertools.islice(rest, _SNIFFED_ROWS))
+    rows = itertools.chain(head, rest)
+    header = preamble[-1].cells if preamble else []
+
+    def columns_where(test: Callable[[str], bool]) -> list[int]:
+        whole = [row.cells for row in head if len(row.cells) == len(header)]
+        counts = (sum(map(test, column)) for column in zip(*whole, strict=True))
+        return [place for place, count in enumerate(counts) if 2 * count > len(head)]
+
+    images = columns_where(is_image_name)
+    values = [place for place in columns_where(holds_value) if header[place]]
+    if not images or not values or (is_spaced and 0 < images[0] < len(header) - 1):
+        return preamble, rows
+    if named := [p for p in values if _spelled(header[p]).lower() in LANDMARK_COLUMNS]:
+        values = named if len(named) == len(LANDMARK_COLUMNS) else values
+    places = [images[0], *values]
+    for place, name in enumerate(header):
+        if name and place not in places:
+            console.notice(f"{path}: the column {name} holds something else, and is left out.")
+    if places == list(range(len(header))):
+        return preamble, rows
+
+    def rearranged(row: Row) -> Row:
+        is_whole = max(places) < len(row.cells) <= len(header)
+        return Row(row.line, [row.cells[place] for place in places]) if is_whole else row
+
+    return [*preamble[:-1], rearranged(preamble[-1])], map(rearranged, rows)
+
+
+def _open_attributes(path: Path, bad: BadItems) -> tuple[tuple[str, ...], list[Row], Iterator[Row]]:
+    expected = "a file name and 1 or -1 for each attribute"
+    preamble, rows = _open(path, expected, bad, 1, lambda value: abs(value) <= 1)
     head = list(itertools.islice(rows, _SNIFFED_ROWS))
-    count = statistics.mode(_count_values(row.cells) for row in head)
+    count = max(statistics.multimode(len(_values(row.cells)) for row in head)) or 1
     line, header = preamble[-1] if preamble else Row(head[0].line, [])
     if len(header) == 1:
         header = header[0].split()
     # The published list has no heading over the file names, and its CSV form has one.
-    names = tuple("_".join(name.split()) for name in header[-count:])
-    if len(header) not in (count, count + 1) or any(not n or _is_number(n) for n in names):
+    names = tuple(_spelled(name) for name in header[-count:])
+    if len(header) not in (count, count + 1) or any(
+        not n or number_in(n) is not None for n in names
+    ):
         raise InputError(
             f"{path}, line {line}: expected the names of {count} attributes above the first row. "
             "Add or correct that line."
@@ -103,34 +152,44 @@ def _open_attributes(path: Path) -> tuple[tuple[str, ...], list[Row], Iterator[R
     return names, preamble, itertools.chain(head, rows)
 
 
-def _entries(path: Path, rows: Iterable[Row], count: int) -> Iterator[tuple[int, str, list[float]]]:
+def _entries(
+    path: Path, rows: Iterable[Row], count: int, bad: BadItems
+) -> Iterator[tuple[int, str, list[float]]]:
     """Each row's line, file name and values. The name may hold unquoted spaces."""
     first_lines: dict[str, int] = {}
     for line, cells in rows:
-        if (found := _count_values(cells)) != count:
-            raise InputError(
-                f"{path}, line {line}: expected a file name and {count} numbers, but the line ends "
-                f"in {found}. Correct or remove it."
+        values, image = _values(cells), " ".join(cells[:-count])
+        if len(values) != count:
+            bad.found(
+                f"{path}, line {line}: expected a file name and {count} numbers, but found "
+                f"{len(values)} after {cells[-len(values) - 1]!r}. Correct or remove the line."
             )
-        image = " ".join(cells[:-count])
-        if first_lines.setdefault(image, line) != line:
-            raise InputError(
+        elif first_lines.setdefault(image, line) != line:
+            bad.found(
                 f"{path}, line {line}: {image} is already on line {first_lines[image]}. "
                 "Remove one of them."
             )
-        yield line, image, [float(cell) for cell in cells[-count:]]
+        else:
+            yield line, image, values
 
 
-def _count_values(cells: Sequence[str]) -> int:
-    """How many numbers end the row. Its first cell is a name, even if it looks like a number."""
-    return sum(1 for _ in itertools.takewhile(_is_number, reversed(cells[1:])))
+def _values(cells: Sequence[str]) -> list[float]:
+    """The numbers that end the row. Its first cell is a name, even if it looks like a number."""
+    values = []
+    for cell in reversed(cells[1:]):
+        if (value := _number(cell)) is None:
+            break
+        values.append(value)
+    return values[::-1]
 
 
-def _is_number(cell: str) -> bool:
-    try:
-        return math.isfinite(float(cell))
-    except ValueError:
-        return False
+@functools.lru_cache(maxsize=1024)
+def _number(cell: str) -> float | None:
+    return _TRUTHS.get(cell.lower(), number_in(cell))
+
+
+def _spelled(heading: str) -> str:
+    return "_".join(unicodedata.normalize("NFC", heading).split())
 
 
 def _check_count(path: Path, preamble: Sequence[Row], found: int) -> None:

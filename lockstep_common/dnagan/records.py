@@ -1,12 +1,15 @@
 """A data folder of `dnagan`: the attribute list and the face records."""
 
+import contextlib
 import itertools
+import shutil
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from lockstep_common.dnagan.annotations import read_attribute_names
 from lockstep_common.errors import InputError, listing, suggestion
-from lockstep_common.records import Features, read_records
+from lockstep_common.records import Features, copy_sound_records, read_records
 from lockstep_common.tensors import Array
 
 ATTRIBUTE_FILE = "list_attr_celeba.txt"
@@ -99,6 +102,25 @@ def find_bad_record(folder: Path, attributes: Sequence[str]) -> None:
     for file in record_files(folder):
         for _ in read_labels(file, attributes):
             pass
+
+
+@contextlib.contextmanager
+def to_evaluate(folder: Path, attributes: Sequence[str], skip_bad: bool) -> Iterator[Path]:
+    """The folder or, with `skip_bad`, a temporary one that holds only its sound records."""
+    # Attributes that the folder lacks are no fault of single records.
+    if not skip_bad or set(attributes) - set(attribute_names(folder)):
+        yield folder
+        return
+
+    def fault(features: Features) -> str | None:
+        found = _fault(features, attributes)
+        return found and f"{found}."
+
+    with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
+        shutil.copy(folder / ATTRIBUTE_FILE, scratch)
+        Path(scratch, RECORD_FOLDER).mkdir()
+        copy_sound_records(record_files(folder), fault, Path(scratch, RECORD_FOLDER, "0.tfrecords"))
+        yield Path(scratch)
 
 
 def _fault(features: Features, attributes: Sequence[str]) -> str | None:

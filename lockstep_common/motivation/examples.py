@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from lockstep_common.bad_items import BadItems
 from lockstep_common.errors import InputError
 from lockstep_common.motivation import arrays
 from lockstep_common.motivation.class_names import with_class_counts
 from lockstep_common.motivation.lists import ListEntry, read_list
 from lockstep_common.motivation.settings import HEADS, INPUTS, Settings
+from lockstep_common.motivation.vectors import StoredVectors
 from lockstep_common.tensors import Array
 
 _ROWS_PER_PASS = 256  # Inference gives the same scores at any size, and is quicker at a large one.
@@ -23,7 +25,7 @@ class Examples:
     images: list[str]
     rows: Array
     """Each example's row in the arrays."""
-    arrays: Mapping[str, Array]
+    arrays: Mapping[str, StoredVectors | Array]
     """Vectors and, if they were read, labels, under their names in a batch."""
 
     def __len__(self) -> int:
@@ -42,50 +44,62 @@ class Examples:
             yield self.take(slice(first, first + _ROWS_PER_PASS))
 
 
-def open_split(settings: Settings, split: str, labelled: bool = True) -> tuple[Settings, Examples]:
+def open_split(
+    settings: Settings, split: str, labelled: bool = True, skip_bad: bool | None = None
+) -> tuple[Settings, Examples]:
     """The `train` or `test` examples, and the settings with the sizes that the data dictate."""
     settings, folder = with_class_counts(settings), Path(settings.data_dir)
     examples = read_examples(
-        settings.list_path(split), folder, settings.classes if labelled else None
+        settings.list_path(split), folder, settings.classes if labelled else None, skip_bad
     )
     origin = str(folder / arrays.VECTORS_FILE)
     return settings.adopt({"input_size": examples.width}, origin), examples
 
 
-def read_examples(list_path: Path, folder: Path, classes: Mapping[str, int] | None) -> Examples:
+def read_examples(
+    list_path: Path, folder: Path, classes: Mapping[str, int] | None, skip_bad: bool | None = None
+) -> Examples:
     """Reads each file once for as long as it stays unchanged. Without `classes`, no labels."""
     files = [list_path, *(folder / n for n in (arrays.VECTORS_FILE, *arrays.LABEL_FILES.values()))]
     counts = tuple(classes.items()) if classes else ()
-    return _examples(list_path, folder, counts, tuple(map(_stamp, files)))
+    read = _examples.__wrapped__ if skip_bad else _examples  # What is skipped is named each time.
+    return read(list_path, folder, counts, skip_bad, tuple(map(_stamp, files)))
 
 
-def every_row(path: Path) -> Examples:
+def every_row(path: Path, skip_bad: bool | None = None) -> Examples:
     """The vectors of a file, without a list or labels."""
-    vectors = arrays.read_vectors(path)
-    rows = len(vectors["sc"])
-    for row in range(rows):
-        arrays.check_finite(vectors, row, path)
-    return Examples(path, [""] * rows, np.arange(rows), {INPUTS[h]: vectors[h] for h in HEADS})
+    vectors, bad, rows = arrays.read_vectors(path), BadItems(skip_bad), []
+    for row in range(len(vectors["sc"])):
+        with bad.guard():
+            arrays.check_finite(vectors, row, path)
+            rows.append(row)
+    bad.conclude(len(rows), path)
+    return Examples(path, [""] * len(rows), np.array(rows), {INPUTS[h]: vectors[h] for h in HEADS})
 
 
 @functools.lru_cache(maxsize=2)
 def _examples(
-    list_path: Path, folder: Path, classes: tuple[tuple[str, int], ...], _stamps: object
+    list_path: Path,
+    folder: Path,
+    classes: tuple[tuple[str, int], ...],
+    skip_bad: bool | None,
+    _stamps: object,
 ) -> Examples:
-    entries = read_list(list_path)
-    if not entries:
+    bad = BadItems(skip_bad)
+    listed, entries = read_list(list_path, bad), []
+    if not listed:
         raise InputError(f"Every line of {list_path} is a comment. Name another list.")
     vectors_path = folder / arrays.VECTORS_FILE
     vectors = _vectors(vectors_path, _stamp(vectors_path))
     labels = arrays.read_labels(folder, len(vectors["sc"])) if classes else {}
-    for entry in entries:
-        try:
+    for entry in listed:
+        with bad.guard(f"{list_path}, line {entry.line}"):
             _check_row(entry, vectors, vectors_path)
             for head, count in classes:
                 _check_label(entry, head, labels[head], count, folder)
-        except InputError as error:
-            raise InputError(f"{list_path}, line {entry.line}: {error}") from None
-    named = {INPUTS[head]: vectors[head] for head in HEADS}
+            entries.append(entry)
+    bad.conclude(len(entries), list_path)
+    named: dict[str, StoredVectors | Array] = {INPUTS[head]: vectors[head] for head in HEADS}
     with np.errstate(invalid="ignore"):  # Rows that the list does not name may hold anything.
         named |= {f"{head}_labels": values.astype(np.int64) for head, values in labels.items()}
     return Examples(
@@ -94,7 +108,7 @@ def _examples(
 
 
 @functools.lru_cache(maxsize=1)
-def _vectors(path: Path, _stamp: object) -> dict[str, Array]:
+def _vectors(path: Path, _stamp: object) -> dict[str, StoredVectors]:
     """The train and the test list share one copy."""
     return arrays.read_vectors(path)
 
@@ -106,7 +120,7 @@ def _stamp(path: Path) -> object:
     return path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _check_row(entry: ListEntry, vectors: Mapping[str, Array], path: Path) -> None:
+def _check_row(entry: ListEntry, vectors: Mapping[str, StoredVectors], path: Path) -> None:
     rows = len(vectors["sc"])
     if not 0 <= entry.row < rows:
         raise InputError(

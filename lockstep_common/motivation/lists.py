@@ -1,18 +1,20 @@
 """List files, whose lines hold an image's path, a phrase, a row number and one more integer."""
 
 import csv
+import decimal
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from lockstep_common import console
-from lockstep_common.errors import InputError
-from lockstep_common.images import is_image_name
-from lockstep_common.tables import read_table
+from lockstep_common.bad_items import BadItems
+from lockstep_common.image_names import is_image_name
+from lockstep_common.tables import read_table, split_off_path
 
 _EXPECTED = "an image's path, a phrase, a row number and one more integer, separated by tabs"
-_INTEGER = re.compile(r"[+-]?[0-9]{1,18}(\.00?)?")  # 7.0 is seven, but 7.000 may be thousands.
+# 7.0 is seven, but 7.000 may be thousands. NumPy writes 7.000e+00.
+_INTEGER = re.compile(r"[+-]?([0-9]{1,18}(\.00?)?|[0-9](\.[0-9]+)?[eE]\+[01][0-9])")
 
 
 class ListEntry(NamedTuple):
@@ -21,19 +23,27 @@ class ListEntry(NamedTuple):
     row: int
 
 
-def read_list(path: Path) -> list[ListEntry]:
-    table = read_table(path, lambda cells: _row_number(cells) is not None, _EXPECTED)
+def read_list(path: Path, bad: BadItems | None = None) -> list[ListEntry]:
+    bad = bad or BadItems()
+    table = read_table(path, lambda cells: _row_number(cells) is not None, _EXPECTED, bad)
     for line, cells in table.preamble:
         if cells[0].startswith("#"):
             continue
-        if is_image_name(cells[0]) or any(map(_INTEGER.fullmatch, cells[2:])):
-            raise InputError(
+        if any(map(_INTEGER.fullmatch, cells[2:])):
+            bad.found(
                 f"{path}, line {line}: expected {_EXPECTED}, found {cells}. "
                 "Correct or remove the line."
             )
-        console.notice(f"{path}, line {line}: has no row number, so it is taken as a heading.")
+        else:
+            console.notice(f"{path}, line {line}: has no row number, so it is taken as a heading.")
+
+    def image_in(cells: list[str]) -> str:
+        if table.is_spaced:
+            return split_off_path(cells)[0]
+        return next(filter(is_image_name, cells), cells[0])
+
     return [
-        ListEntry(line, cells[0], row)
+        ListEntry(line, image_in(cells), row)
         for line, cells in table.rows
         if not cells[0].startswith("#") and (row := _row_number(cells)) is not None
     ]
@@ -50,4 +60,5 @@ def _row_number(cells: list[str]) -> int | None:
     if places[:2] != [2, 3] and places[-2:] != [len(cells) - 2, len(cells) - 1]:
         return None
     # With a third integer, either pair could be meant.
-    return int(cells[places[0]].partition(".")[0]) if len(places) == 2 else None
+    row = decimal.Decimal(cells[places[0]])
+    return int(row) if len(places) == 2 and row == int(row) else None

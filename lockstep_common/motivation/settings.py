@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from lockstep_common import settings
-from lockstep_common.options import Options, flag
+from lockstep_common.bad_items import SkipOptions
+from lockstep_common.options import flag
 
 HEADS = {"sc": "scene", "ac": "action", "mc": "motivation"}
 """Each head's prefix and what it classifies, in the order of their updates."""
@@ -94,5 +95,5 @@ class Settings(settings.Settings):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PredictOptions(Options):
+class PredictOptions(SkipOptions):
     vectors: str = flag("", "Predict every row of this .npz (a, s, m) instead of --test_list.")

@@ -1,12 +1,15 @@
 """The word records of `ocr`, and the alphabet that is stored with them."""
 
+import contextlib
+import functools
 import struct
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lockstep_common.errors import InputError
 from lockstep_common.ocr.settings import HEIGHT, Settings
-from lockstep_common.records import Features, check_records
+from lockstep_common.records import Features, check_records, copy_sound_records
 from lockstep_common.tensors import Array
 from lockstep_common.versioned import read_versioned, write_versioned
 
@@ -53,8 +56,20 @@ def with_alphabet_of(folder: str, settings: Settings) -> Settings:
     return settings.adopt({"alphabet": alphabet}, str(path))
 
 
-def find_bad_record(folder: str, alphabet: str) -> None:
-    check_records(record_files(folder), lambda features: _fault(features, len(alphabet)))
+def find_bad_record(folder: str, alphabet: str, skip_bad: bool | None = None) -> None:
+    check_records(record_files(folder), lambda features: _fault(features, len(alphabet)), skip_bad)
+
+
+@contextlib.contextmanager
+def to_evaluate(folder: str, alphabet: str, skip_bad: bool) -> Iterator[str]:
+    """The folder or, with `skip_bad`, a temporary one that holds only its sound records."""
+    if not skip_bad:
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
+        fault = functools.partial(_fault, num_characters=len(alphabet))
+        copy_sound_records(record_files(folder), fault, Path(scratch, "words.tfrecord"))
+        yield scratch
 
 
 def _fault(features: Features, num_characters: int) -> str | None:

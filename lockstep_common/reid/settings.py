@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from lockstep_common import settings
+from lockstep_common.bad_items import SkipOptions
 from lockstep_common.errors import InputError, suggestion
-from lockstep_common.options import Options, flag, spell
+from lockstep_common.options import flag, spell
 
 RESNET = "resnet_v1_50"
 BASELINE = "resnet_v1_distributions_baseline_50"
@@ -241,7 +242,7 @@ def _check_model_name(name: str) -> None:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RankingOptions(Options):
+class RankingOptions(SkipOptions):
     output: str = flag("./ranking", "Folder to write the pictures to.")
     force: bool = flag(False, "Replace the pictures that are already there.")
     max_queries: int | None = flag(

@@ -5,6 +5,7 @@ Usage: python -m tf2.arcface.predict --checkpoint=CHECKPOINT [--threshold=T] FIR
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from lockstep_common.arcface.settings import PredictionOptions, Settings
 from lockstep_common.arcface.verification import squared_distances
 from lockstep_common.errors import InputError
 from lockstep_common.files import staged_file
+from lockstep_common.images import readable_images
 from lockstep_common.settings import OutputOptions
 from lockstep_common.tensors import Array
 from tf2.startup import load_tensorflow
@@ -41,13 +43,17 @@ def predict(
         raise InputError("No image was given. Name one or more image files after the flags.")
     if options.output and Path(options.output).exists() and not options.force:
         raise InputError(f"{options.output} exists. Choose another --output, or pass --force.")
-    faces = [encoded_face(Path(path), resize=options.resize) for path in paths]
+    if options.output and Path(options.output).resolve() in (Path(p).resolve() for p in paths):
+        raise InputError(f"{options.output} is one of the faces to read. Choose another --output.")
+    read = functools.partial(encoded_face, resize=options.resize)
+    paths = readable_images(paths, options.skip_bad, read)
     load_tensorflow()
     from tf2.arcface.embedder import Embedder
 
     embedder, size = Embedder(settings), settings.batch_size
-    firsts = console.progress(range(0, len(faces), size), unit="batch")
-    embeddings = np.concatenate([embedder.embed(faces[first : first + size]) for first in firsts])
+    firsts = console.progress(range(0, len(paths), size), unit="batch")
+    batches = ([read(Path(path)) for path in paths[first : first + size]] for first in firsts)
+    embeddings = np.concatenate([embedder.embed(faces) for faces in batches])
     names = [str(path) for path in paths]
     if options.output:
         with staged_file(Path(options.output)) as staged, open(staged, "wb") as file:
@@ -68,6 +74,8 @@ def main(arguments: Sequence[str]) -> None:
     options, as_json = line.options(PredictionOptions), line.options(OutputOptions).json
     if len(line.words) != 2 and not (options.output or as_json):
         raise InputError("Name two images to score, or pass --output or --json for embeddings.")
+    if not (options.output or as_json):
+        options = options.updated(skip_bad=False)  # A score needs both.
     found = predict(line.options(Settings), line.words, options)
     if as_json:
         console.say_json(

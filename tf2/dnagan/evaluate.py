@@ -6,6 +6,7 @@ Usage: python -m tf2.dnagan.evaluate --test_dir=FOLDER --checkpoint=CHECKPOINT [
 from collections.abc import Sequence
 
 from lockstep_common import cli, console
+from lockstep_common.bad_items import SkipOptions
 from lockstep_common.dnagan import evaluation, records
 from lockstep_common.dnagan.program import check_data
 from lockstep_common.dnagan.settings import Settings
@@ -14,7 +15,7 @@ from lockstep_common.settings import OutputOptions
 from tf2.startup import load_tensorflow
 
 
-def evaluate(settings: Settings) -> evaluation.Evaluation:
+def evaluate(settings: Settings, skip_bad: bool = False) -> evaluation.Evaluation:
     settings.select_gpus()
     load_tensorflow()
     import tensorflow as tf
@@ -23,11 +24,14 @@ def evaluate(settings: Settings) -> evaluation.Evaluation:
     from tf2.dnagan.pipeline import each_face_once
 
     editor = Editor(settings)
-    folder, attributes = settings.test_folder, editor.settings.attributes
-    check_data(folder, editor.settings)
-    faces = each_face_once(folder, editor.settings)
-    errors = tf.function(editor.reconstruction_errors, input_signature=faces.element_spec)
-    with diagnosing(tf.errors.OpError, lambda: records.find_bad_record(folder, attributes)):
+    attributes = editor.settings.attributes
+    with (
+        records.to_evaluate(settings.test_folder, attributes, skip_bad) as folder,
+        diagnosing(tf.errors.OpError, lambda: records.find_bad_record(folder, attributes)),
+    ):
+        check_data(folder, editor.settings)
+        faces = each_face_once(folder, editor.settings)
+        errors = tf.function(editor.reconstruction_errors, input_signature=faces.element_spec)
         batches = [
             (labels.numpy(), errors(images, labels).numpy())
             for images, labels in console.progress(iter(faces), unit="batch")
@@ -36,9 +40,10 @@ def evaluate(settings: Settings) -> evaluation.Evaluation:
 
 
 def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, OutputOptions, Settings)
+    line = cli.parse(arguments, __doc__, SkipOptions, OutputOptions, Settings)
     line.expect()
-    evaluation.show(evaluate(line.options(Settings)), line.options(OutputOptions).json)
+    result = evaluate(line.options(Settings), line.options(SkipOptions).skip_bad)
+    evaluation.show(result, line.options(OutputOptions).json)
 
 
 if __name__ == "__main__":

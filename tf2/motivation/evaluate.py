@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lockstep_common import cli
+from lockstep_common.bad_items import SkipOptions
 from lockstep_common.motivation import evaluation
 from lockstep_common.motivation.examples import open_split
 from lockstep_common.motivation.settings import HEADS, INPUTS, Settings
@@ -15,9 +16,9 @@ from lockstep_common.tensors import Array, Feed
 from tf2.motivation.loading import load_predictor
 
 
-def evaluate(settings: Settings) -> evaluation.Evaluation:
+def evaluate(settings: Settings, skip_bad: bool = False) -> evaluation.Evaluation:
     settings, predictor = load_predictor(settings)
-    _, examples = open_split(settings, "test")
+    _, examples = open_split(settings, "test", skip_bad=skip_bad)
     with_labels = _scorer(predictor.with_labels, *INPUTS.values(), "sc_labels", "ac_labels")
     return evaluation.score(examples, with_labels, _scorer(predictor.chained, *INPUTS.values()))
 
@@ -31,9 +32,10 @@ def _scorer(classify: Callable[..., Mapping[str, Any]], *names: str) -> evaluati
 
 
 def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, OutputOptions, Settings)
+    line = cli.parse(arguments, __doc__, SkipOptions, OutputOptions, Settings)
     line.expect()
-    evaluation.show(evaluate(line.options(Settings)), line.options(OutputOptions).json)
+    result = evaluate(line.options(Settings), line.options(SkipOptions).skip_bad)
+    evaluation.show(result, line.options(OutputOptions).json)
 
 
 if __name__ == "__main__":

@@ -57,8 +57,8 @@ def predict(settings: Settings, options: PredictOptions | None = None) -> list[P
 
 def _examples(settings: Settings, options: PredictOptions) -> Examples:
     if not options.vectors:
-        return open_split(settings, "test", labelled=False)[1]
-    examples = every_row(Path(options.vectors))
+        return open_split(settings, "test", labelled=False, skip_bad=options.skip_bad)[1]
+    examples = every_row(Path(options.vectors), options.skip_bad)
     # Both refuse what does not fit the checkpoint: the vectors' width, and the class names.
     with_class_counts(settings.adopt({"input_size": examples.width}, options.vectors))
     return examples

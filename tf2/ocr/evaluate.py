@@ -6,6 +6,7 @@ Usage: python -m tf2.ocr.evaluate --test_dir=RECORDS --checkpoint=CHECKPOINT [fl
 from collections.abc import Sequence
 
 from lockstep_common import cli, console
+from lockstep_common.bad_items import SkipOptions
 from lockstep_common.ocr import evaluation, records
 from lockstep_common.ocr.settings import PIXELS_PER_FRAME, ReadingOptions, Settings
 from lockstep_common.program import diagnosing
@@ -13,7 +14,9 @@ from lockstep_common.settings import OutputOptions
 from tf2.startup import load_tensorflow
 
 
-def evaluate(settings: Settings, options: ReadingOptions | None = None) -> evaluation.Evaluation:
+def evaluate(
+    settings: Settings, options: ReadingOptions | None = None, skip_bad: bool = False
+) -> evaluation.Evaluation:
     settings.require("test_dir")
     settings = records.with_alphabet_of(settings.test_dir, settings)
     load_tensorflow()
@@ -24,9 +27,12 @@ def evaluate(settings: Settings, options: ReadingOptions | None = None) -> evalu
     from tf2.ocr.reader import Reader
 
     reader = Reader(settings, options or ReadingOptions())
-    folder, alphabet = settings.test_dir, reader.settings.alphabet
+    alphabet = reader.settings.alphabet
     truth, readings, losses = [], [], []
-    with diagnosing(tf.errors.OpError, lambda: records.find_bad_record(folder, alphabet)):
+    with (
+        records.to_evaluate(settings.test_dir, alphabet, skip_bad) as folder,
+        diagnosing(tf.errors.OpError, lambda: records.find_bad_record(folder, alphabet, skip_bad)),
+    ):
         for batch in console.progress(iter(word_batches(folder, reader.settings)), unit="batch"):
             found = reader.read_batch(batch["images"], batch["width"])
             lengths = batch["width"] // PIXELS_PER_FRAME
@@ -37,9 +43,10 @@ def evaluate(settings: Settings, options: ReadingOptions | None = None) -> evalu
 
 
 def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, ReadingOptions, OutputOptions, Settings)
+    line = cli.parse(arguments, __doc__, ReadingOptions, SkipOptions, OutputOptions, Settings)
     line.expect()
-    result = evaluate(line.options(Settings), line.options(ReadingOptions))
+    skip_bad = line.options(SkipOptions).skip_bad
+    result = evaluate(line.options(Settings), line.options(ReadingOptions), skip_bad)
     evaluation.show(result, line.options(OutputOptions).json)
 
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from lockstep_common import cli, console
+from lockstep_common.bad_items import SkipOptions
 from lockstep_common.errors import InputError
-from lockstep_common.images import read_rgb
+from lockstep_common.images import read_rgb, readable_images
 from lockstep_common.ocr.settings import ReadingOptions, Settings
 from lockstep_common.settings import OutputOptions
 from tf2.startup import load_tensorflow
@@ -26,11 +27,15 @@ class Prediction:
 
 
 def predict(
-    settings: Settings, paths: Sequence[str | Path], options: ReadingOptions | None = None
+    settings: Settings,
+    paths: Sequence[str | Path],
+    options: ReadingOptions | None = None,
+    skip_bad: bool = False,
 ) -> list[Prediction]:
     """Each image is read alone, so its text does not depend on the others."""
     if not paths:
         raise InputError("No image was given. Name one or more image files after the flags.")
+    paths = readable_images(paths, skip_bad)
     load_tensorflow()
     from tf2.ocr.reader import Reader
 
@@ -44,8 +49,11 @@ def predict(
 
 
 def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, ReadingOptions, OutputOptions, Settings)
-    predictions = predict(line.options(Settings), line.words, line.options(ReadingOptions))
+    line = cli.parse(arguments, __doc__, ReadingOptions, SkipOptions, OutputOptions, Settings)
+    skip_bad = line.options(SkipOptions).skip_bad
+    predictions = predict(
+        line.options(Settings), line.words, line.options(ReadingOptions), skip_bad
+    )
     if line.options(OutputOptions).json:
         console.say_json([dataclasses.asdict(prediction) for prediction in predictions])
     else:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from lockstep_common import cli, console
 from lockstep_common.files import staged_folder
+from lockstep_common.images import readable_images
 from lockstep_common.reid.evaluation import check_finite
 from lockstep_common.reid.program import PROGRAM
 from lockstep_common.reid.ranking import PICTURES, Ranking, rank_and_draw
@@ -25,6 +26,7 @@ def predict(
 ) -> list[Ranking]:
     options = options or RankingOptions()
     options.require("output")
+    paths = readable_images(paths, options.skip_bad)
     with staged_folder(Path(options.output), force=options.force, outdates=[PICTURES]) as folder:
         load_tensorflow()
         from tf2.reid.describer import Describer

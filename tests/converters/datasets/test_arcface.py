@@ -106,5 +106,5 @@ def test_sample_fits_the_class_count_and_holds_its_pairs_out(output):
     jpegs, labels = zip(*faces_in(output), strict=True)
     images, same = read_bin(output / "pairs.bin")
     assert set(labels) == {0, 1, 2}
-    assert not set(images) & set(jpegs)
+    assert not set(map(bytes, images)) & set(jpegs)
     assert np.mean(same) == 0.5

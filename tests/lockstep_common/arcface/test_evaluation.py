@@ -61,7 +61,7 @@ def test_lists_as_people_write_them(folder, lines):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        ([*ROWS, "Al/Al_0001.jpg gone.jpg 1"], r"gone\.jpg .*pairs\.txt, line 11"),
+        ([*ROWS, "Al/Al_0001.jpg gone.jpg 1"], r"pairs\.txt, line 11: .* no image gone\.jpg"),
         ([*ROWS, "Al/Al_0001.jpg Al/Al_0002.jpg maybe"], r"pairs\.txt, line 11"),
         (["Al/Al_0001.jpg Al/Al_0002.jpg maybe", *ROWS], r"pairs\.txt, line 1:"),
         (ROWS[:9], "at least 10 pairs"),

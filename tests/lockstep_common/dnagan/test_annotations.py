@@ -52,7 +52,7 @@ def test_file_name_may_hold_spaces(file):
         ("2\na.jpg 1 -1\n", "line 1: expected the names of 2 attributes"),
         ("Bangs Bangs\na.jpg 1 -1\n", "Bangs heads two columns"),
         (PUBLISHED + "c.jpg 1\n", "line 5: expected a file name and 2 numbers"),
-        (PUBLISHED + "c.jpg yes 1\n", "line 5: expected a file name and 2 numbers"),
+        (PUBLISHED + "c.jpg maybe 1\n", "line 5: expected a file name and 2 numbers"),
         (PUBLISHED + "c.jpg 2 1\n", "line 5: Bangs is 2"),
         (PUBLISHED + "c.jpg 1 0\n", "line 5: Smiling is 0"),
         (PUBLISHED + "000001.jpg 1 1\n", "already on line 3"),

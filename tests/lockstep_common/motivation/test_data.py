@@ -81,7 +81,7 @@ def test_a_label_outside_the_classes_is_refused(data, tmp_path, impl, label):
         ("skipthoughts.npz", "a", lambda a: a * np.nan, "NaN"),
         ("skipthoughts.npz", "a", lambda a: a[:, :5], "different shapes"),
         ("skipthoughts.npz", "s", lambda a: a.ravel(), "[rows, width]"),
-        ("skipthoughts.npz", "m", lambda a: a.astype(object), "not an .npz file of numbers"),
+        ("skipthoughts.npz", "m", lambda a: a.astype(object), "pickled objects"),
         ("clusters_100.npz", "ac", lambda a: a[:9], "2048 rows"),
     ],
 )
