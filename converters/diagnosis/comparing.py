@@ -10,7 +10,7 @@ from converters.compare.judge import Tolerances
 from converters.diagnosis.inputs import completed_feed, model_inputs
 from converters.diagnosis.reference import Reference
 from converters.diagnosis.result import GraphComparison
-from converters.graphs import feeds
+from converters.graphs import feeds, op_types
 from converters.graphs.pruning import needed_nodes
 from converters.graphs.saved import SavedGraph, open_graph
 from converters.graphs.tracing import GraphOptions
@@ -83,6 +83,8 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
     warn_of_unused(plan)
     if left := [tensor for tensor in chosen if all(f.name != tensor for f in found.findings)]:
         console.warn(f"The model has no output for {listing(left)}.")
+    if found.equal and not chosen:
+        _mention_later_scores(graph, fetches, {finding.name for finding in found.findings})
     subject = {
         "graph": str(graph.path),
         "model": options.model,
@@ -94,16 +96,28 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
     return dataclasses.replace(found, subject=subject)
 
 
+def _mention_later_scores(graph: SavedGraph, fetches: Collection[str], compared: set[str]) -> None:
+    """A port may rightly end at the logits, or have lost its last activation."""
+    for tensor in (tensor for tensor in fetches if tensor not in compared):
+        op = graph.flow.producer(tensor)
+        if op.type in op_types.ACTIVATIONS and op.inputs[0] in compared:
+            console.notice(
+                f"The model ends at {op.inputs[0]}, and the graph goes on to {tensor}. "
+                f"Pass --fetch={tensor} if the model should too."
+            )
+
+
 def _weights_behind(graph: SavedGraph, fetches: Collection[str], fed: Collection[str]) -> set[str]:
     return {graph.storage[n].name for n in needed_nodes(graph, fetches, fed) if n in graph.storage}
 
 
 def _check_decided(plan: "Plan", user: UserModel) -> None:
-    """A layer that nothing fits is a finding. A tie, or a model that nothing fits, is not."""
+    """A layer that nothing fits is a finding, and may be why later ones tie. A tie is none."""
     if not plan.parts.variables:
         raise InputError(f"{user.origin} has no variables. Return the model that has them.")
     tied = [name for name, gap in plan.gaps.items() if gap.candidates]
-    if tied or not plan.recipes:
+    is_tie_first = bool(tied) and tied[0] == next(iter(plan.gaps))
+    if is_tie_first or not plan.recipes:
         raise plan.gap_error(user.origin, tied or plan.gaps, _MEND)
 
 

@@ -8,6 +8,7 @@ from converters.diagnosis.cause import Cause
 from converters.diagnosis.pairing import Pair, Pairing
 from converters.diagnosis.recording import Call
 from converters.diagnosis.reference import CARRIERS, error
+from converters.diagnosis.steps import first_step_missed
 from converters.diagnosis.weights import weight_causes
 from converters.diagnosis.windows import window_causes
 from converters.graphs import op_types
@@ -66,7 +67,7 @@ class Explainer:
             previous = pairing.last_position(taker.first if taker else None)
             return Blame(taker, self._code_causes(value, wanted, previous))
         skipped = reference.between(position, wanted)
-        if skipped is None:
+        if skipped is None or self._model_applies(skipped):
             text = f"its input is the graph's {position}, and the graph gives it {wanted}"
             return Blame(taker, [Cause("wiring", f"{text}; check the connections and the map")])
         function = probes.activation_between(reference.values[position], reference.values[wanted])
@@ -101,6 +102,8 @@ class Explainer:
         causes = self._setting_causes(pair)
         if pair.rerun is None or pair.tensor is None:
             return causes
+        if not ops and not causes and (lacking := self._lacking_after(pair.tensor)):
+            return [self._omission(lacking, is_input=True)]
         theirs, mine = reference.closest_view(pair.tensor, pair.rerun), pair.rerun
         before = pair.given[:1]
         if pair.weights:
@@ -112,6 +115,8 @@ class Explainer:
         causes = causes or [*probes.value_causes(theirs, mine)]
         if not causes and not is_built_in(pair.call.layer):
             causes += settings.graph_epsilon(reference, ops)
+            if not causes and pair is self.pairing.first_difference():
+                causes += self._step_causes(self._significant(ops))
         if not causes and not ops:
             causes.append(
                 Cause("extra layer", f"the graph has nothing like it after {pair.tensor}")
@@ -121,9 +126,31 @@ class Explainer:
     def graph_does(self, pair: Pair) -> str:
         return listing(map(_described, self._significant(self._ops_of(pair))), 6)
 
+    def _model_applies(self, ops: Sequence[Op]) -> bool:
+        """Whether these ops have weights, and the model has layers for them all."""
+        held = {name for pair in self.pairing.pairs.values() for name in pair.weights}
+        weights = {name for op in ops for name in self.pairing.reference.weighted.get(op, ())}
+        return bool(weights) and weights <= held
+
+    def _lacking_after(self, tensor: str) -> list[Op]:
+        """The ops that read it next with weights for which the model has no layer."""
+        reference = self.pairing.reference
+        following = reference.flow.readers(tensor, CARRIERS)
+        return [o for o in following if o in reference.weighted and not self._model_applies([o])]
+
+    def _step_causes(self, ops: Sequence[Op]) -> list[Cause]:
+        pairing = self.pairing
+        missed = first_step_missed(pairing.reference, ops, pairing.recording.run, pairing.tolerance)
+        if missed is None:
+            return []
+        topics = (topic for topic, family in _TOPICS.items() if missed.type in family)
+        given = listing(pairing.reference.flow.data_inputs(missed))
+        text = f"it follows the graph up to {given}, and then misses {_described(missed)}"
+        return [Cause(next(topics, "code between layers"), text)]
+
     def _block_causes(self, block: Pair, last: Pair) -> list[Cause]:
         """If its layers are right, the fault lies in its own code after the last of them."""
-        if not last.agrees or block.tensor is None:
+        if block is not self.pairing.first_difference() or block.tensor is None:
             return []
         output = block.call.outputs[0]
         return [*weight_causes(self.plan, block)] or self._code_causes(output, block.tensor, last)
@@ -167,7 +194,7 @@ class Explainer:
         return [
             op
             for op in ops
-            if flow.is_data(op.outputs[0]) and (op.type not in CARRIERS or op.type == "Transpose")
+            if flow.data_inputs(op) and (op.type not in CARRIERS or op.type == "Transpose")
         ]
 
     def _omission(self, ops: Sequence[Op], is_input: bool) -> Cause:
@@ -211,6 +238,7 @@ class Explainer:
             or [*self._connection_causes(start or wanted, value)]
             or [*probes.value_causes(theirs, value)]
             or next(filter(None, map(list, functions)), [])
+            or self._step_causes(self._significant(reference.unweighted_before(wanted)))
         )
         after = f"after {previous.call.name}" if previous else "before the first layer"
         steps = listing(map(_described, ops)) or "nothing"

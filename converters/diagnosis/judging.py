@@ -7,12 +7,13 @@ from typing import NamedTuple
 from converters.compare.findings import Finding, Kind
 from converters.compare.judge import Judge, Tolerances
 from converters.diagnosis.explaining import Blame, Explainer
-from converters.diagnosis.pairing import Pair, Pairing
+from converters.diagnosis.pairing import Pair, Pairing, ignores_input
 from converters.diagnosis.recording import Call, Recording
 from converters.diagnosis.reference import Reference, error
 from converters.diagnosis.result import Diagnosis, GraphComparison, LayerRow
 from converters.porting.model_layers import own_name
 from converters.porting.plan import Plan
+from lockstep_common import console
 from lockstep_common.tensors import Array
 
 _SIDES = ("the graph", "the model")
@@ -41,10 +42,16 @@ def judge_model(
 
     blame = None
     pairs = list(pairing.pairs.values())
-    if first := next((pair for pair in pairs if pair.is_judged and not pair.agrees), None):
+    if first := pairing.first_difference():
         blame = explainer.first_layer(first)
     elif wrong := [end for end, finding in zip(outputs, ends, strict=True) if not finding.passes]:
         blame = explainer.handed(wrong[0].mine, wrong[0].producer, wrong[0].tensor, None)
+
+    if blame is None and all(ignores_input(end.theirs) for end in outputs):
+        console.warn(
+            "The graph gives every example of the feed the same output, so a mistake could go "
+            "unseen. Compare on real data too."
+        )
 
     findings, rows = [], []
     for pair in pairs:

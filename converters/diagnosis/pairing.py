@@ -62,7 +62,7 @@ class Pairing:
     def __init__(
         self, recording: Recording, reference: Reference, plan: Plan, tolerance: float
     ) -> None:
-        self.reference, self.tolerance, self._recording = reference, tolerance, recording
+        self.reference, self.tolerance, self.recording = reference, tolerance, recording
         unused = set(plan.unused())
         self.pairs = {call: Pair(call, _weights_of(call, plan, unused)) for call in recording.calls}
         self._is_unfilled = {c for c in recording.calls if set(c.variables) & set(plan.gaps)}
@@ -94,6 +94,9 @@ class Pairing:
         """The last layer before this one, or of all, that has a counterpart."""
         earlier = itertools.takewhile(lambda pair: pair.call is not call, self.pairs.values())
         return next((pair for pair in reversed([*earlier]) if pair.tensor), None)
+
+    def first_difference(self) -> Pair | None:
+        return next((p for p in self.pairs.values() if p.is_judged and not p.agrees), None)
 
     def last_inside(self, pair: Pair) -> Pair | None:
         """The last layer within a block that has a counterpart."""
@@ -140,15 +143,16 @@ class Pairing:
 
     def _excuse(self, outputs_agree: bool) -> None:
         """A layer that matches nothing is no fault if what is made from it matches again."""
-        calls = self._recording.calls
+        calls = self.recording.calls
+        outputs_agree = outputs_agree and not all(map(_says_little, self.recording.outputs))
         is_sound: dict[Call, bool] = {}
         for index, call in reversed(list(enumerate(calls))):
             pair, later = self.pairs[call], calls[index + 1 :]
             takers = [other for other in later if call in other.producers]
-            if not takers and call not in self._recording.producers:
+            if not takers and call not in self.recording.producers:
                 takers = [other for other in later if other.has_computed_input][:1]
             is_healed = any(is_sound[other] for other in takers) or (outputs_agree and not takers)
-            is_sound[call] = is_healed or (pair.agrees and not _is_saturated(call.outputs[0]))
+            is_sound[call] = is_healed or (pair.agrees and not _says_little(call.outputs[0]))
             if not pair.agrees and (is_healed or call.outputs[0].dtype.kind != "f"):
                 pair.is_judged = False
             elif not pair.agrees and call.is_a("ZeroPadding") and takers:
@@ -204,7 +208,8 @@ class Pairing:
             ops = [op for op in ops if op.type in family]
         else:
             ops = [op for op in ops if op.type not in CARRIERS]
-            ops = [op for op in ops if reference.values[op.outputs[0]].shape == value.shape] or ops
+            alike = [op for op in ops if reference.values[op.outputs[0]].shape == value.shape]
+            ops = alike if alike or reference.values[start].shape == value.shape else ops
         if not ops:
             return [start]
         return reference.tensors_of(
@@ -264,10 +269,17 @@ def _weights_of(call: Call, plan: Plan, unused: set[str]) -> list[str]:
     return [*names, *(name for layer in homes for name in layer.parts.values() if name in unused)]
 
 
-def _is_saturated(value: Array) -> bool:
-    """Such as a softmax that is sure, which would agree after almost any mistake."""
+def _says_little(value: Array) -> bool:
+    """A softmax that is sure, or what follows dead units, would agree after almost any mistake."""
     if value.dtype.kind != "f" or not value.size:
         return True
     sizes = np.abs(value)
     peak = sizes.max()
-    return not np.any((sizes > 0.01 * peak) & (sizes < 0.99 * peak))
+    return ignores_input(value) or not np.any((sizes > 0.01 * peak) & (sizes < 0.99 * peak))
+
+
+def ignores_input(value: Array) -> bool:
+    """Whether it is the same for every example of the batch."""
+    if value.dtype.kind != "f" or not value.ndim or len(value) < 2:
+        return False
+    return error(value, np.broadcast_to(value[0], value.shape)) <= 1e-3

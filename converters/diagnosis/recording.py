@@ -39,13 +39,23 @@ class Call:
     def is_a(self, *words: str) -> bool:
         return any(word in name for word in words for name in class_names(self.layer))
 
+    @property
+    def is_masked(self) -> bool:
+        masks = [self.keywords.get("mask"), *map(_mask_of, _tensors(self.arguments))]
+        return any(not np.all(mask) for mask in _arrays(masks))
+
     def replay(self, inputs: Sequence[Array], **changed: Any) -> Array | None:
         """Its first output for these inputs, or None if it does not take them."""
         replacements = iter(inputs)
 
         def replaced(value: Any) -> Any:
             new = next(replacements, None) if tf.is_tensor(value) else None
-            return value if new is None else tf.cast(new, value.dtype)
+            if new is None:
+                return value
+            tensor = tf.cast(new, value.dtype)
+            if _mask_of(value) is not None and tensor.shape == value.shape:
+                tensor._keras_mask = _mask_of(value)
+            return tensor
 
         try:
             with _keeping(self.statistics):
@@ -62,22 +72,26 @@ class Recording:
     outputs: list[Array]
     producers: list[Call | None]
     """For each of the model's outputs."""
+    run: Callable[[], Any]
+    """Runs the model on the same inputs again."""
 
 
 def record(
     user: UserModel, parts: ModelParts, inputs: Sequence[Array], training: bool
 ) -> Recording:
+    def run() -> Any:
+        with running_eagerly(), _keeping(_statistics(parts, parts.variables)):
+            return user.call(inputs, training)
+
     recorder = _Recorder(parts, training)
     classes = {type(member.module) for member in parts.members if callable(member.module)}
     wrappers = {cls: recorder.wrap(cls.__call__) for cls in classes}
     with contextlib.ExitStack() as stack:
         for cls, wrapper in wrappers.items():
             stack.enter_context(mock.patch.object(cls, "__call__", wrapper))
-        stack.enter_context(running_eagerly())
-        stack.enter_context(_keeping(_statistics(parts, parts.variables)))
-        result = user.call(inputs, training)
+        result = run()
     producers = [recorder.makers.get(id(tensor)) for tensor in _tensors(result)]
-    return Recording(recorder.calls, _arrays(result), producers)
+    return Recording(recorder.calls, _arrays(result), producers, run)
 
 
 @contextlib.contextmanager
@@ -178,6 +192,10 @@ def _keeping(frozen: Sequence[tf.Variable]) -> Iterator[None]:
     finally:
         for variable, value in zip(frozen, before, strict=True):
             variable.assign(value)
+
+
+def _mask_of(tensor: Any) -> Any:
+    return getattr(tensor, "_keras_mask", None)
 
 
 def _tensors(structure: Any) -> list[Any]:

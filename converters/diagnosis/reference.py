@@ -99,7 +99,15 @@ class Reference:
             if (start := self.ops_weighted_by([name]))
         ]
         common = set.intersection(*reaches) if reaches else set()
-        return sorted(common, key=self.flow.place.__getitem__)
+        partial = set().union(*reaches) - common
+
+        def is_half_done(op: Op) -> bool:
+            """As `beta - mean * gamma` is, which a layer norm then adds to `x * gamma`."""
+            sums = [c for c in self.flow.consumers(op.outputs[0]) if c.type in op_types.ADDITIONS]
+            return any(self.flow.producer(t) in partial for c in sums for t in c.inputs)
+
+        done = (op for op in common if op not in own or op.type != "Sub" or not is_half_done(op))
+        return sorted(done, key=self.flow.place.__getitem__)
 
     def before(self, names: Collection[str]) -> list[str]:
         """The tensors that lead up to the first use of these weights, nearest first."""
@@ -124,6 +132,11 @@ class Reference:
                 seen.update(fresh)
                 found += fresh
         return [tensor for tensor in found if tensor in self.values]
+
+    def unweighted_before(self, tensor: str) -> list[Op]:
+        """The ops that make it from the outputs of layers with weights, first to last."""
+        ops = set(map(self.flow.producer, self.leading_to([tensor]))) - self.weighted.keys()
+        return sorted((op for op in ops if op.inputs), key=self.flow.place.__getitem__)
 
     def following(self, tensor: str) -> list[Op]:
         """The ops without weights that follow it, nearest first."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from converters.diagnosis.cause import Cause, contrast
 from converters.diagnosis.pairing import Pair
@@ -77,10 +78,16 @@ def recurrent_causes(reference: Reference, pair: Pair) -> Iterator[Cause]:
     gate, activation = (_name_of(cell, n) for n in ("recurrent_activation", "activation"))
     if gate and "sigmoid" in functions and gate != "sigmoid":
         yield contrast("gate settings", "sigmoid gates", f"recurrent_activation={gate}")
+    if gate and "sigmoid" not in functions and types & {"Minimum", "ClipByValue"}:
+        functions.discard("maximum")
+        if not np.isclose(cell.recurrent_activation(tf.ones([])), 0.7):
+            hard = "TF1 Keras's hard_sigmoid gates, clip(0.2 x + 0.5, 0, 1),"
+            mend = "Keras 3's hard_sigmoid has the slope 1/6" if gate == "hard_sigmoid" else ""
+            yield contrast("gate settings", hard, f"recurrent_activation={gate}", mend)
     theirs = sorted(functions - {"sigmoid"}) or sorted(functions)
     if activation and theirs and activation.replace("_", "") not in theirs:
         yield contrast("activation", f"{theirs[0]} in the cell", activation)
-    if getattr(cell, "reset_after", False) and not any("recurrent" in n for n in pair.weights):
+    if getattr(cell, "reset_after", False) and not any("recurrent_" in n for n in pair.weights):
         where = "the reset gate before the product"
         yield contrast("gate settings", where, "after it", "pass reset_after=False")
     if layer is pair.call.layer and pair.given and pair.tensor:
@@ -89,7 +96,10 @@ def recurrent_causes(reference: Reference, pair: Pair) -> Iterator[Cause]:
         readings = [] if turned is None else [turned, turned[:, ::-1]]
         if any(reference.equal_to(reading, _SAME, following) for reading in readings):
             yield Cause("direction", "the model reads the sequence the other way; see go_backwards")
-    if types & {"Select", "SelectV2"} and pair.rerun is not None and pair.tensor:
+    if not types & {"Select", "SelectV2"}:
+        if pair.call.is_masked:
+            yield Cause("masking", "the model skips steps that the graph reads; see mask_zero")
+    elif pair.rerun is not None and pair.tensor:
         yield from _mask_causes(reference.closest_view(pair.tensor, pair.rerun), pair.rerun)
 
 

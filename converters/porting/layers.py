@@ -39,6 +39,8 @@ class Layer:
     """The name of its `kernel`, `bias`, `gamma` and so on. A part without a role is ``."""
     shapes: dict[str, Shape] = dataclasses.field(default_factory=dict)
     aliases: tuple[str, ...] = ()
+    default_name: str = ""
+    """Its name if Keras made that up. The number in it counts layers, and identifies none."""
     order: int | None = None
     """Its place in the graph, or in the building of the model."""
     anchor: Op | None = None

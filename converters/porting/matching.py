@@ -58,12 +58,20 @@ class Matcher:
 
     def run(self) -> None:
         self._share_cells()
-        self._until_stuck(self._by_name)
-        self._until_stuck(lambda: self._by_elimination(exact=True) or self._by_elimination(False))
-
-    def _until_stuck(self, stage: Callable[[], bool]) -> None:
-        while self.open and stage():
+        stages: list[Callable[[], None]] = [  # From the strongest evidence to the weakest.
+            lambda: self._by_name(by_default_name=False),
+            lambda: self._by_elimination(exact=True),
+            lambda: self._by_elimination(exact=False),
+            self._by_neighbours,
+            lambda: self._by_name(by_default_name=True),
+        ]
+        while self.open and any(map(self._advances, stages)):
             pass
+
+    def _advances(self, stage: Callable[[], None]) -> bool:
+        before = len(self.open)
+        stage()
+        return len(self.open) < before
 
     def _share_cells(self) -> None:
         """One TF1 cell could serve both directions of a bidirectional layer."""
@@ -74,12 +82,12 @@ class Matcher:
                 for target in takers:
                     self.pin(target, source, "shared cell")
 
-    def _by_name(self) -> bool:
+    def _by_name(self, by_default_name: bool) -> None:
         scores = {
             (target, source): score
             for target in self.open
             for source in self.candidates(target)
-            if any(score := self._names.score(target, source))
+            if any(score := self._names.score(target, source, by_default_name))
         }
         best: dict[Layer, list[tuple[int, int]]] = {}
         for pair, score in scores.items():
@@ -92,13 +100,9 @@ class Matcher:
         ]
         for target, source in clear:
             self.pin(target, source, "name")
-        return bool(clear)
 
-    def _by_elimination(self, exact: bool) -> bool:
-        before = len(self.open)
+    def _by_elimination(self, exact: bool) -> None:
         for targets, sources in list(self._groups(exact)):
-            if not exact and any(self.candidates(target, exact=True) for target in targets):
-                continue  # A tie between exact fits is not broken by a loose one.
             reason = "shape"
             if len(sources) > len(targets):
                 sources, reason = self._narrowed(sources), "scope and shape"
@@ -106,7 +110,20 @@ class Matcher:
                 self.pin(targets[0], sources[0], reason)
             elif len(sources) == len(targets):
                 self._by_order(targets, sources)
-        return len(self.open) < before
+
+    def _by_neighbours(self) -> None:
+        """A lone layer between two matched ones is the one that the graph has between them."""
+        ordered = sorted([*self.matches, *self.open], key=lambda layer: layer.order or 0)
+        for before, target, after in zip(ordered, ordered[1:], ordered[2:], strict=False):
+            if self._flow and target in self.open and {before, after} <= self.matches.keys():
+                first, last = self.matches[before].source, self.matches[after].source
+                between = [
+                    source
+                    for source in self.candidates(target)
+                    if self._leads_to(first, source) and self._leads_to(source, last)
+                ]
+                if len(between) == 1:
+                    self.pin(target, between[0], "neighbours")
 
     def _groups(self, exact: bool) -> Iterator[Group]:
         groups: list[Group] = []
@@ -146,7 +163,8 @@ class Matcher:
                     self.pin(target, source, reason)
 
     def _leads_to(self, earlier: Layer, later: Layer) -> bool:
-        assert self._flow is not None and earlier.anchor is not None
+        if self._flow is None or earlier.anchor is None:
+            return False
         return later.anchor in self._flow.downstream([earlier.anchor])
 
 

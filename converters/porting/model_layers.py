@@ -30,6 +30,7 @@ class Member:
     module: Any
     path: str
     aliases: tuple[str, ...]
+    default_name: str
     variables: dict[str, tf.Variable] = dataclasses.field(default_factory=dict)
     """Its own, by their short names."""
 
@@ -41,7 +42,7 @@ class ModelParts:
     def __init__(self, user: UserModel) -> None:
         self.members: list[Member] = []
         self._seen: set[int] = set()
-        self._visit(user.model, "", ("", ""))
+        self._visit(user.model, "", ("", ""), "")
         self.variables = {
             member.name_of(short): variable
             for member in self.members
@@ -58,10 +59,10 @@ class ModelParts:
             layer.order = min(places[name] for name in layer.parts.values())
         self.layers.sort(key=lambda layer: layer.order or 0)
 
-    def _visit(self, module: Any, path: str, aliases: tuple[str, str]) -> None:
+    def _visit(self, module: Any, path: str, aliases: tuple[str, str], default: str) -> None:
         """The aliases are its path by attributes, and by the layers' own names."""
         self._seen.add(id(module))
-        member = Member(module, path, aliases)
+        member = Member(module, path, aliases, default)
         self.members.append(member)
         attributes = dict(_attributes(module))
         named = {id(value): name for name, value in reversed(attributes.items())}
@@ -74,7 +75,7 @@ class ModelParts:
                 continue
             attribute = named.get(id(child), own_name(child))
             if attribute == "cell":
-                self._visit(child, path, aliases)
+                self._visit(child, path, aliases, default)
                 continue
             is_by_attribute = not is_built_in(module) and has_default_name(child)
             step = _unused(
@@ -85,6 +86,7 @@ class ModelParts:
                 child,
                 _joined(path, step),
                 (_joined(aliases[0], by_attribute), _joined(aliases[1], own_name(child))),
+                own_name(child) if has_default_name(child) else "",
             )
         own = [
             value for value in attributes.values() if isinstance(tf_variable(value), tf.Variable)
@@ -154,6 +156,7 @@ def _layers_of(member: Member) -> Iterator[Layer]:
         given = {member.variables[name[2:]].name.partition(":")[0] for name in layer.parts.values()}
         layer.name = _joined(member.path, own) or own_name(member.module)
         layer.aliases = tuple(_joined(alias, own) for alias in member.aliases)
+        layer.default_name = member.default_name
         if not is_keras(member.module):  # The name that was given to tf.Variable.
             layer.aliases += tuple(found.name for found in group_by_name(dict.fromkeys(given, ())))
         layer.parts = {part: member.name_of(name[2:]) for part, name in layer.parts.items()}

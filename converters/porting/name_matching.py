@@ -19,10 +19,12 @@ class NameScores:
         self._sides = (targets, sources)
         self._numbers = functools.cache(self._numbers_of_series)
 
-    def score(self, target: Layer, source: Layer) -> tuple[int, int]:
+    def score(self, target: Layer, source: Layer, by_default_name: bool) -> tuple[int, int]:
         """Higher is better, and (0, 0) is no match."""
+        empty = set() if by_default_name else set(_words(target.default_name))
         pairs = ((t, s) for t in self._spellings[target] for s in self._spellings[source])
-        return max((self._score(*pair) for pair in pairs), default=(0, 0))
+        telling = (pair for pair in pairs if not empty.issuperset(min(pair, key=len)))
+        return max((self._score(*pair) for pair in telling), default=(0, 0))
 
     def _score(self, target: Words, source: Words) -> tuple[int, int]:
         short, long = sorted((target, source), key=len)

@@ -181,7 +181,14 @@ def _match_loose_variables(plan: Plan, matcher: Matcher) -> None:
 
     def singles(layers: list[Layer], is_left: Collection[str]) -> list[Layer]:
         return [
-            Layer(name, "", {part: name}, {part: layer.shapes[part]}, (), layer.order, layer.anchor)
+            Layer(
+                name,
+                "",
+                {part: name},
+                {part: layer.shapes[part]},
+                order=layer.order,
+                anchor=layer.anchor,
+            )
             for layer in layers
             for part, name in layer.parts.items()
             if name in is_left
