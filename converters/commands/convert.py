@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from converters.checkpoints.conversion import Conversion, ConvertOptions, convert
 from converters.checkpoints.detect import belongs_to_a_program, program_of
 from converters.checkpoints.mirroring import Mirror, MirrorOptions, is_archive, mirror
-from converters.commands.forms import refuse_other_flags, refuse_without
+from converters.commands.forms import counted, refuse_other_flags, refuse_without
 from converters.commands.shared import parse_with_program_flags
 from converters.paths import open_checkpoint
 from converters.porting.options import PortOptions
@@ -72,7 +72,7 @@ def _program_rows(done: Conversion) -> Rows:
         ("from", str(done.source)),
         (f"to {done.kind.upper()}", str(done.destination)),
         ("position", f"step {done.position.step}, epoch {done.position.epoch}"),
-        *((f"{role}s", f"{count} tensors") for role, count in done.tensors.items()),
+        *((f"{role}s", counted(count, "tensor")) for role, count in done.tensors.items()),
         *(("assumed", f"--{name}={spell(value)}") for name, value in done.assumed.items()),
     ]
     if done.recalibrated_batches:
@@ -85,7 +85,7 @@ def _mirror_rows(done: Mirror) -> Rows:
         ("from", str(done.source)),
         (f"to {done.kind.upper()}", str(done.destination)),
         _step_row(done),
-        *((f"{role}s", f"{count} tensors") for role, count in done.tensors.items()),
+        *((f"{role}s", counted(count, "tensor")) for role, count in done.tensors.items()),
     ]
 
 

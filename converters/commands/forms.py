@@ -21,3 +21,7 @@ def refuse_without(line: cli.CommandLine, names: Collection[str], needed: str) -
     for name in line.values:
         if name in names:
             raise InputError(f"--{name} needs {needed}. Add that, or drop it.")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -9,6 +9,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from converters.checkpoints.inspection import Inspection, inspect
+from converters.commands.forms import counted
 from lockstep_common import cli, console
 from lockstep_common.checkpoints.names import Role
 from lockstep_common.options import flag, spell
@@ -54,12 +55,13 @@ def _facts(found: Inspection) -> list[tuple[str, str]]:
         for entry in found.optimizer_details:
             settings = [f"{name}={value}" for name, value in entry.settings.items()]
             facts.append(
-                (f"  {entry.label}", ", ".join([f"{entry.variables} variables", *settings]))
+                (f"  {entry.label}", ", ".join([counted(entry.variables, "variable"), *settings]))
             )
     if found.settings.get("fix"):
         facts.append(("fixes", spell(found.settings["fix"])))
     for role in Role:
         sizes = [TensorInfo(t.shape).size for t in found.tensors if t.role == role.value]
         if sizes:
-            facts.append((f"{role.value}s", f"{len(sizes)} tensors, {sum(sizes):,} values"))
+            amounts = f"{counted(len(sizes), 'tensor')}, {counted(sum(sizes), 'value')}"
+            facts.append((f"{role.value}s", amounts))
     return facts

@@ -11,7 +11,7 @@ from converters.diagnosis.inputs import completed_feed, model_inputs
 from converters.diagnosis.reference import Reference
 from converters.diagnosis.result import GraphComparison
 from converters.graphs import feeds, op_types
-from converters.graphs.pruning import needed_nodes
+from converters.graphs.pruning import needed_nodes, tensors_read
 from converters.graphs.saved import SavedGraph, open_graph
 from converters.graphs.tracing import GraphOptions
 from converters.paths import open_checkpoint
@@ -66,13 +66,19 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
     )
     _check_decided(plan, user)
     if not chosen:
-        used = {source for recipe in plan.recipes.values() for source in recipe.sources}
-        fetches = [t for t in fetches if used & _weights_behind(graph, [t], given)] or fetches
+        fetches = _ported(graph, fetches, given, plan)
     fed = completed_feed(graph, given, fetches, user, options.training)
     inputs = model_inputs(graph, fed, fetches, user, options.inputs)
     _load_weights(plan, user, options.weights)
 
-    reference = Reference(graph, fed, fetches, plan.shadows, options.tf1_python)
+    try:
+        reference = Reference(graph, fed, fetches, plan.shadows, options.tf1_python)
+    except InputError:
+        # What follows an output, such as a slice for a summary, may need the training's sizes.
+        if chosen or (earliest := _earliest(graph, fetches, fed)) == fetches:
+            raise
+        fetches = earliest
+        reference = Reference(graph, fed, fetches, plan.shadows, options.tf1_python)
     recording = record(user, parts, inputs, options.training)
     if not recording.outputs:
         raise InputError(f"{user.origin} returns no tensor. Return its outputs from the call.")
@@ -94,6 +100,22 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
         "TensorFlow of the graph": reference.tensorflow,
     }
     return dataclasses.replace(found, subject=subject)
+
+
+def _ported(graph: SavedGraph, fetches: list[str], fed: Collection[str], plan: "Plan") -> list[str]:
+    """Without the outputs of other networks, and of heads that the model does not have."""
+    used = {source for recipe in plan.recipes.values() for source in recipe.sources}
+    behind = {tensor: _weights_behind(graph, [tensor], fed) for tensor in fetches}
+    return [
+        tensor
+        for tensor, own in behind.items()
+        if own <= used or not any(own & used < other & used for other in behind.values())
+    ]
+
+
+def _earliest(graph: SavedGraph, fetches: list[str], fed: Collection[str]) -> list[str]:
+    read = {tensor: tensors_read(graph, [tensor], fed) - {tensor} for tensor in fetches}
+    return [tensor for tensor in fetches if read[tensor].isdisjoint(fetches)]
 
 
 def _mention_later_scores(graph: SavedGraph, fetches: Collection[str], compared: set[str]) -> None:

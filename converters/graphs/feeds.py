@@ -20,6 +20,7 @@ from lockstep_common.options import spell
 from lockstep_common.tensors import Array, TensorInfo
 
 _MEMBER = re.compile(r"(.+\.npz):(.+)", re.IGNORECASE)
+_HANDLES = ("resource", "variant")
 
 
 def find_tensor(graph: SavedGraph, name: str, side: str) -> str | None:
@@ -40,6 +41,7 @@ def read_fetches(graph: SavedGraph, names: Sequence[str]) -> dict[str, str]:
             matching = fnmatch.filter(graph.nodes, name.removesuffix(":0"))
             found = {n: t for n in matching if (t := find_tensor(graph, n, "outputs"))}
             found = {n: t for n, t in found.items() if graph.flow.is_fetchable(t)}
+            found = {n: t for n, t in found.items() if describe(graph, t).dtype not in _HANDLES}
         else:
             found = {name: tensor} if (tensor := find_tensor(graph, name, "outputs")) else {}
         if not found:
@@ -48,7 +50,7 @@ def read_fetches(graph: SavedGraph, names: Sequence[str]) -> dict[str, str]:
             raise InputError(
                 f"{name} lies inside a loop or a branch of {graph.path}. Fetch a tensor after it."
             )
-        fetches |= found
+        fetches |= {key: _readable(graph, tensor) for key, tensor in found.items()}
     return fetches
 
 
@@ -99,6 +101,15 @@ def check_complete(graph: SavedGraph, feeds: Collection[str], fetches: Collectio
         )
 
 
+def _readable(graph: SavedGraph, tensor: str) -> str:
+    """A resource variable's own tensor is a handle, and what the user means is its value."""
+    if (dtype := describe(graph, tensor).dtype) not in _HANDLES:
+        return tensor
+    if (read := f"{node_name(tensor)}/Read/ReadVariableOp") in graph.nodes:
+        return tensor_name(read)
+    raise InputError(f"{tensor} of {graph.path} is a {dtype}, not an array. Fetch another tensor.")
+
+
 def _whole_file(graph: SavedGraph, path: str) -> Iterator[tuple[str, Array]]:
     if path.lower().endswith(".npy"):
         raise InputError(f"{path} holds one array without a name. Write --feed=TENSOR={path}.")
@@ -119,7 +130,8 @@ def _value_of(source: str) -> Array:
                 raise InputError(f"{member[1]} has no {member[2]}. Choose from {listing(file)}.")
             return file[member[2]]
     with contextlib.suppress(ValueError):
-        return np.asarray(json.loads(source.lower()))
+        if (value := np.asarray(json.loads(source.lower()))).dtype != object:
+            return value
     with contextlib.suppress(ValueError):
         return np.asarray(float(source))
     try:
@@ -138,7 +150,7 @@ def _conformed(graph: SavedGraph, tensor: str, value: Array, origin: str) -> Arr
     if wanted.dtype == "unknown":
         return value.astype(np.float32) if value.dtype == np.float64 else value
     is_text = value.dtype.kind in "SU"
-    fits = wanted.dtype not in ("resource", "variant") and is_text == (wanted.dtype == "string")
+    fits = wanted.dtype not in _HANDLES and is_text == (wanted.dtype == "string")
     if fits and is_text:
         conformed = (np.char.encode(value) if value.dtype.kind == "U" else value).astype(object)
     elif fits:

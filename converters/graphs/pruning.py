@@ -12,7 +12,7 @@ from lockstep_common import console
 from lockstep_common.errors import InputError
 from lockstep_common.tensors import Array
 
-_STALE_ATTRIBUTES = ("_output_shapes", "_class")
+_STALE_ATTRIBUTES = ("_output_shapes", "_class", "debug_name")
 _WAITING = op_types.PLACEHOLDERS | op_types.READERS
 
 
@@ -107,13 +107,19 @@ def _add_cleaned(pruned: Any, node: Any, placeholders: Mapping[str, str], kept: 
             copy.input.append(placeholders.get(tensor_name(tensor), tensor))
         elif tensor[1:] in kept:
             copy.input.append(tensor)
+    for key, value in node.attr.items():
+        copy.attr[key].CopyFrom(value)
+    _drop_needless_attributes(copy)
+
+
+def _drop_needless_attributes(node: Any) -> None:
     definition = definition_of(node.op)
     # An older TensorFlow refuses an attribute that is new to it, even at its default.
     defaults = {a.name: a.default_value for a in definition.attr} if definition else {}
-    for key, value in node.attr.items():
+    for key, value in list(node.attr.items()):
         is_default = key in defaults and value == defaults[key] and not value.HasField("type")
-        if key not in _STALE_ATTRIBUTES and not is_default:
-            copy.attr[key].CopyFrom(value)
+        if key in _STALE_ATTRIBUTES or is_default:
+            del node.attr[key]
 
 
 def _add_functions(pruned: Any, library: Any) -> None:
@@ -128,6 +134,7 @@ def _add_functions(pruned: Any, library: Any) -> None:
                 body = pruned.library.function[-1].node_def
                 for inner in body:
                     inner.device = ""
+                    _drop_needless_attributes(inner)
                 pending += body
 
 

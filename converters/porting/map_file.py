@@ -1,11 +1,13 @@
 """The map that `--write_map` writes and `--map` reads: which tensors fill which variable."""
 
+import collections
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from converters.porting import map_table
 from converters.porting.recipes import KEEP, TRANSFORMS, Recipe
 from lockstep_common.errors import InputError, suggestion
 from lockstep_common.files import staged_file
@@ -23,57 +25,71 @@ def write_map(
     path: Path, recipes: Mapping[str, Recipe | None], candidates: Mapping[str, list[str]]
 ) -> None:
     """One variable a line, for editing."""
-    lines = [
-        f"    {_json(name)}: {_json(_entry(recipe, candidates.get(name, [])))}"
-        for name, recipe in recipes.items()
-    ]
-    head = f'{{\n  "format_version": {FORMAT_VERSION},\n  "variables": {{\n'
+    entries = [(name, _fields(r, candidates.get(name, []))) for name, r in recipes.items()]
     with staged_file(path) as staged:
+        if path.suffix.lower() in map_table.SEPARATORS:
+            map_table.write_entries(staged, FORMAT_VERSION, entries)
+            return
+        lines = [
+            f"    {_json(name)}: {_json(fields['from'] if [*fields] == ['from'] else fields)}"
+            for name, fields in entries
+        ]
+        head = f'{{\n  "format_version": {FORMAT_VERSION},\n  "variables": {{\n'
         staged.write_text(head + ",\n".join(lines) + "\n  }\n}\n", encoding="utf-8")
 
 
-def read_map(path: Path) -> dict[str, Recipe]:
-    """The entries that are filled in. The others are matched as if there were no map."""
+def read_map(path: Path, is_known: Callable[[str], bool]) -> dict[str, Recipe]:
+    """The entries that are filled in. The others are matched as if there were no map.
 
-    def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        keys = [key for key, _ in pairs]
-        if repeated := [key for key in keys if keys.count(key) > 1]:
-            raise InputError(f"{path} has two entries for {repeated[0]}. Remove one.")
-        return dict(pairs)
-
+    `is_known` tells a variable's or a tensor's name from the words of a table's heading.
+    """
     text = "\n".join(line for _, line in read_lines(path))
+    if text.lstrip().startswith(("{", "[")) or path.suffix.lower() == ".json":
+        version, entries = _json_entries(path, text)
+    else:
+        version, entries = map_table.read_entries(path, is_known)
+    if type(version) not in (int, float) or not math.isfinite(version):
+        raise InputError(f"{path} has no format_version. Start from the file of --write_map.")
+    check_version(math.ceil(version), FORMAT_VERSION, path)
+    if entries is None:
+        raise InputError(f'{path} has no "variables". Start from the file of --write_map.')
+    named = _once_each(path, [(name.strip(), entry) for name, entry in entries])
+    recipes = {name: _recipe(entry, f"{path}, {name}") for name, entry in named.items()}
+    return {name: recipe for name, recipe in recipes.items() if recipe}
+
+
+def _json_entries(path: Path, text: str) -> tuple[Any, list[tuple[str, Any]] | None]:
     try:
-        content = json.loads(text, object_pairs_hook=refuse_repeats)
+        content = json.loads(text, object_pairs_hook=lambda pairs: _once_each(path, pairs))
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {error.lineno}: not JSON ({error.msg}). Correct it, or start again "
             "from --write_map."
         ) from error
-    version = content.get("format_version") if isinstance(content, dict) else None
-    if not isinstance(version, int | float):
-        raise InputError(f"{path} has no format_version. Start from the file of --write_map.")
-    check_version(math.ceil(version) if math.isfinite(version) else 0, FORMAT_VERSION, path)
-    if not isinstance(content.get("variables"), dict):
-        raise InputError(f'{path} has no "variables". Start from the file of --write_map.')
-    entries = content["variables"].items()
-    recipes = {name.strip(): _recipe(entry, f"{path}, {name}") for name, entry in entries}
-    return {name: recipe for name, recipe in recipes.items() if recipe}
+    content = content if isinstance(content, dict) else {}
+    variables = content.get("variables")
+    entries = list(variables.items()) if isinstance(variables, dict) else None
+    return content.get("format_version"), entries
+
+
+def _once_each(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    counts = collections.Counter(key for key, _ in pairs)
+    if repeated := [key for key, count in counts.items() if count > 1]:
+        raise InputError(f"{path} has two entries for {repeated[0]}. Remove one.")
+    return dict(pairs)
 
 
 def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _entry(recipe: Recipe | None, candidates: list[str]) -> Any:
+def _fields(recipe: Recipe | None, candidates: list[str]) -> dict[str, Any]:
     if recipe is None:
         return {"from": None, "candidates": candidates}
-    if recipe.transform == KEEP:
-        return {"as": KEEP}
-    sources = recipe.sources[0] if len(recipe.sources) == 1 else recipe.sources
-    if recipe.transform == "copy":
-        return sources
-    extra = {} if recipe.forget_bias is None else {"forget_bias": recipe.forget_bias}
-    return {"from": sources, "as": recipe.transform, **extra}
+    sources = recipe.sources[0] if len(recipe.sources) == 1 else list(recipe.sources) or None
+    transform = None if recipe.transform == "copy" else recipe.transform
+    fields = {"from": sources, "as": transform, "forget_bias": recipe.forget_bias}
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _recipe(entry: Any, place: str) -> Recipe | None:

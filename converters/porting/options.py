@@ -8,7 +8,7 @@ from lockstep_common.options import Options, flag
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MatchOptions(Options):
     model: str = flag("", "FILE.py:FACTORY, a function that returns your model. The file is run.")
-    map: str = flag("", "With --model: a JSON map whose entries override the matching.")
+    map: str = flag("", "With --model: a JSON or CSV map whose entries override the matching.")
     scope: tuple[str, ...] = flag((), "With --model: take only the weights under these scopes.")
     ema: bool = flag(False, "Take the averaged shadows in place of the weights.")
     forget_bias: float | None = flag(None, "The LSTM cells'. Default: the graph's, or else 1.")

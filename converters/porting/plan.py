@@ -77,7 +77,7 @@ def make_plan(
     """`needed` limits the checkpoint to the tensors that some outputs depend on."""
     sources = _sources(census, options, needed)
     plan = Plan(census, parts, sources, census.averaged() if options.ema else {})
-    given = _checked(read_map(Path(options.map)), plan, options.map) if options.map else {}
+    given = _given(options.map, plan) if options.map else {}
     matcher = Matcher(parts.layers, sources, census.graph.flow if census.graph else None)
     _pin_given(matcher, plan, given)
     matcher.run()
@@ -123,8 +123,9 @@ def _sources(census: Census, options: MatchOptions, needed: Collection[str] | No
     return within
 
 
-def _checked(given: dict[str, Recipe], plan: Plan, path: str) -> dict[str, Recipe]:
+def _given(path: str, plan: Plan) -> dict[str, Recipe]:
     checkpoint = plan.census.checkpoint
+    given = read_map(Path(path), lambda name: name in plan.parts.variables or name in checkpoint)
     for name, recipe in given.items():
         if name not in plan.parts.variables:
             raise InputError(

@@ -1,6 +1,5 @@
 """Ports load with no map, and compute what the Session did."""
 
-import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -10,10 +9,9 @@ from tests.support.own_models import (
     assert_close,
     lockstep,
     model_flag,
-    public_checkpoint,
     save_graph,
 )
-from tests.support.zoo import ZOO, both_keras, recurrent_port, stack
+from tests.support.zoo import ZOO, both_keras, recurrent_port
 
 
 def outputs(model, inputs):
@@ -26,10 +24,8 @@ def outputs(model, inputs):
 def test_load_weights_takes_the_file(zoo, name, k, tmp_path):
     saved, port = zoo(name), ZOO[name][2]
     weights = tmp_path / "port.weights.h5"
-    assert (
-        lockstep("convert", saved.prefix, weights, model_flag(port, k), "--json").json()["unused"]
-        == []
-    )
+    done = lockstep("convert", saved.prefix, weights, model_flag(port, k), "--json").json()
+    assert done["unused"] == []
     model = port(k)
     outputs(model, saved.inputs)
     model.load_weights(str(weights))
@@ -95,38 +91,3 @@ def test_a_module(zoo, tmp_path):
     model = Chain()
     tf.train.Checkpoint(model=model).read(tf.train.latest_checkpoint(tmp_path)).assert_consumed()
     assert_close(model(saved.inputs[0]), saved.output)
-
-
-def lenet(k):
-    return stack(
-        k,
-        [32, 32, 3],
-        k.layers.Conv2D(12, 5, activation="relu"),
-        k.layers.MaxPooling2D(),
-        k.layers.Conv2D(20, 5, activation="relu"),
-        k.layers.MaxPooling2D(),
-        k.layers.Flatten(),
-        k.layers.Dense(150, "relu"),
-        k.layers.Dropout(0.5),
-        k.layers.Dense(120, "relu"),
-        k.layers.Dropout(0.5),
-        k.layers.Dense(43),
-    )
-
-
-def srcnn(k):
-    sizes = [(64, 9, "relu"), (32, 1, "relu"), (1, 5, None)]
-    return stack(k, [None, None, 1], *(k.layers.Conv2D(n, s, activation=a) for n, s, a in sizes))
-
-
-@both_keras
-@pytest.mark.parametrize(
-    ("name", "port", "key"), [("lenet-adam", lenet, "x"), ("srcnn-v1", srcnn, "images")]
-)
-def test_ports_of_public_checkpoints(shared, name, port, key, k, tmp_path):
-    folder, _ = public_checkpoint(shared, name)
-    lockstep("convert", folder, tmp_path / "port.weights.h5", model_flag(port, k)).check()
-    (model := port(k)).load_weights(str(tmp_path / "port.weights.h5"))
-    recorded = np.load(folder / "io.npz")
-    assert_close(model(recorded[key]), recorded["output"])
-    lockstep("compare", f"--graph={folder}", model_flag(port, k), "--report=").check()

@@ -1,0 +1,67 @@
+"""From their first step on, against `tf.compat.v1.train`'s own in a Session."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+
+from legacy_tf1.compat import tf as v1
+from tests.support.own_models import assert_close, noise
+from tf2 import faithful
+
+CASES = [
+    ("Adam", {}),
+    ("Momentum", {"momentum": 0.9}),
+    ("Momentum", {"momentum": 0.9, "use_nesterov": True}),
+    ("RMSProp", {}),
+    ("RMSProp", {"decay": 0.8, "momentum": 0.5, "centered": True}),
+    ("Adagrad", {}),
+]
+ROWS = [[0, 2, 2], [1], [0, 3], [2], [3, 3], [1, 0]]
+RATES = [0.1, 0.1, 0.1, 0.01, 0.01, 0.01]
+
+
+def loss_of(table, bias, rows):
+    """Small, so that epsilon counts. The table's gradient is sparse, with repeated rows."""
+    return 1e-4 * tf.reduce_sum(tf.square(tf.gather(table, rows) + bias))
+
+
+def tf1_state(kind, settings):
+    with v1.Graph().as_default(), v1.Session() as session:
+        table, bias = v1.Variable(noise(4, 2), name="table"), v1.Variable(noise(2), name="bias")
+        rows, rate = v1.placeholder(tf.int32, [None]), v1.placeholder(tf.float32, [])
+        optimizer = getattr(v1.train, f"{kind}Optimizer")(rate, **settings)
+        train = optimizer.minimize(loss_of(table, bias, rows))
+        session.run(v1.global_variables_initializer())
+        for values in zip(ROWS, RATES, strict=True):
+            session.run(train, dict(zip((rows, rate), values, strict=True)))
+        return session.run({variable.op.name: variable for variable in v1.global_variables()})
+
+
+@pytest.mark.parametrize(("kind", "settings"), CASES, ids=str)
+def test_weights_and_state_follow_tf1_through_a_drop_of_the_rate(kind, settings):
+    schedule = tf_keras.optimizers.schedules.PiecewiseConstantDecay([2], [0.1, 0.01])
+    optimizer = getattr(faithful, kind)(schedule, **settings)
+    weights = {"table": tf.Variable(noise(4, 2)), "bias": tf.Variable(noise(2))}
+    for rows in ROWS:
+        optimizer.minimize(lambda r=rows: loss_of(*weights.values(), r), [*weights.values()])
+    state, expected = weights | optimizer.name_map(weights), tf1_state(kind, settings)
+    assert state.keys() == expected.keys()
+    for name, value in expected.items():
+        assert_close(state[name].numpy(), value, 1e-6)
+
+
+@pytest.mark.parametrize(("kind", "settings"), CASES, ids=str)
+def test_keras_serialises_them(kind, settings):
+    optimizer = getattr(faithful, kind)(0.25, **settings)
+    again = tf_keras.optimizers.deserialize(tf_keras.optimizers.serialize(optimizer))
+    assert type(again) is type(optimizer)
+    assert again.get_config().items() >= (settings | {"learning_rate": 0.25}).items()
+
+
+def test_the_decay_of_rmsprop_does_not_shrink_the_rate():
+    """Keras has a `decay` of its own, which would."""
+    optimizer, weight = faithful.RMSProp(0.1, decay=0.5), tf.Variable(0.0)
+    for _ in range(3):  # The mean square starts at 1, and these gradients keep it there.
+        optimizer.apply_gradients([(tf.constant(1.0), weight)])
+    np.testing.assert_allclose(weight.numpy(), -0.3, rtol=1e-6)
