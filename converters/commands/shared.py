@@ -2,13 +2,11 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from converters.compare.findings import SUMMARY_HEADERS, Comparison
-from converters.compare.report import write_report
+from converters.compare.report import check_report_path, write_report
 from lockstep_common import cli, console
-from lockstep_common.errors import InputError
 from lockstep_common.options import Options, flag, flag_specs
 from lockstep_common.registry import all_programs
 from lockstep_common.settings import OutputOptions
@@ -20,8 +18,8 @@ class ReportOptions(OutputOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.report and Path(self.report).is_dir():
-            raise InputError(f"{self.report} is a folder. Give --report the name of a file.")
+        if self.report:
+            check_report_path(self.report)
 
 
 def parse_with_program_flags(

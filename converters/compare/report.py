@@ -6,8 +6,15 @@ from pathlib import Path
 
 from converters.compare.findings import SUMMARY_HEADERS, Comparison
 from lockstep_common.files import staged_file
+from lockstep_common.outputs import check_output_file
 
 _MOST_DIFFERENCES = 50
+
+
+def check_report_path(path: str | Path) -> None:
+    """A report replaces only a page, and never, say, the trace that it is about."""
+    is_named_as_page = Path(path).suffix.lower() in (".html", ".htm")
+    check_output_file(Path(path), [b"" if is_named_as_page else b"<!DOCTYPE html>"])
 
 
 def write_report(

@@ -14,6 +14,7 @@ from converters.paths import IMPLEMENTATIONS, open_checkpoint, open_stepper
 from lockstep_common import console
 from lockstep_common.errors import InputError
 from lockstep_common.options import Options, flag, flag_specs
+from lockstep_common.outputs import check_output_file
 from lockstep_common.program import Program, Start
 from lockstep_common.registry import program_named
 from lockstep_common.settings import Settings
@@ -34,6 +35,7 @@ def trace(program_name: str, settings: Settings, options: TraceOptions) -> Path:
     output = Path(options.output)
     if output.resolve() == Path(options.feed).resolve():
         raise InputError(f"{output} is the feed itself. Choose another --output.")
+    check_output_file(output, [b"" if output.suffix.lower() == ".npz" else b"PK"])
     with contextlib.closing(ArrayFile(options.feed)) as file:
         sizes = {key: file[key].tolist() for key in file if key in flag_specs(type(settings))}
         checkpoint = open_checkpoint(program.checkpoint_to_use(settings))

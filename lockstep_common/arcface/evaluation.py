@@ -16,6 +16,7 @@ from lockstep_common.arcface.verification import (
     verify,
 )
 from lockstep_common.errors import InputError
+from lockstep_common.outputs import check_output_file
 from lockstep_common.tensors import Array
 
 Embed = Callable[[Sequence[bytes]], Array]
@@ -39,6 +40,8 @@ def evaluate_with(
     settings = _with_restore_dir(settings, options.ckpt_restore_dir)
     name = options.dataset_name or Path(options.datasets).stem
     roc = _plot_path(options.roc, name)
+    if roc:
+        check_output_file(roc)
     pairs = read_pairs(options)
     embed = load(settings, options.batch_statistics)
 

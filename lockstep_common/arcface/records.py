@@ -6,7 +6,7 @@ from pathlib import Path
 from lockstep_common.arcface.faces import jpeg_fault
 from lockstep_common.arcface.settings import Settings
 from lockstep_common.errors import InputError
-from lockstep_common.records import Features, check_records, write_records
+from lockstep_common.records import Features, check_records, read_records, write_records
 from lockstep_common.versioned import read_versioned, write_versioned
 
 FORMAT_VERSION = 1
@@ -20,7 +20,11 @@ def record_files(tfrecords: str) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise InputError(f"{path} does not exist. Check --tfrecords.")
-    files = sorted(f for f in path.iterdir() if f.suffix.lower() in (".tfrecord", ".tfrecords"))
+    files = sorted(
+        f
+        for f in path.iterdir()
+        if f.suffix.lower() in (".tfrecord", ".tfrecords") and not f.name.startswith(".")
+    )
     if not files:
         raise InputError(f"{path} holds no *.tfrecords file. {_AGAIN}")
     return files
@@ -38,13 +42,19 @@ def describe(path: Path, num_classes: int, identities: Sequence[str] = ()) -> No
 
 def with_classes_of_records(settings: Settings) -> Settings:
     """Checks that there are records, and takes their class count unless one was chosen."""
-    counts = [_class_count(file) for file in record_files(settings.tfrecords)]
-    if not all(counts):
-        return settings
-    if not settings.is_given("num_classes"):
-        return settings.updated(num_classes=max(counts))
+    files = record_files(settings.tfrecords)
+    if not any(file.stat().st_size for file in files):
+        raise InputError(f"{settings.tfrecords} has no records. {_AGAIN}")
+    counts = [_class_count(file) for file in files]
+    if all(counts) and not settings.is_given("num_classes"):
+        settings = settings.updated(num_classes=max(counts))
     if settings.num_classes < max(counts):
         find_bad_record(settings)  # Now, and not when training reaches it.
+    # The wrong kind of file shows in its first record, long before the network is built.
+    for file in files:
+        first = next(read_records(file), None)
+        if first is not None and (fault := _fault(first, settings.num_classes)):
+            raise InputError(f"{file}, record 1: {fault}")
     return settings
 
 

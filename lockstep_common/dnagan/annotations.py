@@ -105,7 +105,8 @@ def _open(
     header = preamble[-1].cells if preamble else []
 
     def columns_where(test: Callable[[str], bool]) -> list[int]:
-        whole = [row.cells for row in head if len(row.cells) == len(header)]
+        padded = (cells + [""] * (len(header) - len(cells)) for _, cells in head)
+        whole = [cells for cells in padded if len(cells) == len(header)]
         counts = (sum(map(test, column)) for column in zip(*whole, strict=True))
         return [place for place, count in enumerate(counts) if 2 * count > len(head)]
 

@@ -1,5 +1,8 @@
 """The HDF5 file of an image set, read and written a few images at a time."""
 
+import contextlib
+import errno
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -110,7 +113,7 @@ def write_set(path: Path, size: tuple[int, int], images: Iterable[tuple[Entry, A
     The labels number the identities from 0.
     """
     entries: list[Entry] = []
-    with h5py.File(path, "w") as file:
+    with _created(path) as file:
         shape = (*size, 3)
         pixels = file.create_dataset(
             "image_data", (0, *shape), np.uint8, maxshape=(None, *shape), chunks=(1, *shape)
@@ -136,6 +139,25 @@ def write_set(path: Path, size: tuple[int, int], images: Iterable[tuple[Entry, A
 def replace_labels(path: Path, labels: Array) -> None:
     with h5py.File(path, "r+") as file:
         file["label"][:, 0] = labels
+
+
+@contextlib.contextmanager
+def _created(path: Path) -> Iterator[h5py.File]:
+    """A full disk raises `OSError`. With data left in its caches, HDF5 would crash instead."""
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_cache(0, 0, 0, 0)
+    access.set_sieve_buf_size(0)
+    file = h5py.File(h5py.h5f.create(os.fsencode(path), fapl=access))
+    try:
+        yield file
+    except BaseException:
+        with contextlib.suppress(OSError, RuntimeError):
+            file.close()
+        raise
+    try:
+        file.close()
+    except RuntimeError as error:
+        raise OSError(errno.ENOSPC, str(error)) from error
 
 
 def _text(name: object) -> str:

@@ -1,7 +1,13 @@
 import dataclasses
 
 import pytest
+from absl import flags
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from converters.flags.command_line import convert_command
+from converters.flags.flagfile import into_flagfile
+from converters.flags.options import FlagsOptions
 from lockstep_common import cli, console
 from lockstep_common.errors import InputError
 from lockstep_common.ocr.settings import Settings
@@ -53,10 +59,63 @@ def test_wrong_flags_are_explained(arguments, message):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_flagfile_in_any_encoding(tmp_path, encoding):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "--size=7\r\n\r\n# note\r\n--log_dir=é x\r\n--noshuffle",
+        "--size 7\n--log_dir\té x\n--shuffle false\n",
+        "--SIZE = 7  # words\n--log_dir='é x' # quoted\n--NoShuffle # off\n",
+        '--size="7" \\\n  --noshuffle --log_dir "é x"\n',
+        "--log_dir=é x --size=7 --noshuffle\n",
+        "--size\n7\n--log_dir\né x\n--shuffle=False\n",
+    ],
+)
+def test_flagfile_as_people_write_it(tmp_path, text, encoding):
     path = tmp_path / "run.cfg"
-    path.write_bytes("--size=7\r\n\r\n# note\r\n--log_dir=é x\r\n".encode(encoding))
-    assert parse(f"--flagfile={path}", "--noshuffle") == Toy(size=7, log_dir="é x", shuffle=False)
+    path.write_bytes(text.encode(encoding))
+    assert parse(f"--flagfile={path}") == Toy(size=7, log_dir="é x", shuffle=False)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--log_dir=a # b", "a comment or part of the value"),
+        ("--size=0", "at least 1"),
+        ("--shuffle=maybe", "maybe"),
+        ("--sise=3", "Did you mean --size"),
+        ("My settings", "a title or comment with #"),
+    ],
+)
+def test_a_wrong_line_of_a_flagfile_is_named(tmp_path, line, message):
+    (tmp_path / "run.cfg").write_text(f"--limit=1\n{line}\n")
+    with pytest.raises(InputError, match=rf"run\.cfg, line 2: .*{message}"):
+        parsed = cli.parse([f"--flagfile={tmp_path / 'run.cfg'}"], "Usage", Toy)
+        parsed.expect()
+        parsed.options(Toy)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=200)
+@given(st.lists(st.sampled_from([*"a \"'#\\=,", "--size", "//"]), max_size=6).map("".join))
+def test_a_written_flagfile_means_the_same_to_us_and_to_absl(tmp_path_factory, value):
+    path = tmp_path_factory.getbasetemp() / "written.cfg"
+    old = convert_command(
+        ["python", "train.py", f"--train_dir={value}"], FlagsOptions(program="ocr")
+    )
+    try:
+        path.write_text(into_flagfile(old, str(path))[0])
+    except InputError:
+        assert value != value.strip() or value.startswith(("#", "//"))
+        return
+    registry = flags.FlagValues()
+    flags.DEFINE_string("train_dir", "", "", flag_values=registry)
+    registry(["", f"--flagfile={path}"])
+    ours = cli.parse([f"--flagfile={path}"], "Usage", Settings).options(Settings)
+    assert ours.train_dir == registry.train_dir == value
+
+
+def test_a_tilde_that_no_shell_expanded_means_home(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/user")
+    assert parse("--log_dir=~/logs").log_dir == "/home/user/logs"
 
 
 def test_flagfile_that_includes_itself(tmp_path):

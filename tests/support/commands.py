@@ -29,7 +29,7 @@ class Outcome:
         messages = [line for line in self.err.splitlines() if line.startswith("Error: ")]
         assert len(messages) == 1, self.err
         for phrase in phrases:
-            assert str(phrase) in messages[0]
+            assert str(phrase) in messages[0], messages[0]
         return self
 
 

@@ -19,6 +19,7 @@ from lockstep_common.arcface.verification import squared_distances
 from lockstep_common.errors import InputError
 from lockstep_common.files import staged_file
 from lockstep_common.images import readable_images
+from lockstep_common.outputs import check_output_file
 from lockstep_common.settings import OutputOptions
 from lockstep_common.tensors import Array
 from tf2.startup import load_tensorflow
@@ -41,10 +42,8 @@ def predict(
     options = options or PredictionOptions()
     if not paths:
         raise InputError("No image was given. Name one or more image files after the flags.")
-    if options.output and Path(options.output).exists() and not options.force:
-        raise InputError(f"{options.output} exists. Choose another --output, or pass --force.")
-    if options.output and Path(options.output).resolve() in (Path(p).resolve() for p in paths):
-        raise InputError(f"{options.output} is one of the faces to read. Choose another --output.")
+    if options.output:
+        _check_output(Path(options.output), paths, options.force)
     read = functools.partial(encoded_face, resize=options.resize)
     paths = readable_images(paths, options.skip_bad, read)
     load_tensorflow()
@@ -59,6 +58,14 @@ def predict(
         with staged_file(Path(options.output)) as staged, open(staged, "wb") as file:
             np.savez(file, format_version=FORMAT_VERSION, paths=names, embeddings=embeddings)
     return Prediction(names, embeddings, _scores(embeddings, options.threshold))
+
+
+def _check_output(output: Path, faces: Sequence[str | Path], force: bool) -> None:
+    check_output_file(output)
+    if output.resolve() in (Path(face).resolve() for face in faces):
+        raise InputError(f"{output} is one of the faces to read. Choose another --output.")
+    if output.exists() and not force:
+        raise InputError(f"{output} exists. Choose another --output, or pass --force.")
 
 
 def _scores(embeddings: Array, threshold: float | None) -> dict[str, Any]:

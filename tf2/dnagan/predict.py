@@ -12,6 +12,7 @@ from lockstep_common import cli, console
 from lockstep_common.dnagan.pictures import write_picture
 from lockstep_common.dnagan.settings import EditOptions, Settings
 from lockstep_common.images import read_rgb
+from lockstep_common.outputs import check_output_file
 from lockstep_common.settings import OutputOptions
 from lockstep_common.tensors import Array
 from tf2.dnagan import editing
@@ -21,6 +22,7 @@ from tf2.startup import load_tensorflow
 def predict(settings: Settings, options: EditOptions) -> Path:
     """Writes the picture, and returns its path."""
     options.check()
+    check_output_file(options.output_file)
     photos = [np.asarray(read_rgb(file)) for file in (Path(options.input), *options.target_files)]
     settings.select_gpus()
     load_tensorflow()

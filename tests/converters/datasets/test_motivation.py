@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from converters.datasets import motivation_clusters
 from converters.datasets.motivation_table import read_phrases
 from lockstep_common.motivation.lists import read_list
 from tests.support import motivation
@@ -55,6 +56,13 @@ def test_clusters_follow_the_vectors_and_the_result_trains(raw):
     assert not {entry.image for entry in train} & {entry.image for entry in test}
     motivation.train("tf2", raw / "out", raw / "run", "--max_steps=1").check()
     assert motivation.state(raw / "run")["var_name/beta_learn"].shape == (5, 3)
+
+
+def test_centres_fitted_to_a_sample_still_label_every_row(raw, monkeypatch):
+    monkeypatch.setattr(motivation_clusters, "MAX_FITTED_BYTES", 30 * 9 * 4)
+    prepare(raw, *COUNTS).check()
+    labels = np.load(raw / "out/clusters_256.npz")["mc"]
+    assert len(set(zip(labels, GROUPS["m"], strict=True))) == len(set(labels)) == 5
 
 
 def test_the_seed_decides_clusters_and_split(raw):

@@ -41,6 +41,9 @@ def words(images, alphabet=ALPHABET):
         ("My words\n\nPath;Text\na.png; 007;\nb é.JPG; NA;\n;;\n", "utf-16"),
         ('"a.png" "007"\n"b é.JPG"   NA\n', "utf-8"),
         ("id,Label,file,size\n1,007,a.png,3\n2,NA,b é.JPG,4\n", "utf-8"),
+        ("a.png 007\n# gone.png old\nb é.JPG NA\n", "utf-8"),
+        ("007 a.png\nNA b é.JPG\n", "utf-8"),
+        ("word list\nA.PNG\t007\nB e\u0301.jpg\tNA\n", "utf-8"),
         ("007,a.png\nNA,b é.JPG\n", "utf-8"),
         ("007|a.png\n# a note\nNA|b é.JPG\n", "utf-8"),
     ],
@@ -71,6 +74,8 @@ def test_widths(images, width, stored, used):
         ("labels.txt,a", "not an image"),
         ("a.png,ü", "U WITH DIAERESIS"),
         ("a.png,", "empty"),
+        ("a.png,x,y", "more fields"),
+        ("a.p", "expected an image's path"),
     ],
 )
 def test_bad_row_stops_or_is_skipped(images, row, cause):

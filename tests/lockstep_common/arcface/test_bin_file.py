@@ -1,6 +1,7 @@
 import contextlib
 import os
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from lockstep_common.arcface.bin_file import read_bin
 from lockstep_common.errors import InputError
 from tests.support.commands import run_command
 
-IMAGES, SAME = [b"\xff\xd8a", b"\xff\xd8b", b"\x00\x80", b"d"], [True, False]
+IMAGES, SAME = [b"\xff\xd8a", b"\xff\xd8b", b"\x00\x80", b"\xfed" * 130], [True, False]
 ARRAYS = [np.frombuffer(image, np.uint8).reshape(-1, 1).copy() for image in IMAGES]
 
 
@@ -23,7 +24,8 @@ def path(tmp_path_factory):
 
 def read(path, content):
     path.write_bytes(content)
-    return read_bin(path)
+    images, same = read_bin(path)
+    return [bytes(image) for image in images], same
 
 
 @pytest.mark.parametrize("protocol", range(6))
@@ -92,6 +94,24 @@ def test_a_damaged_byte_is_refused_or_still_gives_pairs(path, data):
     with contextlib.suppress(InputError):
         images, same = read(path, content)
         assert [type(image) for image in images] == [bytes] * 2 * len(same)
+
+
+@pytest.mark.parametrize("code", [pickle.BINBYTES8, pickle.BYTEARRAY8, pickle.FRAME])
+def test_a_huge_length_is_refused_unread(path, code):
+    with pytest.raises(InputError, match="cut off"):
+        read(path, b"\x80\x05" + code + (2**36).to_bytes(8, "little") + b"abc")
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_the_images_stay_on_the_disk(path, protocol):
+    images = [np.full(100_000, number, np.uint8) for number in range(100)]
+    path.write_bytes(pickle.dumps((images, [True] * 50), protocol))
+    tracemalloc.start()
+    found, _ = read_bin(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2_000_000
+    assert bytes(found[7]) == images[7].tobytes()
 
 
 def test_a_file_past_the_limit_is_refused(path, monkeypatch):

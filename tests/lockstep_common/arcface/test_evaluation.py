@@ -23,6 +23,7 @@ def folder(tmp_path, monkeypatch):
     for name, seed in (("Al/Al_0001.jpg", 0), ("Al/Al_0002.jpg", 0), ("Bo/Bo_0001.jpg", 1)):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(encoded(seed))
+    (tmp_path / "Bo/at home.jpg").write_bytes(encoded(1))
     write_bin(tmp_path / "lfw.bin", IMAGES, SAME)
     return tmp_path
 
@@ -50,8 +51,11 @@ def evaluate(embed=embed_pixels, **options):
         [row.replace("/", "\\").replace(" 1", " TRUE").replace(" 0", " False") for row in ROWS],
         [f"{row[-1]} {row[:-2]}" for row in ROWS],
         ["10\t300", *["Al\t1\t2", "Al\t1\tBo\t1"] * 5],
+        [",a,b,same", *(f"{number},{row.replace(' ', ',')}" for number, row in enumerate(ROWS))],
+        [f"{row.upper().replace(' ', ';')};checked" for row in ROWS],
+        [row.replace("Bo/Bo_0001", "Bo/at home") for row in ROWS],
     ],
-    ids=["plain", "spreadsheet", "windows", "verdict first", "lfw"],
+    ids=["plain", "spreadsheet", "windows", "verdict first", "lfw", "pandas", "remarks", "spaces"],
 )
 def test_lists_as_people_write_them(folder, lines):
     pairs = pairs_of(folder, lines)
@@ -71,6 +75,15 @@ def test_lists_as_people_write_them(folder, lines):
 def test_a_bad_list_is_named(folder, lines, message):
     with pytest.raises(InputError, match=message):
         pairs_of(folder, lines)
+
+
+def test_bad_pairs_are_skipped_whole_and_counted(folder, capsys):
+    lines = ["Al/Al_0001.jpg Al/Al_0002.jpg ?", *ROWS, "Al/Al_0001.jpg gone.jpg 1"]
+    (folder / "Bo/cut.jpg").write_bytes(encoded(1)[:900])
+    (folder / "pairs.txt").write_text("\n".join([*lines, "Al/Al_0001.jpg Bo/cut.jpg 0"]))
+    pairs = read_pairs(EvaluationOptions(datasets="pairs.txt", skip_bad=True))
+    assert (next(pairs.batches(99)), pairs.same.tolist()) == (IMAGES, SAME)
+    assert "left out: 3" in capsys.readouterr().err
 
 
 def test_a_wrong_size_in_a_bin_is_named_or_resized(folder):

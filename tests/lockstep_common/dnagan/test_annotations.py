@@ -31,6 +31,9 @@ def plain(entries):
         "image_id,Bangs,Smiling\n000001.jpg,-1,1\n000002.jpg,1,-1\n",
         ",Bangs,Smiling\n000001.jpg,-1.0,1.0\n000002.jpg,+1,-1\n",
         'Our faces\n"file";"Bangs";"Smiling"\n"000001.jpg";0;1\n"000002.jpg";1;0\n',
+        ",image_id,Bangs,Smiling,note\n0,000001.jpg,-1,1,ok\n1,000002.jpg,1,-1,\n",
+        "Bangs;Smiling;file\n−1;1;000001.jpg\n1;−1;000002.jpg\n",
+        "file,Bangs,Smiling\n000001.jpg,FALSE,TRUE\n000002.jpg,TRUE,FALSE\n",
         "Bangs Smiling\n000001.jpg\t-1\t1\n000002.jpg\t1\t-1\n",
     ],
 )
@@ -83,6 +86,8 @@ def test_written_list_reads_back(tmp_path_factory, rows):
     [
         f"1\n{HEADER}\na.jpg 0  1  2  3  4  5  6  7  8  9\n",
         "a.jpg,0,1,2,3,4,5,6,7,8,9.0\n",
+        "a.jpg;0;1;2;3;4;5;6;7;8,0;9,00\n",
+        f"{','.join(HEADER.split())},age,file\n0,1,2,3,4,5,6,7,8,9,31,a.jpg\n",
         f"id,{','.join(reversed(HEADER.upper().split()))}\na.jpg,9,8,7,6,5,4,3,2,1,0\n",
     ],
 )

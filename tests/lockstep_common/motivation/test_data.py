@@ -1,9 +1,13 @@
 """Lists and arrays as users bring them, sound and not."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
+from lockstep_common import npz
 from lockstep_common.errors import InputError
+from lockstep_common.motivation.arrays import read_vectors
 from lockstep_common.motivation.batches import training_batch
 from lockstep_common.motivation.examples import open_split
 from lockstep_common.motivation.lists import read_list
@@ -35,6 +39,8 @@ def row_on_line(data, split, line):
         "\ufeffa.jpg\tto eat\t7\t1\r\n\r\nb.jpg\t\t3\t0",
         'My list\nimage,phrase,row,n\na.jpg,to eat, then sleep,7,1\nb.jpg,"x, y",3.0,0\n',
         "a.jpg to eat a meal 7 1\n# c.jpg gone 9 9\nb.jpg to rest 3 0\n",
+        ",image,phrase,row,n\n0,a.jpg,to eat,7.0e+00,1\n1,b.jpg,to rest,3,0\n",
+        "a.jpg\tto eat\t7\t1\nb.jpg to rest 3 0\n",
         "a.jpg;to eat;7;1;a note\nb.jpg;to rest;3;0;\n",
     ],
 )
@@ -45,7 +51,14 @@ def test_lists_are_read_however_they_were_saved(tmp_path, text):
 
 @pytest.mark.parametrize("line", [1, 2])
 @pytest.mark.parametrize(
-    "bad", ["b.jpg\tto rest\tthree\t0", "b.jpg\t3\t0", "b.jpg", "b.jpg\tto rest\t66\t3\t0"]
+    "bad",
+    [
+        "b.jpg\tto rest\tthree\t0",
+        "b.jpg\t3\t0",
+        "b.jpg",
+        "b.jpg\tto rest\t66\t3\t0",
+        "Total\t\t10\t1",
+    ],
 )
 def test_a_bad_line_is_named_and_never_skipped(tmp_path, bad, line):
     lines = ["a.jpg\tto eat\t7\t1"] * 2
@@ -119,6 +132,26 @@ def test_doubles_and_column_labels_read_the_same(data):
     after = open_split(Settings(data_dir=data), "test")[1].take(slice(None))
     for name, array in before.items():
         np.testing.assert_array_equal(after[name], array, strict=True)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("arrange", [np.asarray, np.asfortranarray, lambda a: a.astype(">f8")])
+def test_vectors_are_read_by_row_however_they_are_stored(tmp_path, save, arrange):
+    stored = dict(zip("asm", np.arange(36, dtype=np.float32).reshape(3, 4, 3), strict=True))
+    save(tmp_path / "v.npz", **{key: arrange(array) for key, array in stored.items()})
+    rows = np.array([3, 0, 3])
+    for head, vectors in read_vectors(tmp_path / "v.npz").items():
+        np.testing.assert_array_equal(vectors[rows], stored[head[0]][rows], strict=True)
+
+
+def test_vectors_stay_on_the_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(npz, "_BLOCK_BYTES", 2**16)
+    np.savez(tmp_path / "v.npz", **dict.fromkeys("asm", np.ones((2000, 1000), np.float32)))
+    tracemalloc.start()
+    read_vectors(tmp_path / "v.npz")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1_000_000
 
 
 def test_each_step_draws_a_fresh_sample_without_replacement(data):

@@ -36,6 +36,18 @@ def predict(folder, *arguments):
     return run_command("tf2.dnagan.predict", model, face, *arguments)
 
 
+@pytest.mark.parametrize("path", ["legacy_tf1", "tf2"])
+def test_evaluate_skips_bad_records(folder, tmp_path, path):
+    def spoil(number, face):
+        return face | {"image/height": 3} if number == 6 else face
+
+    given = [f"--test_dir={write_data(tmp_path, 8, spoil)}", f"--model_dir={folder}/whole/model"]
+    outcome = run_command(f"{path}.dnagan.evaluate", *given, "--skip_bad", "--json")
+    score = outcome.json()["attributes"]["Bangs"]
+    assert (score["positives"], score["negatives"]) == (2, 5)
+    assert "b.tfrecords, record 3" in outcome.err
+
+
 def test_resumed_run_ends_on_the_same_bits(folder):
     train(folder, "resumed", step_limit=2).check()
     outcome = train(folder, "resumed").check()
