@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -29,7 +30,14 @@ def _write_npz(path: Path, checkpoint: StoredCheckpoint, sources: Mapping[str, s
         archive.comment = f"lockstep format_version {FORMAT_VERSION}".encode()
         for name, source in _announced(checkpoint, sources):
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, _plain(checkpoint[source]), allow_pickle=False)
+                _write_npy(member, _plain(checkpoint[source]))
+
+
+def _write_npy(file: IO[bytes], value: Array) -> None:
+    """Into a zip file, NumPy's own writer would go through copies."""
+    value = np.asarray(value, order="C")
+    np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(value))
+    file.write(value.reshape(-1).view(np.uint8).data)
 
 
 def _write_h5(path: Path, checkpoint: StoredCheckpoint, sources: Mapping[str, str]) -> None:

@@ -17,14 +17,29 @@ def run_session(graph_bytes: bytes, job: "dict[str, Any]", feeds: "list[Any]") -
     import tensorflow
 
     tf = getattr(getattr(tensorflow, "compat", None), "v1", tensorflow)
+    graph_def = tf.GraphDef.FromString(graph_bytes)
+    _drop_later_type_attributes(graph_def)
     with tf.Graph().as_default():
-        tf.import_graph_def(tf.GraphDef.FromString(graph_bytes), name="")
+        tf.import_graph_def(graph_def, name="")
         with tf.Session(config=tf.ConfigProto(allow_soft_placement=True)) as session:
             session.run(job["restores"])
             for op in job["initializers"]:
                 session.run(op)
             feed_dict = {name: feeds[index] for index, name in enumerate(job["placeholders"])}
             return [storable(value) for value in session.run(job["fetches"], feed_dict)]
+
+
+def _drop_later_type_attributes(graph_def: Any) -> None:
+    """TF1 fixed some types that are now attributes. A type that differs still fails to import."""
+    from tensorflow.python.framework import op_def_registry
+
+    definitions = getattr(op_def_registry, "get_registered_ops", dict)()
+    for nodes in [graph_def.node, *(function.node_def for function in graph_def.library.function)]:
+        for node in (node for node in nodes if node.op in definitions):
+            known = {attribute.name for attribute in definitions[node.op].attr}
+            for key in set(node.attr) - known:
+                if node.attr[key].HasField("type"):
+                    del node.attr[key]
 
 
 def storable(value: Any) -> Any:

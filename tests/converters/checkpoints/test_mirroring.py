@@ -49,6 +49,7 @@ def test_tf2_reaches_a_tensor_by_attributes_and_by_name(source, tmp_path):
 def test_archives(source, tmp_path):
     lockstep("convert", source, tmp_path / "all.npz").check()
     assert_same_bits({name: np.load(tmp_path / "all.npz")[name] for name in NUMBERS}, NUMBERS)
+    assert np.load(tmp_path / "all.npz")["words"].dtype.kind == "S"
     lockstep("convert", source, tmp_path / "all.h5", "--ema").check()
     with h5py.File(tmp_path / "all.h5") as file:
         np.testing.assert_array_equal(file["net/w"], NUMBERS["net/w/ExponentialMovingAverage"])
@@ -90,7 +91,7 @@ for arguments in json.loads(sys.argv[1]):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize("name", ["tf2", "all.npz", "all.h5"])
 def test_peak_memory_stays_within_three_times_the_largest_tensor(source, name, tmp_path):
-    tensor = noise(4096, 4096)
+    tensor = noise(4096, 2048)
     large = save_tensors(tmp_path / "large" / "m.ckpt", {f"w{n}": tensor for n in range(5)})
     jobs = [[source, tmp_path / f"small-{name}"], [large, tmp_path / name]]
     command = [sys.executable, "-c", PEAKS, json.dumps(jobs, default=str)]
