@@ -16,7 +16,7 @@ from converters.graphs.saved import SavedGraph, open_graph
 from converters.graphs.tracing import GraphOptions
 from converters.paths import open_checkpoint
 from converters.porting.options import MatchOptions
-from converters.porting.porting import WEIGHTS_SUFFIX, warn_of_unused
+from converters.porting.porting import WEIGHTS_SUFFIX, warn_of_unused, zero_inputs
 from converters.porting.user_model import UserModel, blaming, load_model
 from lockstep_common import console
 from lockstep_common.checkpoints.locate import find_checkpoint
@@ -60,7 +60,9 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
     if not parts.variables or not getattr(user.model, "built", True):
         given = completed_feed(graph, given, fetches, user, options.training)
         user.call(model_inputs(graph, given, fetches, user, options.inputs))
-        parts = ModelParts(user)
+    else:
+        user.note_order_of_use(zero_inputs(graph))
+    parts = ModelParts(user)
     plan = make_plan(
         take_census(graph.checkpoint, graph), parts, options, _weights_behind(graph, fetches, given)
     )

@@ -102,6 +102,9 @@ class Explainer:
         causes = self._setting_causes(pair)
         if pair.rerun is None or pair.tensor is None:
             return causes
+        is_unfilled = pair.call.variables and not pair.weights
+        if is_unfilled and (skipped := self._significant([o for o in ops if o not in reference.weighted])):
+            return [self._omission(skipped, is_input=True), *causes]
         if not ops and not causes and (lacking := self._lacking_after(pair.tensor)):
             return [self._omission(lacking, is_input=True)]
         theirs, mine = reference.closest_view(pair.tensor, pair.rerun), pair.rerun
@@ -159,7 +162,7 @@ class Explainer:
         reference, ops = self.pairing.reference, self._ops_of(pair)
         windowed = [op for op in ops if op.type in op_types.WINDOWED]
         causes = [
-            *weight_causes(self.plan, pair),
+            *dict.fromkeys(weight_causes(self.plan, pair)),
             *settings.mode_causes(reference, ops, pair),
             *settings.norm_causes(reference, ops, pair),
             *settings.recurrent_causes(reference, pair),
@@ -208,7 +211,8 @@ class Explainer:
             )
         noise = [op for op in reference.flow.ops if op.type in op_types.RANDOM]
         noisy = set(reference.flow.downstream(noise, lambda op: op not in reference.weighted))
-        if noisy.intersection(ops) and all(op.type in op_types.ARITHMETIC for op in ops):
+        masking = op_types.ARITHMETIC | {"Select", "SelectV2"}
+        if noisy.intersection(ops) and all(op.type in masking for op in ops):
             return Cause("training mode", f"the graph's dropout {where} is on; feed it off")
         topics = (t for t, family in _TOPICS.items() if any(op.type in family for op in ops))
         joins = any(len(reference.flow.data_inputs(op)) > 1 for op in ops)

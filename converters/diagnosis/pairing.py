@@ -161,7 +161,9 @@ class Pairing:
     def _after_weights(self, pair: Pair) -> list[str]:
         reference, call = self.reference, pair.call
         zone = reference.after(pair.weights)
-        if not is_built_in(call.layer) or call.is_a("RNN", "Bidirectional", "Model", "Attention"):
+        if call.is_a("RNN", "Bidirectional"):  # An unrolled cell's gates have its output's shape.
+            return reference.tensors_of(op for op in zone if op.type not in ("Split", "Sigmoid"))
+        if not is_built_in(call.layer) or call.is_a("Model", "Attention"):
             return reference.tensors_of(zone)
         plain = self.plain_ops(zone)
         activation = getattr(getattr(call.layer, "activation", None), "__name__", None)

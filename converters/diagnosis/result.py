@@ -36,7 +36,8 @@ class Diagnosis:
 
     def facts(self) -> dict[str, str]:
         also = "" if self.layer.endswith(self.layer_name) else f" (named {self.layer_name})"
-        facts = {"First layer that differs": f"{self.layer}{also}, against {self.tensor}"}
+        against = f", against {self.tensor}" if self.tensor else ""
+        facts = {"First layer that differs": f"{self.layer}{also}{against}"}
         if self.own_error is not None:
             found = (
                 "another shape or NaN"

@@ -90,6 +90,9 @@ def recurrent_causes(reference: Reference, pair: Pair) -> Iterator[Cause]:
     if getattr(cell, "reset_after", False) and not any("recurrent_" in n for n in pair.weights):
         where = "the reset gate before the product"
         yield contrast("gate settings", where, "after it", "pass reset_after=False")
+    readers = {c for op in step for tensor in op.outputs for c in flow.consumers(tensor)}
+    if any(name.endswith("_diag") for op in readers for name in reference.weighted.get(op, ())):
+        yield Cause("gate settings", "the graph's cell has peepholes, which Keras's LSTM lacks")
     if layer is pair.call.layer and pair.given and pair.tensor:
         turned = pair.replay([pair.given[0][:, ::-1]])
         following = reference.tensors_of(reference.after(pair.weights))

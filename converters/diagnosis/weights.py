@@ -50,7 +50,7 @@ def _how_it_differs(name: str, recipe: Recipe, wanted: Array, held: Array) -> Ca
             has = round(bias + float(np.mean(mine[1] - theirs[1])), 4) + 0.0
             return contrast("gate settings", f"the forget bias {bias:g}", f"{has:g}")
         order = "i, f, j, o from TF1's i, j, f, o" if gates == 4 else "u, r, c from TF1's r, u, c"
-        return Cause("gate settings", f"{name} does not have the gate order {order}")
+        return Cause("gate settings", f"its weights do not have the gate order {order}")
     if error(np.sort(wanted, axis=None), np.sort(held, axis=None)) <= _SAME:
         is_transposed = held.ndim > 1 and error(np.swapaxes(wanted, -1, -2), held) <= _SAME
         how = "transposed" if is_transposed else "in another order"

@@ -42,7 +42,7 @@ class Layer:
     default_name: str = ""
     """Its name if Keras made that up. The number in it counts layers, and identifies none."""
     order: int | None = None
-    """Its place in the graph, or in the building of the model."""
+    """Its place in the graph, or in the model."""
     anchor: Op | None = None
     is_transposed: bool = False
     """Whether the graph applies the kernel's transpose."""

@@ -48,12 +48,15 @@ class ModelParts:
             for member in self.members
             for short, variable in member.variables.items()
         }
-        made = {key: index for index, key in enumerate([*user.created])}
-        places = {
-            name: made.get(id(variable), len(made) + index)
-            for index, (name, variable) in enumerate(self.variables.items())
-        }
-        self.variables = dict(sorted(self.variables.items(), key=lambda item: places[item[0]]))
+        made = {key: index for index, key in enumerate(user.created)}
+        read = {key: index for index, key in enumerate(user.read)}
+        self.variables = dict(
+            sorted(self.variables.items(), key=lambda item: made.get(id(item[1]), len(made)))
+        )
+        in_use = sorted(
+            self.variables, key=lambda name: read.get(id(self.variables[name].handle), len(read))
+        )
+        places = {name: index for index, name in enumerate(in_use)}
         self.layers = [layer for member in self.members for layer in _layers_of(member)]
         for layer in self.layers:
             layer.order = min(places[name] for name in layer.parts.values())

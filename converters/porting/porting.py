@@ -14,7 +14,7 @@ from converters.checkpoints.optimizer_states import optimizer_states
 from converters.checkpoints.placing import check_free, publish_at
 from converters.checkpoints.step import record_of, recover_step
 from converters.graphs.endpoints import inference_values, likely_inputs, likely_outputs
-from converters.graphs.saved import graph_if_any
+from converters.graphs.saved import SavedGraph, graph_if_any
 from converters.paths import open_checkpoint
 from converters.porting.map_file import write_map
 from converters.porting.options import PortOptions
@@ -22,12 +22,16 @@ from converters.porting.user_model import UserModel, blaming, is_keras, load_mod
 from lockstep_common import console
 from lockstep_common.errors import InputError, listing
 from lockstep_common.files import reporting_write_errors, staged_file
+from lockstep_common.tensors import Array
 
 if TYPE_CHECKING:
     from converters.porting.model_layers import ModelParts
     from converters.porting.plan import Plan
 
 WEIGHTS_SUFFIX = ".weights.h5"
+
+_ANY_SIZE = 32
+_BUILD = "To build it yourself, call it once in the factory."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,15 +97,35 @@ def built_parts(user: UserModel, census: Census) -> "ModelParts":
 
     parts = ModelParts(user)
     is_built = bool(parts.variables) and getattr(user.model, "built", True)
-    if not is_built and (zeros := list(_zero_inputs(census))):
-        user.call(zeros)
-        parts, is_built = ModelParts(user), True
-    if not parts.variables or not is_built:
+    zeros = zero_inputs(census.graph) if census.graph else []
+    if is_built:
+        user.note_order_of_use(zeros)
+    elif zeros:
+        try:
+            user.call(zeros)
+        except InputError as error:
+            shapes = listing(str(list(value.shape)) for value in zeros)
+            raise InputError(f"{error} It was given zeros of shape {shapes}. {_BUILD}") from error
+    else:
         raise InputError(
-            f"{user.origin} has not made its variables yet, and no graph shows its input's shape. "
-            "Call the model once before the factory returns it."
+            f"{user.origin} has not made its variables yet, and no graph shows its input. {_BUILD}"
         )
+    if not (parts := ModelParts(user)).variables:
+        raise InputError(f"{user.origin} has no variables. Return the model that has them.")
     return parts
+
+
+def zero_inputs(graph: SavedGraph) -> list[Array]:
+    """For the graph's likely inputs, or none where a number of channels is unknown."""
+    switches = inference_values(graph)
+    found = likely_inputs(graph, [end.tensor for end in likely_outputs(graph)])
+    zeros = []
+    for end in (end for end in found if end.tensor not in switches):
+        if not end.shape or not ("int" in end.dtype or ("float" in end.dtype and end.shape[-1])):
+            return []
+        sizes = [end.shape[0] or 2, *(size or _ANY_SIZE for size in end.shape[1:])]
+        zeros.append(np.zeros(sizes, end.dtype))
+    return zeros
 
 
 def warn_of_unused(plan: "Plan") -> None:
@@ -181,16 +205,6 @@ def _refuse_reset_after(plan: "Plan", origin: str) -> None:
                 "and TF1's GRUCell before it, so no weights make them equal. "
                 "Pass reset_after=False."
             )
-
-
-def _zero_inputs(census: Census) -> Iterator[Any]:
-    if graph := census.graph:
-        switches = inference_values(graph)
-        found = likely_inputs(graph, [end.tensor for end in likely_outputs(graph)])
-        inputs = [end for end in found if end.tensor not in switches]
-        if all(end.shape and None not in end.shape[1:] for end in inputs):
-            for end in inputs:
-                yield np.zeros([size or 1 for size in end.shape or ()], end.dtype)
 
 
 def _write(prefix: Path, model: Any, optimizer: Any) -> None:

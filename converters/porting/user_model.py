@@ -25,6 +25,8 @@ class UserModel:
     optimizer: Any = None
     created: dict[int, Any] = dataclasses.field(default_factory=dict)
     """Its variables by `id`, in the order in which they were made, where that was seen."""
+    read: list[int] = dataclasses.field(default_factory=list)
+    """The `id` of each variable's handle, in the order in which a call reads them."""
 
     def call(self, inputs: Sequence[Any], training: bool = False) -> Any:
         """Runs it on these arrays: one each for its arguments, or all in a list for the first."""
@@ -39,6 +41,15 @@ class UserModel:
         mode = "training" if is_keras(self.model) else _mode_parameter(parameters)
         with blaming(self.origin), _noting_variables(self.created):
             return self.model(*arguments, **({mode: training} if mode else {}))
+
+    def note_order_of_use(self, inputs: Sequence[Any]) -> None:
+        """A constructor may make variables in any order. A functional model makes them in use."""
+        import tensorflow as tf
+
+        if inputs and not self.input_specs():
+            with contextlib.suppress(Exception):  # Not all code can be traced, or takes these.
+                traced = tf.function(lambda: self.call(inputs), autograph=False)
+                self.read = [id(h) for h in traced.get_concrete_function().captured_inputs]
 
     def argument_count(self) -> int:
         parameters = self._parameters()
