@@ -9,7 +9,7 @@ from lockstep_common.errors import InputError
 from lockstep_common.options import FlagSpec
 from lockstep_common.tables import read_lines
 
-_FLAG = re.compile(r"--?([\w-]+)(?:(\s*=\s*|\s+)(.*))?")
+_FLAG = re.compile(r"--?([\w-]+)(?:(=|\s+=\s*|\s+)(.*))?")  # `--alphabet= abc` keeps its space.
 _QUOTED = re.compile(r"""(["'])((?:(?!\1).)*)\1(?=\s+(?:#|--)|$)""")
 _COMMENT = re.compile(r"(^|\s+)#(\s.*)?$")
 _CONTINUATION = re.compile(r"\s+\\$")
@@ -46,7 +46,7 @@ def expand_flagfiles(
 
 def needs_own_line(value: str) -> bool:
     """Whether `--name=value` could be read as shell syntax. Alone on the next line it is not."""
-    return bool(re.search(r"""^["'\s]|^#(\s|$)|\s(#|--|\\$)""", value))
+    return bool(re.search(r"""^["']|^#(\s|$)|\s(#|--|\\$)""", value))
 
 
 def _words(path: Path, specs: Mapping[str, FlagSpec]) -> Iterator[Word]:
@@ -87,6 +87,8 @@ def _split_value(
 ) -> tuple[str, str]:
     """The value at the start of the text, and what follows it."""
     is_text = spec is None or spec.kind is str
+    if not is_text and not text.lstrip().startswith("--"):
+        text = text.lstrip()
     quoted = _QUOTED.match(text)
     # In a list of texts, absl itself reads double quotes: they keep a comma within an item.
     if quoted and not (spec and spec.is_list and is_text and quoted[1] == '"'):

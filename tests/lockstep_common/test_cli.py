@@ -113,6 +113,11 @@ def test_a_written_flagfile_means_the_same_to_us_and_to_absl(tmp_path_factory, v
     assert ours.train_dir == registry.train_dir == value
 
 
+def test_a_flagfile_keeps_a_space_at_the_start_of_text(tmp_path):
+    (tmp_path / "run.cfg").write_text("--log_dir= ab\n--size= 7\n--shuffle= false")
+    assert parse(f"--flagfile={tmp_path / 'run.cfg'}") == Toy(log_dir=" ab", size=7, shuffle=False)
+
+
 def test_a_tilde_that_no_shell_expanded_means_home(monkeypatch):
     monkeypatch.setenv("HOME", "/home/user")
     assert parse("--log_dir=~/logs").log_dir == "/home/user/logs"
