@@ -45,7 +45,7 @@ def new_stepper(program: Program[Any], impl: str, settings: Settings) -> Stepper
     tf.config.experimental.enable_tensor_float_32_execution(False)
     if impl == "tf1":
         return _legacy_module(program, "graph").Graph(settings)
-    return TrainerStepper(trainer_class(program.name)(settings))
+    return TrainerStepper(trainer_class(program.name).create(settings))
 
 
 def train(program: Program[Any], impl: str, settings: Settings) -> TrainingResult:

@@ -27,9 +27,9 @@ class TrainingGraph(abc.ABC, Generic[S]):
     kind = "tf1"
 
     def __init__(self, settings: S) -> None:
-        if settings.fix or settings.strategy != "default":
+        if departures := settings.departures():
             raise InputError(
-                "legacy_tf1 runs the original as it was. --fix and --strategy belong to "
+                f"legacy_tf1 runs the original as it was. --{departures[0]} belongs to "
                 f"`python -m tf2.{self.program.name}.train`."
             )
         self.settings = settings

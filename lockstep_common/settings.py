@@ -16,6 +16,8 @@ class Settings(Options):
 
     QUIRKS: ClassVar[Mapping[str, str]] = {}
     """Each oddity that `--fix` can mend: its name, and what mending it does."""
+    TF2_ONLY: ClassVar[tuple[str, ...]] = ("fix", "strategy", "mixed_precision")
+    """The flags that the original has no counterpart of."""
 
     checkpoint: str = flag("", "Checkpoint to start from or use: prefix, file or folder.")
     seed: int = flag(0, "Seed of initial weights, data order and noise.", minimum=0, maximum=2**31)
@@ -32,6 +34,9 @@ class Settings(Options):
         0,
         "Devices for --strategy=mirrored. 0 takes every GPU; without GPUs, the CPU is split.",
         minimum=0,
+    )
+    mixed_precision: bool = flag(
+        False, "Train in bfloat16 with float32 weights (tf2 only). It changes the numbers."
     )
 
     def __post_init__(self) -> None:
@@ -51,6 +56,13 @@ class Settings(Options):
         if quirk not in self.QUIRKS:
             raise KeyError(quirk)
         return quirk in self.fix
+
+    def departures(self) -> list[str]:
+        """The flags in force that only `tf2` can follow."""
+        return [name for name in self.TF2_ONLY if getattr(self, name) != getattr(type(self), name)]
+
+    def as_original(self: S) -> S:
+        return self.updated(**{name: getattr(type(self), name) for name in self.departures()})
 
     def distribution(self) -> tuple[str, int]:
         """Strategy and device count. A program maps its original's device flags onto them here."""

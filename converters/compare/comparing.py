@@ -27,7 +27,7 @@ def compare(
 ) -> Comparison:
     """Without a checkpoint it starts from new weights, and without data it makes a sample.
 
-    `fix` applies to TF2 alone, which shows what a fix changes.
+    `fix` and `mixed_precision` apply to TF2 alone, which shows what they change.
     """
     program, options = program_named(program_name), options or CompareOptions()
     settings = settings or program.settings_class()
@@ -64,7 +64,7 @@ def compare(
 
 def _compare_from(program: Program[Any], start: Start[Any], steps: int) -> Comparison:
     settings = start.settings.updated(strategy="default", replicas=0)
-    original = dataclasses.replace(start, settings=settings.updated(fix=()))
+    original = dataclasses.replace(start, settings=settings.as_original())
     with (
         contextlib.closing(open_stepper(program, "tf1", original)) as tf1,
         contextlib.closing(new_stepper(program, "tf2", settings)) as tf2,

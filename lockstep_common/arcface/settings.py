@@ -24,6 +24,7 @@ class Settings(settings.Settings):
     QUIRKS: ClassVar[Mapping[str, str]] = {
         "step_count": "Raise global_step by 1 a batch, not 2, so that the rate drops as written.",
     }
+    TF2_ONLY: ClassVar[tuple[str, ...]] = (*settings.Settings.TF2_ONLY, "class_sample_rate")
 
     tfrecords: str = flag("", "TFRecord file of faces to train on, or a folder of such files.")
     ckpt_save_dir: str = flag("", "Folder that training writes to and resumes from.")
@@ -42,12 +43,17 @@ class Settings(settings.Settings):
     zero_init_residual: bool = flag(
         False, "Start each unit's last gamma at 0, not at 1, so that a short run learns."
     )
+    class_sample_rate: float = flag(
+        1.0, "Share of the classes that a step scores, beside the batch's (tf2 only).", maximum=1
+    )
     warm_start: bool = flag(
         False, "Take only the network from --checkpoint, even if its head would fit."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not self.class_sample_rate > 0:
+            raise InputError(f"--class_sample_rate must be above 0, not {self.class_sample_rate}.")
         if len(self.lr) != len(_BOUNDARIES) + 1:
             raise InputError(
                 f"--lr takes four rates, not {len(self.lr)}, as in --lr=0.001,0.0005,0.0003,0.0001."

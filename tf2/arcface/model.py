@@ -8,6 +8,7 @@ import tf_keras
 from lockstep_common.arcface.settings import EMBEDDING_SIZE, IMAGE_SIZE
 from tf2.checkpoints.name_map import NameMap, layer_names
 from tf2.faithful import BatchNorm
+from tf2.speed.layers import Conv2D
 
 Taps = dict[str, tf.Tensor]
 
@@ -18,10 +19,10 @@ _EXPANSION = 4
 class _ConvNorm(tf_keras.layers.Layer):
     """A convolution and its batch norm, which TF1 called `conv<label>` and `bn<label>`."""
 
-    def __init__(self, label: str, filters: int, size: int, stride: int = 1) -> None:
+    def __init__(self, label: str, filters: int, size: int) -> None:
         super().__init__(name=f"conv{label}".replace("/", "_"))
         self.conv_scope, self.norm_scope = f"conv{label}", f"bn{label}"
-        self.conv = tf_keras.layers.Conv2D(filters, size, stride, "same", use_bias=False)
+        self.conv = Conv2D(filters, size, padding="same", use_bias=False)
         self.norm = BatchNorm(momentum=0.99, epsilon=1e-3)
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
@@ -38,14 +39,17 @@ class _ConvNorm(tf_keras.layers.Layer):
 class _Bottleneck(tf_keras.layers.Layer):
     def __init__(self, label: str, width: int, halves: bool) -> None:
         super().__init__(name=f"unit{label}")
-        stride, wide = 2 if halves else 1, _EXPANSION * width
-        self.reduce = _ConvNorm(f"{label}_1x1_reduce", width, 1, stride)
+        wide = _EXPANSION * width
+        self.reduce = _ConvNorm(f"{label}_1x1_reduce", width, 1)
         self.middle = _ConvNorm(f"{label}_3x3", width, 3)
         self.increase = _ConvNorm(f"{label}_1x1_increase", wide, 1)
-        self.shortcut = _ConvNorm(f"{label}_1x1_shortcut", wide, 1, stride) if halves else None
+        self.shortcut = _ConvNorm(f"{label}_1x1_shortcut", wide, 1) if halves else None
 
     def call(self, x: tf.Tensor, training: bool = False) -> tuple[tf.Tensor, Taps]:
         taps: Taps = {}
+        if self.shortcut is not None:
+            # Both 1×1 convolutions have stride 2. Dropping the pixels once is quicker.
+            x = tf.nn.max_pool2d(x, 1, 2, "SAME")
         branch = tf.nn.relu(self.reduce.tapped(x, training, taps))
         branch = tf.nn.relu(self.middle.tapped(branch, training, taps))
         branch = self.increase.tapped(branch, training, taps)
@@ -71,7 +75,7 @@ class ResNet50(tf_keras.Model):
         ]
         self.flatten = tf_keras.layers.Flatten()
         self.dense = tf_keras.layers.Dense(EMBEDDING_SIZE)
-        self.norm = BatchNorm(momentum=0.99, epsilon=1e-3)
+        self.norm = BatchNorm(momentum=0.99, epsilon=1e-3, dtype="float32")
         self(tf.zeros([2, IMAGE_SIZE, IMAGE_SIZE, 3]))
         if zero_init_residual:
             # Each unit then starts as its shortcut, and the network as a shallow one.

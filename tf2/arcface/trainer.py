@@ -3,16 +3,17 @@
 import tensorflow as tf
 
 from lockstep_common.arcface import log
-from lockstep_common.arcface.program import PROGRAM
+from lockstep_common.arcface.program import HEAD, PROGRAM
 from lockstep_common.arcface.settings import Settings
 from lockstep_common.checkpoints.record import Position
 from lockstep_common.seeds import derive_seed
 from lockstep_common.tensors import Computed
 from tf2 import faithful
 from tf2.arcface.data import face_batches
-from tf2.arcface.head import MarginHead
+from tf2.arcface.head import new_head
 from tf2.arcface.model import ResNet50
 from tf2.checkpoints.name_map import NameMap, weights_of
+from tf2.checkpoints.transposed import Transposed
 from tf2.training import trainer
 from tf2.training.distribution import apply_gradients, batch_mean, gradients_of
 from tf2.training.loop import Loop
@@ -25,7 +26,7 @@ class Trainer(trainer.Trainer[Settings]):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.model = ResNet50(settings.zero_init_residual)
-        self.head = MarginHead(settings.num_classes)
+        self.head = new_head(settings.num_classes, settings.class_sample_rate)
         self.global_step = tf.Variable(
             0, trainable=False, aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA
         )
@@ -33,12 +34,15 @@ class Trainer(trainer.Trainer[Settings]):
         self._weights = weights_of(self.model.name_map() | self.head.name_map())
 
     def name_map(self) -> NameMap:
-        return (
+        names = (
             self.model.name_map()
             | self.head.name_map()
             | self.optimizer.name_map(self._weights)
             | {"global_step": self.global_step}
         )
+        if self.head.class_axis == 0:
+            names |= {name: Transposed(names[name]) for name in (HEAD, f"{HEAD}/Momentum")}
+        return names
 
     def learning_rate(self) -> tf.Tensor:
         passed = tf.math.count_nonzero(self.global_step > self.settings.rate_boundaries)
@@ -49,14 +53,18 @@ class Trainer(trainer.Trainer[Settings]):
         return face_batches(self.settings, seed, skip=position.batch)
 
     def step(self, batch: Batch) -> Computed:
-        labels, rate = batch["labels"], self.learning_rate()
+        rate = self.learning_rate()
+        seed = tf.stack([derive_seed(self.settings.seed, "classes"), self.global_step])
         with tf.GradientTape() as tape:
             embedding, layers = self.model.run(batch["images"], training=True)
-            logits = self.head(embedding, labels)
+            logits, labels = self.head.score(embedding, batch["labels"], seed)
             loss = batch_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
         gradients = gradients_of(loss, tape, self._weights)
         apply_gradients(self.optimizer, gradients, self._weights)
         self.global_step.assign_add(self.settings.global_steps_per_batch)
+        if isinstance(rows := gradients[HEAD], tf.IndexedSlices):  # Only a trace computes this.
+            whole = tf.math.unsorted_segment_sum(rows.values, rows.indices, rows.dense_shape[0])
+            gradients[HEAD] = tf.transpose(whole)
         outputs = {
             "embedding": embedding,
             "logits": logits,

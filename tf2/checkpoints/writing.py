@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from lockstep_common.checkpoints.names import NAME_MAP_EDGE
 from lockstep_common.files import reporting_write_errors
+from tf2.checkpoints.transposed import saveable
 
 
 def write_tf1(prefix: Path, variables: Mapping[str, tf.Variable]) -> None:
@@ -27,7 +28,7 @@ def write_tf2(prefix: Path, variables: Mapping[str, tf.Variable], model: tf.Modu
     The name map is attached first, so the keys follow the TF1 names and stay the same however
     the model's classes are rearranged.
     """
-    root = tf.train.Checkpoint(**{NAME_MAP_EDGE: dict(variables)})
+    root = tf.train.Checkpoint(**{NAME_MAP_EDGE: {n: saveable(v) for n, v in variables.items()}})
     if model is not None:
         root.model = model
     with reporting_write_errors(tf.errors.OpError, prefix):

@@ -1,6 +1,7 @@
 """The encoder, the decoder and the critic, with their TF1 names. Images are from 0 to 255."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -9,8 +10,15 @@ import tf_keras
 from lockstep_common.dnagan.settings import CODE_CHANNELS, CODE_STRIDE, Settings
 from tf2.checkpoints.name_map import NameMap, layer_names
 from tf2.faithful import BatchNorm
+from tf2.speed.activations import leaky_relu
+from tf2.speed.joining import joined
+from tf2.speed.layers import Conv2D, Conv2DTranspose
 
 Taps = dict[str, tf.Tensor]
+Results = list[tuple[tf.Tensor, Taps]]
+"""For each batch, the network's result and each layer's output."""
+
+_DECODED_KINDS = ("Ax2", "Be2", "Ae", "Bx")
 
 
 def _normal() -> tf_keras.initializers.Initializer:
@@ -22,24 +30,39 @@ class _Stage(tf_keras.layers.Layer):
 
     def __init__(self, name: str, filters: int, normalised: bool, transposed: bool = False) -> None:
         super().__init__(name=name)
-        kind = tf_keras.layers.Conv2DTranspose if transposed else tf_keras.layers.Conv2D
+        kind = Conv2DTranspose if transposed else Conv2D
         self.convolution = kind(filters, 4, 2, "same", use_bias=False, kernel_initializer=_normal())
         self.norm = BatchNorm(momentum=0.99, epsilon=1e-3) if normalised else None
 
-    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        x = self.convolution(x)
-        return x if self.norm is None else self.norm(x, training=training)
+    def call(
+        self, batches: list[tf.Tensor], training: bool = False, lanes: int | None = None
+    ) -> list[tf.Tensor]:
+        """Each batch has its own statistics, and their order is that of the moving averages."""
+        batches = joined(self.convolution, batches, lanes)
+        return batches if self.norm is None else [self.norm(x, training=training) for x in batches]
 
 
 class _Network(tf_keras.Model):
     stages: Sequence[_Stage]
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return self.run(inputs, training)[0]
+    def __init__(self, name: str) -> None:
+        super().__init__(name=name, dtype="float32")  # Only the stages may use 16 bits.
 
-    def run(self, inputs: tf.Tensor, training: bool) -> tuple[tf.Tensor, Taps]:
-        """The result, and each layer's output."""
-        raise NotImplementedError
+    def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
+        return self.run([inputs], training)[0][0]
+
+    def run(self, batches: Sequence[Any], training: bool, lanes: int | None = None) -> Results:
+        """As if called on each batch in turn. `lanes` is that of `joined`."""
+        outputs = [self._enter(batch) for batch in batches]
+        taps: list[Taps] = [{} for _ in batches]
+        for stage in self.stages:
+            outputs = stage(outputs, training=training, lanes=lanes)
+            outputs = [self._act(x, stage, training) for x in outputs]
+            for layers, x in zip(taps, outputs, strict=True):
+                layers[f"{self.name}/{stage.name}"] = x
+        return [
+            (self._leave(tf.cast(x, tf.float32)), t) for x, t in zip(outputs, taps, strict=True)
+        ]
 
     def name_map(self) -> NameMap:
         names: NameMap = {}
@@ -50,36 +73,37 @@ class _Network(tf_keras.Model):
                 names |= layer_names(f"{scope}/batch_normalization", stage.norm)
         return names
 
+    def _enter(self, batch: Any) -> tf.Tensor:
+        return batch
 
-class _Downsampler(_Network):
-    def __init__(self, name: str, widths: Sequence[int]) -> None:
-        super().__init__(name=name)
-        self.stages = [_Stage(f"conv{n}", width, n > 1) for n, width in enumerate(widths, start=1)]
+    def _act(self, x: tf.Tensor, stage: _Stage, training: bool) -> tf.Tensor:
+        return leaky_relu(x, 0.2, training)
 
-    def run(self, inputs: tf.Tensor, training: bool) -> tuple[tf.Tensor, Taps]:
-        x, taps = inputs, {}
-        for stage in self.stages:
-            x = tf.nn.leaky_relu(stage(x, training=training), alpha=0.2)
-            taps[f"{self.name}/{stage.name}"] = x
-        return x, taps
+    def _leave(self, x: tf.Tensor) -> tf.Tensor:
+        return x
 
 
-class Encoder(_Downsampler):
+def _halving_stages(*widths: int) -> list[_Stage]:
+    return [_Stage(f"conv{n}", width, normalised=n > 1) for n, width in enumerate(widths, start=1)]
+
+
+class Encoder(_Network):
     """Maps images to codes `[batch, height / 8, width / 8, 512]`."""
 
     def __init__(self) -> None:
-        super().__init__("encoder", (128, 256, CODE_CHANNELS))
+        super().__init__("encoder")
+        self.stages = _halving_stages(128, 256, CODE_CHANNELS)
         self(tf.zeros([2, CODE_STRIDE, CODE_STRIDE, 3]))
 
-    def run(self, inputs: tf.Tensor, training: bool) -> tuple[tf.Tensor, Taps]:
-        return super().run(inputs / 127.5 - 1, training)
+    def _enter(self, batch: tf.Tensor) -> tf.Tensor:
+        return batch / 127.5 - 1
 
 
 class Decoder(_Network):
     """Maps codes to images."""
 
     def __init__(self) -> None:
-        super().__init__(name="decoder")
+        super().__init__("decoder")
         self.stages = [
             _Stage(f"deconv{n}", width, normalised=n < 3, transposed=True)
             for n, width in enumerate((512, 256, 3), start=1)
@@ -87,35 +111,38 @@ class Decoder(_Network):
         self.bias = self.add_weight("b", [1, 1, 1, 3], initializer="zeros")
         self(tf.zeros([2, 1, 1, CODE_CHANNELS]))
 
-    def run(self, inputs: tf.Tensor, training: bool) -> tuple[tf.Tensor, Taps]:
-        x, taps = inputs, {}
-        for stage in self.stages:
-            x = stage(x, training=training)
-            x = taps[f"decoder/{stage.name}"] = x if stage.norm is None else tf.nn.relu(x)
-        return (tf.tanh(x + self.bias) + 1) * 127.5, taps
-
     def name_map(self) -> NameMap:
         return super().name_map() | {"decoder/b": self.bias}
 
+    def _act(self, x: tf.Tensor, stage: _Stage, training: bool) -> tf.Tensor:
+        return x if stage.norm is None else tf.nn.relu(x)
 
-class Critic(_Downsampler):
+    def _leave(self, x: tf.Tensor) -> tf.Tensor:
+        return (tf.tanh(x + self.bias) + 1) * 127.5
+
+
+class Critic(_Network):
     """Maps `(images, labels)` to a score for each attribute."""
 
     def __init__(self, attribute_count: int, height: int, width: int) -> None:
-        super().__init__("D", (128, 256, 512, 512))
-        self.flatten = tf_keras.layers.Flatten()
-        self.score = tf_keras.layers.Dense(attribute_count, kernel_initializer=_normal())
+        super().__init__("D")
+        self.stages = _halving_stages(128, 256, 512, 512)
+        self.flatten = tf_keras.layers.Flatten(dtype="float32")
+        self.score = tf_keras.layers.Dense(
+            attribute_count, kernel_initializer=_normal(), dtype="float32"
+        )
         self((tf.zeros([2, height, width, 3]), tf.zeros([2, attribute_count])))
-
-    def run(self, inputs: tuple[tf.Tensor, tf.Tensor], training: bool) -> tuple[tf.Tensor, Taps]:
-        images, labels = inputs
-        planes = tf.tile(labels[:, tf.newaxis, tf.newaxis], [1, *images.shape[1:3], 1])
-        x, taps = super().run(tf.concat([images / 127.5 - 1, planes], axis=3), training)
-        taps["D/fct"] = self.score(self.flatten(x))
-        return taps["D/fct"], taps
 
     def name_map(self) -> NameMap:
         return super().name_map() | layer_names("D/fct", self.score, kernel="W", bias="b")
+
+    def _enter(self, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        images, labels = batch
+        planes = tf.tile(labels[:, tf.newaxis, tf.newaxis], [1, *images.shape[1:3], 1])
+        return tf.concat([images / 127.5 - 1, planes], axis=3)
+
+    def _leave(self, x: tf.Tensor) -> tf.Tensor:
+        return self.score(self.flatten(x))
 
 
 class Generator(tf.Module):
@@ -129,19 +156,25 @@ class Generator(tf.Module):
         """`[attributes, 512]`: 1 on the channels of an attribute's piece, and 0 elsewhere."""
 
     def cross(
-        self, having: tf.Tensor, lacking: tf.Tensor, attribute: int, training: bool
-    ) -> tuple[dict[str, tf.Tensor], Taps]:
-        """The six kinds of image and Ax's `code`, with the layers that lead from Ax to Bx."""
-        code_a, encoder_taps = self.encoder.run(having, training)
-        code_b = self.encoder(lacking, training=training)
-        piece = self.pieces[attribute]
-        rest_a, rest_b = code_a * (1 - piece), code_b * (1 - piece)
-        made = {"Ax": having, "Be": lacking, "code": code_a}
-        # Each call is its own batch-norm batch, and their order is that of the moving averages.
-        for kind, code in (("Ax2", code_a), ("Be2", rest_b), ("Ae", rest_a)):
-            made[kind] = self.decoder(code, training=training)
-        made["Bx"], decoder_taps = self.decoder.run(rest_b + code_a * piece, training)
-        return made, encoder_taps | decoder_taps
+        self, streams: Sequence[tf.Tensor], training: bool, lanes: int | None = None
+    ) -> tuple[list[dict[str, tf.Tensor]], Taps]:
+        """Takes Ax and Be of the first attributes in turn.
+
+        Returns the six kinds of image and Ax's `code` for each, and the layers that lead from the
+        first Ax to the first Bx.
+        """
+        encoded = self.encoder.run(streams, training, lanes)
+        made, codes = [], []
+        for a, piece in zip(range(0, len(streams), 2), self.pieces, strict=False):
+            code_a, code_b = encoded[a][0], encoded[a + 1][0]
+            rest_a, rest_b = code_a * (1 - piece), code_b * (1 - piece)
+            made.append({"Ax": streams[a], "Be": streams[a + 1], "code": code_a})
+            codes += [code_a, rest_b, rest_a, rest_b + code_a * piece]
+        decoded = self.decoder.run(codes, training, lanes)
+        for index, (images, _) in enumerate(decoded):
+            attribute, kind = divmod(index, len(_DECODED_KINDS))
+            made[attribute][_DECODED_KINDS[kind]] = images
+        return made, encoded[0][1] | decoded[_DECODED_KINDS.index("Bx")][1]
 
     def name_map(self) -> NameMap:
         return self.encoder.name_map() | self.decoder.name_map()

@@ -25,6 +25,9 @@ from tf2.training.loop import Loop
 from tf2.training.trainer import Batch
 
 CLIP = 0.01
+_LABELLED_BY = {"Ax": "Ax", "Bx": "Ax", "Be": "Be", "Ae": "Be"}
+# Larger batches gain little from being joined, and their copies would cost memory.
+_LARGEST_JOINED_BATCH = 16
 
 
 class Trainer(trainer.Trainer[Settings]):
@@ -77,7 +80,7 @@ class Trainer(trainer.Trainer[Settings]):
         return self._update_critic(batch, self._generate(batch)[0]).outputs
 
     def infer(self, batch: Batch) -> Computed:
-        made, layers = self.model.generator.cross(batch["Ax_0"], batch["Be_0"], 0, training=False)
+        (made,), layers = self.model.generator.cross([batch["Ax_0"], batch["Be_0"]], False)
         return Computed({name: made[name] for name in ("code", "Ae", "Bx")}, layers, {})
 
     def forward(self, batch: Batch) -> PerAttribute:
@@ -137,22 +140,25 @@ class Trainer(trainer.Trainer[Settings]):
 
     def _generate(self, batch: Batch) -> tuple[PerAttribute, Taps]:
         """Each attribute's images in training mode, and the first attribute's layers."""
-        crossed = [
-            self.model.generator.cross(batch[f"Ax_{i}"], batch[f"Be_{i}"], i, training=True)
-            for i in range(len(self.settings.attributes))
-        ]
-        return [made for made, _ in crossed], crossed[0][1]
+        streams = [batch[name] for name in stream_names(len(self.settings.attributes))]
+        return self.model.generator.cross(streams, training=True, lanes=self._lanes(1))
 
     def _score(self, batch: Batch, images: PerAttribute) -> tuple[PerAttribute, Taps]:
         """Each attribute's scores, and the layers that score the first attribute's Bx."""
-        scores: list[dict[str, tf.Tensor]] = [{} for _ in images]
-        layers = {}
-        for i, made in enumerate(images):
-            for kind, stream in (("Ax", "Ax"), ("Bx", "Ax"), ("Be", "Be"), ("Ae", "Be")):
-                inputs = made[kind], batch[f"label_{stream}_{i}"]
-                columns, layers[i, kind] = self.model.critic.run(inputs, training=True)
-                scores[i][kind] = columns[:, i]
-        return scores, layers[0, "Bx"]
+        inputs = {
+            (i, kind): (made[kind], batch[f"label_{stream}_{i}"])
+            for i, made in enumerate(images)
+            for kind, stream in _LABELLED_BY.items()
+        }
+        # Real and generated images alternate. Kept apart, only the latter cost a backward pass.
+        results = self.model.critic.run(list(inputs.values()), True, self._lanes(2))
+        scored = dict(zip(inputs, results, strict=True))
+        scores = [{k: scored[i, k][0][:, i] for k in _LABELLED_BY} for i in range(len(images))]
+        columns, layers = scored[0, "Bx"]
+        return scores, layers | {"D/fct": columns}
+
+    def _lanes(self, count: int) -> int | None:
+        return count if self.settings.batch_size <= _LARGEST_JOINED_BATCH else None
 
     def _update_critic(self, batch: Batch, images: PerAttribute) -> Computed:
         with tf.GradientTape() as tape:

@@ -1,5 +1,6 @@
 """Batch normalisation as TensorFlow 1.15 computed it."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -40,18 +41,19 @@ class BatchNorm(tf_keras.layers.Layer):
         self._observer: Callable[[tf.Tensor, tf.Tensor, tf.Tensor], None] | None = None
 
     def build(self, input_shape: tf.TensorShape) -> None:
-        shape = [input_shape[-1]]
+        # Under mixed precision, these stay float32.
+        add = functools.partial(
+            self.add_weight, shape=input_shape[-1:], experimental_autocast=False
+        )
         statistic = {
             "trainable": False,
             "synchronization": tf.VariableSynchronization.ON_READ,
             "aggregation": tf.VariableAggregation.MEAN,
         }
-        self.gamma = self.add_weight("gamma", shape, initializer="ones") if self.scale else None
-        self.beta = self.add_weight("beta", shape, initializer="zeros")
-        self.moving_mean = self.add_weight("moving_mean", shape, initializer="zeros", **statistic)
-        self.moving_variance = self.add_weight(
-            "moving_variance", shape, initializer="ones", **statistic
-        )
+        self.gamma = add("gamma", initializer="ones") if self.scale else None
+        self.beta = add("beta", initializer="zeros")
+        self.moving_mean = add("moving_mean", initializer="zeros", **statistic)
+        self.moving_variance = add("moving_variance", initializer="ones", **statistic)
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         is_fused = inputs.shape.rank == 4 if self.fused is None else self.fused
@@ -83,12 +85,11 @@ class BatchNorm(tf_keras.layers.Layer):
 
     def _unfused(self, inputs: tf.Tensor, training: bool) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         mean, variance = self.moving_mean, self.moving_variance
+        x = tf.cast(inputs, self.dtype)
         if training:
-            mean, variance = tf.nn.moments(inputs, list(range(inputs.shape.rank - 1)))
-        outputs = tf.nn.batch_normalization(
-            inputs, mean, variance, self.beta, self.gamma, self.epsilon
-        )
-        return outputs, mean, variance
+            mean, variance = tf.nn.moments(x, list(range(x.shape.rank - 1)))
+        outputs = tf.nn.batch_normalization(x, mean, variance, self.beta, self.gamma, self.epsilon)
+        return tf.cast(outputs, inputs.dtype), mean, variance
 
 
 class _RunningMean:

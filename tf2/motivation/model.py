@@ -27,7 +27,7 @@ class HeadOutput(NamedTuple):
 
 class _Head(tf_keras.layers.Layer):
     def __init__(self, head: str, settings: Settings) -> None:
-        super().__init__(name=head)
+        super().__init__(name=head, dtype="float32")  # Only the dense layers may use 16 bits.
         classes = settings.classes
         self.dense = {
             # The original drew its biases like its matrices.
@@ -51,13 +51,13 @@ class _Head(tf_keras.layers.Layer):
         """Each layer's output, the logits last."""
         head, layers = self.name, {}
         for suffix in ("1", "2"):
-            x = tf.nn.relu(self.dense[suffix](x))
+            x = tf.nn.relu(tf.cast(self.dense[suffix](x), tf.float32))
             if training and masks:
                 x = x / KEEP_PROBABILITY * masks[f"dropout/{head}_fc{suffix}"]
             elif training:
                 x = tf.nn.dropout(x, rate=1 - KEEP_PROBABILITY)
             layers[f"{_SCOPE}/{head}_w{suffix}"] = x
-        x = layers[f"{_SCOPE}/{head}_wout"] = self.dense["out"](x)
+        x = layers[f"{_SCOPE}/{head}_wout"] = tf.cast(self.dense["out"](x), tf.float32)
         if head in _MIXERS:
             x = tf.matmul(tf.nn.relu(x), self.matrices[_MIXERS[head]], transpose_b=True)
             for source, name in _CONDITIONS[head].items():
@@ -82,7 +82,7 @@ class MotivationModel(tf_keras.Model):
     """
 
     def __init__(self, settings: Settings | None = None, softmax: bool = False) -> None:
-        super().__init__(name="motivation")
+        super().__init__(name="motivation", dtype="float32")
         settings = settings or Settings()
         self.heads = {head: _Head(head, settings) for head in HEADS}
         self.softmax = softmax

@@ -21,7 +21,8 @@ class WholeMapConvolution(tf_keras.layers.Layer):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         fan_in = math.prod(self.kernel.shape[:-1])
-        return tf.reshape(x, [-1, fan_in]) @ tf.reshape(self.kernel, [fan_in, -1]) + self.bias
+        product = tf.reshape(x, [-1, fan_in]) @ tf.reshape(self.kernel, [fan_in, -1])
+        return tf.cast(product + self.bias, tf.float32)
 
 
 class ReidNetwork(tf_keras.Model):
@@ -47,7 +48,7 @@ class ReidNetwork(tf_keras.Model):
         """The end points, and each unit's output. Only training reads `noise`."""
         layers = self.backbone(images, training=training)
         feature_map = self.backbone.feature_map(layers)
-        mu = tf.reduce_mean(feature_map, axis=(1, 2))
+        mu = tf.reduce_mean(tf.cast(feature_map, tf.float32), axis=(1, 2))
         if self.sig is None:
             return {"PreLogits": mu, "logits": self.classify(mu)}, layers
 

@@ -7,6 +7,7 @@ import tf_keras
 
 from tf2.checkpoints.name_map import NameMap, layer_names
 from tf2.faithful import BatchNorm
+from tf2.speed.layers import Conv2D
 
 Taps = dict[str, tf.Tensor]
 
@@ -21,13 +22,14 @@ class _NormalisedConvolution(tf_keras.layers.Layer):
         self.scope = scope
         # With a stride, `same` would pad by the input's size; slim pads by the kernel's.
         self.margin = size // 2 if stride > 1 else 0
-        self.convolution = tf_keras.layers.Conv2D(
+        self.convolution = Conv2D(
             filters,
             size,
             stride,
             padding="valid" if stride > 1 else "same",
             use_bias=False,
             kernel_initializer="he_normal",  # Within 0.3% of slim's variance scaling.
+            exact_zeros=True,
         )
         self.norm = BatchNorm(momentum=0.997, epsilon=1e-5, fused=True)
         self.keeps_statistics = False

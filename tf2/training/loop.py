@@ -33,7 +33,7 @@ class Loop:
         self.start = start
         self.strategy = choose_strategy(start.settings)
         with self.strategy.scope():
-            self.trainer = trainer_class(start.settings)
+            self.trainer = trainer_class.create(start.settings)
             self._state = TrainerState(self.trainer, self.strategy)
         variables = self._state.variables
         for name, value in trainer_class.program.starting_values(start, layout_of(variables)):

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf2.checkpoints.transposed import held
 from tf2.checkpoints.writing import write_tf2
 from tf2.training.trainer import Trainer
 
@@ -21,7 +22,7 @@ class TrainerState:
         self._model = trainer.model
         # Reading one replica's copy needs no exchange between the workers.
         self._floats = {
-            name: strategy.experimental_local_results(variable)[0]
+            name: strategy.experimental_local_results(held(variable))[0]
             for name, variable in self.variables.items()
             if variable.dtype.is_floating
         }

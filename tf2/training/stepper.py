@@ -44,4 +44,8 @@ class TrainerStepper:
 
 
 def _arrays(tensors: Any) -> dict[str, Array]:
-    return {name: np.asarray(tf.convert_to_tensor(value)) for name, value in tensors.items()}
+    return {name: _array(tf.convert_to_tensor(value)) for name, value in tensors.items()}
+
+
+def _array(tensor: tf.Tensor) -> Array:
+    return np.asarray(tf.cast(tensor, tf.float32) if tensor.dtype == tf.bfloat16 else tensor)

@@ -31,6 +31,17 @@ class Trainer(abc.ABC, Generic[S]):
         self.settings = settings
         tf_keras.utils.set_random_seed(settings.seed)
 
+    @classmethod
+    def create(cls, settings: S) -> "Trainer[S]":
+        """Layers take their precision when they are made. bfloat16 needs no loss scaling."""
+        before = tf_keras.mixed_precision.global_policy()
+        policy = "mixed_bfloat16" if settings.mixed_precision else "float32"
+        tf_keras.mixed_precision.set_global_policy(policy)
+        try:
+            return cls(settings)
+        finally:
+            tf_keras.mixed_precision.set_global_policy(before)
+
     @abc.abstractmethod
     def name_map(self) -> NameMap:
         """All state by TF1 checkpoint name: weights, statistics, optimizer state and counters."""

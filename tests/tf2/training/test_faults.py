@@ -95,6 +95,7 @@ def test_a_run_killed_before_its_final_checkpoint_still_writes_it(tmp_path, whol
 
 
 @pytest.mark.parametrize("summaries", [False, True])
+@pytest.mark.usefixtures("capsys")  # It captures to memory, which the limit does not reach.
 def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, whole, monkeypatch, summaries):
     train(tmp_path, step_limit=3)
     if not summaries:

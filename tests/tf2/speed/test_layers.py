@@ -1,0 +1,83 @@
+"""Each quicker way against Keras's own layer in float64."""
+
+import functools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+
+from tf2.speed import layers
+from tf2.speed.activations import leaky_relu
+from tf2.speed.joining import joined
+
+# The class, kernel, strides and input, and the op that shows that the quicker way was taken.
+CASES = [
+    ("Conv2D", 3, 1, (2, 8, 4), "BatchMatMulV2"),
+    ("Conv2D", 3, 1, (3, 7, 1), "BatchMatMulV2"),
+    ("Conv2D", 4, 2, (2, 10, 2), "BatchMatMulV2"),
+    ("Conv2DTranspose", 4, 2, (2, 5, 3), "BatchMatMulV2"),
+    ("Conv2D", (2, 3), (2, 1), (2, 2, 5), "MatMul"),
+    ("Conv2D", (1, 7), 1, (2, 1, 2), "MatMul"),
+    ("Conv2D", 3, 1, (2, 2, 1), "MatMul"),
+    ("Conv2D", 3, (2, 1), (2, 1, 4), "MatMul"),
+    ("Conv2D", 4, 2, (2, 5, 4), "Conv2DBackpropFilter"),
+]
+
+
+def with_gradients(layer, x, **options):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = layer(x, **options)
+        total = tf.reduce_sum(tf.sin(y))
+    return [y, *tape.gradient(total, [x, *layer.weights])]
+
+
+@pytest.mark.parametrize(("kind", "size", "strides", "shape", "op"), CASES)
+def test_outputs_and_gradients_are_those_of_keras(kind, size, strides, shape, op):
+    x = np.random.default_rng(0).normal(size=(*shape, 64))
+    arguments = {"strides": strides, "padding": "same", "use_bias": kind == "Conv2D"}
+    plain = getattr(tf_keras.layers, kind)(72, size, dtype="float64", **arguments)
+    expected = with_gradients(plain, tf.constant(x))
+    quick = getattr(layers, kind)(72, size, **arguments)
+    quick.build(x.shape)
+    quick.set_weights(plain.get_weights())
+    unknown_widths = [None] if size != 4 else []
+    for width in (shape[2], *unknown_widths):
+        step = tf.function(functools.partial(with_gradients, quick, training=True), autograph=False)
+        step = step.get_concrete_function(tf.TensorSpec([None, shape[1], width, 64]))
+        assert op in {operation.type for operation in step.graph.get_operations()}
+        for found, wanted in zip(step(tf.constant(x, tf.float32)), expected, strict=True):
+            np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
+
+
+def test_exact_zeros_leaves_an_untouched_weight_without_any_gradient():
+    x = np.zeros((2, 8, 8, 64), np.float32)
+    x[:, 0] = 1  # The kernel's last row never meets the first row of pixels.
+    layer = layers.Conv2D(64, 3, padding="same", exact_zeros=True)
+    d_kernel = with_gradients(layer, tf.constant(x), training=True)[2].numpy()
+    assert d_kernel[1].all()
+    assert not d_kernel[2].any()
+
+
+@pytest.mark.parametrize(("lanes", "sizes"), [(None, [3] * 4), (1, [12]), (2, [6, 6])])
+def test_joined_batches_come_back_in_their_order(lanes, sizes):
+    batches, seen = list(np.arange(12).reshape(4, 3)), []
+
+    def double(x):
+        seen.append(len(x))
+        return 2 * x
+
+    np.testing.assert_array_equal(joined(double, batches, lanes), 2 * np.array(batches))
+    assert seen == sizes
+
+
+def test_leaky_relu_has_tensorflows_gradient_at_zero_too():
+    x = tf.constant([-2.0, 0.0, 3.0])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = leaky_relu(x, 0.25, training=True)
+    assert (y.numpy().tolist(), tape.gradient(y, x).numpy().tolist()) == (
+        [-0.5, 0, 3],
+        [0.25, 0.25, 1],
+    )
