@@ -1,4 +1,4 @@
-"""Whole runs of the real network. A checkpoint is 600 MB, so the tests share a few runs."""
+"""Whole runs, on a shallow network. The reference case covers the real one."""
 
 import argparse
 import re
@@ -17,7 +17,7 @@ from lockstep_common.arcface.records import write_faces
 from lockstep_common.arcface.settings import Settings
 from lockstep_common.checkpoints.locate import list_checkpoints
 from lockstep_common.checkpoints.names import role_of
-from tests.support.arcface import encoded, face_records
+from tests.support.arcface import encoded, face_records, shallow_network
 from tests.support.checkpoints import assert_same_bits, save_tensors
 from tests.support.commands import run_command
 from tf2.arcface.embedder import Embedder
@@ -34,6 +34,12 @@ FLAGS = {
     "checkpoint_interval": 1,
 }
 LOG_LINE = re.compile(r"^counter:  (\d+) loss_val (\S+) acc:  \S+$", re.MULTILINE)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shallow():
+    with shallow_network():
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,9 @@
 """Small face files for the tests of `arcface`, and a RecordIO writer."""
 
+import contextlib
 import io
 import struct
+from unittest import mock
 
 import numpy as np
 from PIL import Image
@@ -9,6 +11,18 @@ from PIL import Image
 from lockstep_common.arcface.records import write_faces
 
 MAGIC = bytes.fromhex("0a23d7ce")
+
+
+@contextlib.contextmanager
+def shallow_network():
+    """Five narrow units instead of sixteen in both paths, for tests of what surrounds them."""
+    stages = ((2, "a", 4), (3, "a", 8), (4, "a", 16), (5, "ab", 64))
+    units = {stage: (len(letters), width) for stage, letters, width in stages}
+    with (
+        mock.patch("legacy_tf1.arcface.model._STAGES", stages),
+        mock.patch("tf2.arcface.model._UNITS_AND_WIDTHS", units),
+    ):
+        yield
 
 
 def picture(seed, size=(112, 112)):
