@@ -103,7 +103,8 @@ class Explainer:
         if pair.rerun is None or pair.tensor is None:
             return causes
         is_unfilled = pair.call.variables and not pair.weights
-        if is_unfilled and (skipped := self._significant([o for o in ops if o not in reference.weighted])):
+        unweighted = [op for op in ops if op not in reference.weighted]
+        if is_unfilled and (skipped := self._significant(unweighted)):
             return [self._omission(skipped, is_input=True), *causes]
         if not ops and not causes and (lacking := self._lacking_after(pair.tensor)):
             return [self._omission(lacking, is_input=True)]
@@ -182,7 +183,7 @@ class Explainer:
         flow = reference.flow
         if pair.tensor is None:
             return []
-        entries = pair.reference_inputs or [self.pairing.position(pair.first)]
+        entries: Sequence[str | None] = pair.reference_inputs or [self.pairing.position(pair.first)]
         earlier = set(flow.upstream(flow.producer(tensor) for tensor in entries if tensor))
         own = reference.ops_weighted_by(pair.weights)
 

@@ -35,7 +35,7 @@ def find_tensor(graph: SavedGraph, name: str, side: str) -> str | None:
 
 def read_fetches(graph: SavedGraph, names: Sequence[str]) -> dict[str, str]:
     """The tensors, under the names that the user gave them. A `*` matches any text."""
-    fetches = {}
+    fetches: dict[str, str] = {}
     for name in names:
         if "*" in name:
             matching = fnmatch.filter(graph.nodes, name.removesuffix(":0"))
@@ -65,7 +65,7 @@ def default_fetches(graph: SavedGraph, fed: Collection[str]) -> list[str]:
 
 def read_feeds(graph: SavedGraph, items: Sequence[str]) -> dict[str, Array]:
     """Items are `FILE.npz`, `TENSOR=FILE.npy`, `TENSOR=FILE.npz:KEY` or `TENSOR=NUMBER`."""
-    feeds = {}
+    feeds: dict[str, Array] = {}
     for item in items:
         name, is_named, source = item.partition("=")
         if not is_named or Path(item).is_file():

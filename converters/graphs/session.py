@@ -33,7 +33,7 @@ def _drop_later_type_attributes(graph_def: Any) -> None:
     """TF1 fixed some types that are now attributes. A type that differs still fails to import."""
     from tensorflow.python.framework import op_def_registry
 
-    definitions = getattr(op_def_registry, "get_registered_ops", dict)()
+    definitions: Any = getattr(op_def_registry, "get_registered_ops", dict)()
     for nodes in [graph_def.node, *(function.node_def for function in graph_def.library.function)]:
         for node in (node for node in nodes if node.op in definitions):
             known = {attribute.name for attribute in definitions[node.op].attr}

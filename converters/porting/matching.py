@@ -163,7 +163,7 @@ class Matcher:
                     self.pin(target, source, reason)
 
     def _leads_to(self, earlier: Layer, later: Layer) -> bool:
-        if self._flow is None or earlier.anchor is None:
+        if self._flow is None or earlier.anchor is None or later.anchor is None:
             return False
         return later.anchor in self._flow.downstream([earlier.anchor])
 

@@ -23,7 +23,7 @@ class NameScores:
         """Higher is better, and (0, 0) is no match."""
         empty = set() if by_default_name else set(_words(target.default_name))
         pairs = ((t, s) for t in self._spellings[target] for s in self._spellings[source])
-        telling = (pair for pair in pairs if not empty.issuperset(min(pair, key=len)))
+        telling = (pair for pair in pairs if not empty.issuperset(sorted(pair, key=len)[0]))
         return max((self._score(*pair) for pair in telling), default=(0, 0))
 
     def _score(self, target: Words, source: Words) -> tuple[int, int]:

@@ -1,7 +1,6 @@
 """Converting anyone's checkpoint into their own model."""
 
 import dataclasses
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 

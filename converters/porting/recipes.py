@@ -22,6 +22,14 @@ def _gru_gates(gates: Array, candidate: Array) -> Array:
     return np.concatenate([update, reset, candidate], axis=-1)
 
 
+def _gru_kernel(shape: Shape, gates: Array, candidate: Array) -> Array:
+    return _gru_gates(gates, candidate)[: -(shape[1] // 3)]
+
+
+def _gru_recurrent_kernel(shape: Shape, gates: Array, candidate: Array) -> Array:
+    return _gru_gates(gates, candidate)[-(shape[1] // 3) :]
+
+
 def _gru_bias(shape: Shape, gates: Array, candidate: Array) -> Array:
     bias = _gru_gates(gates, candidate)
     return np.stack([bias, np.zeros_like(bias)]) if len(shape) == 2 else bias  # reset_after
@@ -35,8 +43,8 @@ TRANSFORMS: dict[str, Callable[..., Array]] = {
     "lstm_kernel": lambda shape, stored: _lstm_gates(stored[: -(shape[1] // 4)]),
     "lstm_recurrent_kernel": lambda shape, stored: _lstm_gates(stored[-(shape[1] // 4) :]),
     "lstm_bias": lambda shape, stored: _lstm_gates(stored),
-    "gru_kernel": lambda shape, *stored: _gru_gates(*stored)[: -(shape[1] // 3)],
-    "gru_recurrent_kernel": lambda shape, *stored: _gru_gates(*stored)[-(shape[1] // 3) :],
+    "gru_kernel": _gru_kernel,
+    "gru_recurrent_kernel": _gru_recurrent_kernel,
     "gru_bias": _gru_bias,
     "rnn_kernel": lambda shape, stored: stored[: -shape[1]],
     "rnn_recurrent_kernel": lambda shape, stored: stored[-shape[1] :],

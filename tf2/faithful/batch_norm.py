@@ -50,7 +50,7 @@ class BatchNorm(tf_keras.layers.Layer):
             "synchronization": tf.VariableSynchronization.ON_READ,
             "aggregation": tf.VariableAggregation.MEAN,
         }
-        self.gamma = add("gamma", initializer="ones") if self.scale else None
+        self.gamma: Any = add("gamma", initializer="ones") if self.scale else None
         self.beta = add("beta", initializer="zeros")
         self.moving_mean = add("moving_mean", initializer="zeros", **statistic)
         self.moving_variance = add("moving_variance", initializer="ones", **statistic)
