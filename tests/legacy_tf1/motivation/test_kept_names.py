@@ -105,7 +105,7 @@ def test_input_data_walks_the_list(data):
 
 def test_input_data_samples_afresh_and_reads_the_files_once(data, monkeypatch):
     first = input_data("list/train.list", 500, -1, True)[-1]
-    monkeypatch.delattr(arrays, "_read_array")
+    monkeypatch.delattr(arrays, "NpzFile")
     assert len(set(first)) == 500
     assert input_data("list/train.list", 500, -1, True)[-1] != first
 
