@@ -30,7 +30,7 @@ def test_the_commands_run(page, tmp_path, monkeypatch):
             run_command(*words[1:]).check()
         else:
             run_command(program, *words).check()
-    assert "EQUAL" in Path("report.html").read_text("utf-8")
+    assert "<h1>Equal</h1>" in Path("report.html").read_text("utf-8")
     assert list(Path("new").glob("*.index"))
 
 

@@ -14,6 +14,7 @@ import tensorflow as tf
 from lockstep_common.errors import InputError
 from lockstep_common.settings import Settings
 from tf2.training.cluster import check_tf_config
+from tf2.training.determinism import sums_in_fixed_order
 
 
 def choose_strategy(settings: Settings) -> tf.distribute.Strategy:
@@ -69,7 +70,7 @@ def distribute(
         outputs = strategy.run(on_replica, args=(shares,))
         return {name: strategy.reduce("MEAN", value, axis=None) for name, value in outputs.items()}
 
-    return on_all
+    return sums_in_fixed_order()(on_all)
 
 
 def batch_mean(per_example: tf.Tensor) -> tf.Tensor:

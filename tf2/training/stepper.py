@@ -9,6 +9,7 @@ import tensorflow as tf
 from lockstep_common.checkpoints.record import Position
 from lockstep_common.tensors import Array, Computed, Feed, TensorInfo
 from tf2.checkpoints.name_map import layout_of
+from tf2.training.determinism import sums_in_fixed_order
 from tf2.training.trainer import Trainer
 
 
@@ -37,7 +38,8 @@ class TrainerStepper:
         return Computed(*map(_arrays, self._infer(dict(feed))))
 
     def trace_step(self, feed: Feed) -> Computed:
-        return Computed(*map(_arrays, self._step(dict(feed))))
+        with sums_in_fixed_order():
+            return Computed(*map(_arrays, self._step(dict(feed))))
 
     def close(self) -> None:
         self._variables.clear()

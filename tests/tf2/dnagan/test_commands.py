@@ -84,9 +84,9 @@ def test_evaluate_gives_each_attributes_cycle_losses_in_inference_mode(folder):
     found = run_command("tf2.dnagan.evaluate", *places, "--json").json()["attributes"]
     editor = Editor(Settings(exp_dir=folder / "whole"))
     images = editor.resize(np.stack([pixels_of(number) for number in range(15)])).numpy()
-    for index, name in enumerate(["Bangs", "Smiling"]):
+    crossed, _ = editor.generator.cross([images] * 4, training=False)
+    for name, made in zip(["Bangs", "Smiling"], crossed, strict=True):
         has = np.array([labels_of(number)[name] > 0 for number in range(15)])
-        made, _ = editor.generator.cross(images, images, index, training=False)
         cycle_a = np.abs(made["Ax2"] - images)[has].mean() / 255
         cycle_b = np.abs(made["Be2"] - images)[~has].mean() / 255
         expected = [has.sum(), (~has).sum(), cycle_a, cycle_b, (cycle_a + cycle_b) / 2]
