@@ -30,8 +30,10 @@ SMALL = {
 
 def batch_for(trainer):
     random, batch = np.random.default_rng(0), {}
+    # An untrained ResNet doubles the rounding in each unit. A mean of more examples is steadier.
+    rows = 32 if trainer.program.name == "reid" else 4
     for name, spec in trainer.batch_spec().items():
-        shape = [4, *(size or (16 if "images" in name else 1) for size in spec.shape[1:])]
+        shape = [rows, *(size or (16 if "images" in name else 1) for size in spec.shape[1:])]
         values = random.uniform(0, 2, shape) if name != "width" else np.full(shape, 16)
         batch[name] = tf.cast(values, spec.dtype)
     return batch
