@@ -3,22 +3,27 @@
 import contextlib
 from collections.abc import Iterator
 
-from tensorflow.core.protobuf import config_pb2, rewriter_config_pb2
+from tensorflow.core.protobuf.config_pb2 import ConfigProto
+from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 from tensorflow.python.eager import context
 
 
 @contextlib.contextmanager
-def sums_in_fixed_order() -> Iterator[None]:
+def sums_in_fixed_order(replicas: int = 1) -> Iterator[None]:
     """For calls of a `tf.function`.
 
     In a large graph, Grappler's memory optimizer adds a weight's gradients in the order in which
     they arrive, so the last bits vary from run to run. It has no public switch.
+    Its arithmetic optimizer regroups sums across the devices of one process, which would then
+    round differently from as many workers.
     """
     eager = context.context()
     before = eager.function_call_options
-    config = config_pb2.ConfigProto.FromString(before.config_proto_serialized)
+    config = ConfigProto.FromString(before.config_proto_serialized)
     rewrites = config.graph_options.rewrite_options
-    rewrites.memory_optimization = rewriter_config_pb2.RewriterConfig.NO_MEM_OPT
+    rewrites.memory_optimization = RewriterConfig.NO_MEM_OPT
+    if replicas > 1:
+        rewrites.arithmetic_optimization = RewriterConfig.OFF
     eager.function_call_options = context.FunctionCallOptions(before.executor_type, config)
     try:
         yield

@@ -70,7 +70,7 @@ def distribute(
         outputs = strategy.run(on_replica, args=(shares,))
         return {name: strategy.reduce("MEAN", value, axis=None) for name, value in outputs.items()}
 
-    return sums_in_fixed_order()(on_all)
+    return sums_in_fixed_order(strategy.num_replicas_in_sync)(on_all)
 
 
 def batch_mean(per_example: tf.Tensor) -> tf.Tensor:
