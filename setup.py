@@ -37,6 +37,7 @@ setup(
             "hypothesis>=6.100,<7",
             "mypy>=1.11",
             "pytest>=8,<10",
+            "pytest-xdist>=3.6,<4",
             "ruff>=0.6",
             "types-tabulate",
             "types-tqdm",

@@ -1,6 +1,7 @@
 """Evaluating on pairs of faces, given a path's way of embedding them."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -46,7 +47,8 @@ def evaluate_with(
     embed = load(settings, options.batch_statistics)
 
     distances, unpaired = [], list[Array]()
-    for faces in console.progress(pairs.batches(settings.batch_size), unit="batch"):
+    total = math.ceil(len(pairs.faces) / settings.batch_size)
+    for faces in console.progress(pairs.batches(settings.batch_size), unit="batch", total=total):
         unpaired.extend(embed(faces))
         if paired := len(unpaired) // 2 * 2:
             distances.append(squared_distances(np.stack(unpaired[:paired])))

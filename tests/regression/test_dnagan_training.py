@@ -42,10 +42,15 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def logs(folder):
-    first_half = train("legacy_tf1", folder, step_limit=2)
+def first_half(folder):
+    log = train("legacy_tf1", folder, step_limit=2)
     source = folder / "legacy_tf1/model" / HAND_OVER
     run_command("lockstep", "convert", source, folder / "converted").check()
+    return log
+
+
+@pytest.fixture(scope="module")
+def logs(folder, first_half):
     return {
         "legacy_tf1": first_half + train("legacy_tf1", folder),
         "tf2": first_half + train("tf2", folder, checkpoint=folder / "converted"),
@@ -106,13 +111,13 @@ def test_paths_evaluate_alike(folder, logs):
 
 
 @pytest.mark.slow
-def test_compare_passes_from_a_checkpoint_that_legacy_trained(folder, logs):
+def test_compare_passes_from_a_checkpoint_that_legacy_trained(folder, first_half):
     arguments = flags(checkpoint=folder / "legacy_tf1/model", data_dir=folder / "data", steps=2)
     assert "EQUAL" in run_command("lockstep", "compare", "dnagan", *arguments).check().out
 
 
 @pytest.mark.slow
-def test_recalibration_sets_every_statistic(folder, logs):
+def test_recalibration_sets_every_statistic(folder, first_half):
     arguments = [folder / "converted", folder / "calibrated", f"--recalibrate={folder / 'data'}"]
     run_command("lockstep", "convert", *arguments, "--batch_size=2").check()
     before, after = (open_checkpoint(path) for path in arguments[:2])
