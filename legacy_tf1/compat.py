@@ -4,8 +4,10 @@ The late import lets a script keep the original's module-level functions and sti
 `--help` at once. Eager execution stays on for the rest of the process.
 """
 
+import contextlib
 import functools
 import os
+from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
@@ -33,3 +35,21 @@ class _LazyV1:
 
 
 tf: Any = _LazyV1()
+
+
+@contextlib.contextmanager
+def building(graph: Any) -> Iterator[None]:
+    """`graph.as_default()` for code that calls `tf.layers`.
+
+    Making a layer in a graph gives its Keras class TF1's base class, which breaks the TF2 models
+    that the process already has. Making one outside changes it back.
+    """
+    try:
+        with graph.as_default():
+            yield
+    finally:
+        from tf_keras import layers
+
+        for name in ("BatchNormalization", "Conv2D", "Dense", "Flatten", "MaxPooling2D"):
+            kind = getattr(layers, name)
+            kind.__new__(kind)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic
 
 from legacy_tf1 import checkpoints
-from legacy_tf1.compat import tf
+from legacy_tf1.compat import building, tf
 from lockstep_common.checkpoints.record import Position
 from lockstep_common.errors import InputError
 from lockstep_common.files import reporting_write_errors
@@ -34,7 +34,7 @@ class TrainingGraph(abc.ABC, Generic[S]):
             )
         self.settings = settings
         self.graph = tf.Graph()
-        with self.graph.as_default():
+        with building(self.graph):
             tf.set_random_seed(settings.seed)
             self.build()
             self.variables = checkpoints.by_name(tf.global_variables())

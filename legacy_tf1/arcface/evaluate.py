@@ -11,7 +11,7 @@ import numpy as np
 from legacy_tf1.arcface.data import preprocess
 from legacy_tf1.arcface.model import resnet50
 from legacy_tf1.checkpoints import open_checkpoint, restore
-from legacy_tf1.compat import tf
+from legacy_tf1.compat import building, tf
 from lockstep_common import cli
 from lockstep_common.arcface.evaluation import Embed, Evaluation, evaluate_with, show
 from lockstep_common.arcface.program import PROGRAM
@@ -25,7 +25,7 @@ def evaluate(settings: Settings, options: EvaluationOptions) -> Evaluation:
 
         def load(settings: Settings, batch_statistics: bool) -> Embed:
             checkpoint = PROGRAM.open_network(settings, open_checkpoint)
-            with tf.Graph().as_default():
+            with building(tf.Graph()):
                 encoded = tf.placeholder(tf.string, [None], "encoded_faces")
                 decoded = tf.map_fn(preprocess, encoded, fn_output_signature=tf.float32)
                 images = tf.placeholder(tf.float32, decoded.shape, "image_inputs")

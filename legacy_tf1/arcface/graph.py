@@ -10,7 +10,7 @@ from typing import Any
 from legacy_tf1.arcface.data import RecordIterator
 from legacy_tf1.arcface.loss import arcface_loss
 from legacy_tf1.arcface.model import resnet50
-from legacy_tf1.compat import tf
+from legacy_tf1.compat import building, tf
 from legacy_tf1.training import TrainingGraph
 from lockstep_common.arcface.program import PROGRAM
 from lockstep_common.arcface.settings import IMAGE_SIZE, Settings
@@ -85,5 +85,5 @@ class Graph(TrainingGraph[Settings]):
     @functools.cached_property
     def _inference(self) -> Computed:
         layers: dict[str, Any] = {}
-        with self.graph.as_default(), tf.variable_scope(tf.get_variable_scope(), reuse=True):
+        with building(self.graph), tf.variable_scope(tf.get_variable_scope(), reuse=True):
             return Computed({"embedding": resnet50(self.images, False, layers)}, layers, {})

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Sequence
 
 from legacy_tf1.checkpoints import open_checkpoint, restore
-from legacy_tf1.compat import tf
+from legacy_tf1.compat import building, tf
 from legacy_tf1.ocr.data import DataLoader
 from legacy_tf1.ocr.model import ctc_losses, fcn
 from lockstep_common import cli, console
@@ -36,7 +36,7 @@ def evaluate(
     truth, readings, losses = [], [], []
     with (
         records.to_evaluate(settings.test_dir, alphabet, skip_bad) as folder,
-        tf.Graph().as_default(),
+        building(tf.Graph()),
         tf.Session() as session,
     ):
         loader = DataLoader(folder, settings.batch_size, False, num_chars=len(alphabet))

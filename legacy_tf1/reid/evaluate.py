@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from legacy_tf1 import checkpoints
-from legacy_tf1.compat import tf
+from legacy_tf1.compat import building, tf
 from legacy_tf1.reid.model import pooled_features
 from legacy_tf1.reid.preprocessing import get_img_func
 from lockstep_common import cli
@@ -26,7 +26,7 @@ def evaluate(settings: Settings) -> list[evaluation.Evaluation]:
 def _evaluate(path: str | Path, chosen: Settings) -> evaluation.Evaluation:
     checkpoint = checkpoints.open_checkpoint(path)
     settings = PROGRAM.settings_for(chosen, checkpoint)
-    with tf.Graph().as_default(), tf.Session() as session:
+    with building(tf.Graph()), tf.Session() as session:
         pixels = tf.placeholder(tf.float32, [None, None, None, 3])
         features = pooled_features(get_img_func(False, settings)(pixels))
         variables = checkpoints.by_name(tf.global_variables())

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from legacy_tf1.compat import tf
+from legacy_tf1.compat import building, tf
 from legacy_tf1.reid import utils
 from legacy_tf1.reid.model import EndPoints, get_network_fn
 from legacy_tf1.reid.preprocessing import augmented
@@ -76,7 +76,7 @@ class Graph(TrainingGraph[Settings]):
 
     @functools.cached_property
     def _inference(self) -> Computed:
-        with self.graph.as_default(), tf.name_scope("inference"):
+        with building(self.graph), tf.name_scope("inference"):
             _, end_points = get_network_fn(self.settings, is_training=False)(self.inputs["images"])
         return _computed(end_points)
 
