@@ -181,7 +181,7 @@ def test_two_replicas_warm_start_at_the_default_class_count(folder, tf1, scratch
     before, after = open_checkpoint(tf1.folder), open_checkpoint(at(scratch, 1))
     assert (after["global_step"], after.layout[HEAD].shape) == (2, (512, 85742))
     # The momentum began at 0, so this is one step away from the checkpoint's weights.
-    name = "conv5_4c_3x3/kernel"
+    name = "conv5_4b_3x3/kernel"
     move = 1e-6 * after[f"{name}/Momentum"]
     assert np.abs(move).max() > 1e-7
     np.testing.assert_allclose(after[name], before[name] - move, rtol=0, atol=1e-8)
