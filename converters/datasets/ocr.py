@@ -121,7 +121,7 @@ def _record(image: Image.Image, text: str, alphabet: str, stored_width: int) -> 
     width = max(round(image.width * HEIGHT / image.height), PIXELS_PER_FRAME)
     width = min(width, stored_width or MAX_WIDTH)
     pixels = np.zeros((HEIGHT, stored_width or width, 3), np.uint8)
-    pixels[:, :width] = np.asarray(image.resize((width, HEIGHT), Image.Resampling.BILINEAR))
+    pixels[:, :width] = np.asarray(image.resize((width, HEIGHT), Image.Resampling.LANCZOS))
     return records.word_record(pixels, width, [alphabet.index(character) for character in text])
 
 

@@ -59,8 +59,9 @@ class Reader(tf.Module):
         size = tf.shape(pixels)
         width = tf.cast(tf.round(size[1] * HEIGHT / size[0]), tf.int32)
         width = tf.clip_by_value(width, PIXELS_PER_FRAME, MAX_WIDTH)
-        resized = tf.round(tf.image.resize(pixels, [HEIGHT, width], antialias=True))
-        padded = tf.pad(resized, [[0, 0], [0, _RIGHT_PADDING], [0, 0]])
+        # As in `prepare`. A bilinear filter blurs thin strokes enough to cost words.
+        resized = tf.round(tf.image.resize(pixels, [HEIGHT, width], "lanczos3", antialias=True))
+        padded = tf.pad(tf.clip_by_value(resized, 0, 255), [[0, 0], [0, _RIGHT_PADDING], [0, 0]])
         found = self.read_batch(scale(padded)[tf.newaxis], width[tf.newaxis])
         return {"text": found["text"][0], "confidence": found["confidence"][0]}
 
