@@ -65,6 +65,7 @@ def test_two_replicas_with_equal_shares_train_like_one(tmp_path):
 
     write_data(tmp_path / "data", change=alike)
     values = {"attributes": "Smiling", "max_iter": 1, "g_lr": 0.01, "d_lr": 0.001}
+    values |= {"height": 32, "width": 32}  # On a last map of one pixel, all would be constant.
     train(tmp_path, "one", **values).check()
     train(tmp_path, "two", **values, strategy="mirrored", replicas=2).check()
     one, two = (open_checkpoint(tmp_path / name / "model") for name in ("one", "two"))
