@@ -16,9 +16,10 @@ from lockstep_common.errors import InputError
 from lockstep_common.image_names import is_image_name
 
 MAX_LINE_LENGTH = 2**20
+SNIFFED_LINES = 200
+"""A table's layout is told from this many of its first lines."""
 
 _SEPARATORS = ("\t", ",", ";", "|")
-_SNIFFED_LINES = 200
 _SHOWN_LENGTH = 300
 _FILLER = re.compile(r"[\s,;|\x1a]*|```\w*")
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
@@ -81,7 +82,7 @@ def read_table(
         bad.found(f"{path}, line {row.line}: expected {expected}, found {found}. {mend}")
 
     lines = ((number, line) for number, line in read_lines(path) if not _FILLER.fullmatch(line))
-    head = list(itertools.islice(lines, _SNIFFED_LINES))
+    head = list(itertools.islice(lines, SNIFFED_LINES))
     separator = _sniff([line for _, line in head], is_data)
     rows = (Row(n, _cells(line, separator, is_data)) for n, line in itertools.chain(head, lines))
     rows = (row for row in rows if row.cells)
@@ -92,7 +93,7 @@ def read_table(
             break
         if any(map(is_image_name, row.cells)):
             refuse(row)  # A damaged first row must not pass for a heading.
-        elif len(preamble) < _SNIFFED_LINES:
+        elif len(preamble) < SNIFFED_LINES:
             preamble.append(row)
     else:
         raise InputError(f"{path} has no row with {expected}. Check the file.")

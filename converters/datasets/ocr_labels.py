@@ -13,10 +13,9 @@ from lockstep_common import console
 from lockstep_common.bad_items import BadItems
 from lockstep_common.errors import InputError
 from lockstep_common.image_names import is_image_name
-from lockstep_common.tables import Row, Table, read_table, split_off_path
+from lockstep_common.tables import SNIFFED_LINES, Row, Table, read_table, split_off_path
 
 _TEXT_HEADERS = ("text", "label", "word", "words", "transcription", "identity", "gt")
-_SNIFFED_ROWS = 200
 _MJSYNTH_NAME = re.compile(r"\d+_(.+)_(\d+)\.\w+")
 
 
@@ -50,7 +49,7 @@ def read_labels(labels: Path, images: Path, bad: BadItems | None = None) -> Iter
     header = _header(table)
     for row in table.preamble[:-1] if header else table.preamble:
         console.notice(f"{labels}, line {row.line}: names no image, so it is taken as a heading.")
-    head, rows = list(itertools.islice(table.rows, _SNIFFED_ROWS)), table.rows
+    head, rows = list(itertools.islice(table.rows, SNIFFED_LINES)), table.rows
     if table.is_spaced and not (len(header) > 2 and len(head[0].cells) == len(header)):
         is_text_first = 2 * sum(is_image_name(row.cells[-1]) for row in head) > len(head)
         header, head = [], [_rejoined(row, is_text_first) for row in head]

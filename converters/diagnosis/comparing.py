@@ -16,7 +16,13 @@ from converters.graphs.saved import SavedGraph, open_graph
 from converters.graphs.tracing import GraphOptions
 from converters.paths import open_checkpoint
 from converters.porting.options import MatchOptions
-from converters.porting.porting import WEIGHTS_SUFFIX, warn_of_unused, zero_inputs
+from converters.porting.porting import (
+    WEIGHTS_SUFFIX,
+    is_built,
+    require_variables,
+    warn_of_unused,
+    zero_inputs,
+)
 from converters.porting.user_model import UserModel, blaming, load_model
 from lockstep_common import console
 from lockstep_common.checkpoints.locate import find_checkpoint
@@ -56,8 +62,7 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
     from converters.porting.model_layers import ModelParts
     from converters.porting.plan import make_plan
 
-    parts = ModelParts(user)
-    if not parts.variables or not getattr(user.model, "built", True):
+    if not is_built(user):
         given = completed_feed(graph, given, fetches, user, options.training)
         user.call(model_inputs(graph, given, fetches, user, options.inputs))
     else:
@@ -137,8 +142,7 @@ def _weights_behind(graph: SavedGraph, fetches: Collection[str], fed: Collection
 
 def _check_decided(plan: "Plan", user: UserModel) -> None:
     """A layer that nothing fits is a finding, and may be why later ones tie. A tie is none."""
-    if not plan.parts.variables:
-        raise InputError(f"{user.origin} has no variables. Return the model that has them.")
+    require_variables(plan.parts, user)
     tied = [name for name, gap in plan.gaps.items() if gap.candidates]
     is_tie_first = bool(tied) and tied[0] == next(iter(plan.gaps))
     if is_tie_first or not plan.recipes:

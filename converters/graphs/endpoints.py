@@ -121,7 +121,7 @@ def _dropout_input(flow: Dataflow, noise: Op) -> dict[str, float]:
 
 def _may_be_a_prediction(end: Endpoint) -> bool:
     """A loop also hands on its lists, and a summary counts a layer's zeros."""
-    return end.dtype not in ("variant", "resource") and end.shape != ()
+    return end.dtype not in op_types.HANDLE_TYPES and end.shape != ()
 
 
 def _is_averaging(op: Op) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from converters.compare.trace_file import ArrayFile
 from converters.graphs.endpoints import describe, inference_values, likely_outputs
+from converters.graphs.op_types import HANDLE_TYPES
 from converters.graphs.ops import node_name, output_types, tensor_name
 from converters.graphs.pruning import inputs_needed, needed_nodes
 from converters.graphs.saved import SavedGraph
@@ -20,7 +21,6 @@ from lockstep_common.options import spell
 from lockstep_common.tensors import Array, TensorInfo
 
 _MEMBER = re.compile(r"(.+\.npz):(.+)", re.IGNORECASE)
-_HANDLES = ("resource", "variant")
 
 
 def find_tensor(graph: SavedGraph, name: str, side: str) -> str | None:
@@ -41,7 +41,7 @@ def read_fetches(graph: SavedGraph, names: Sequence[str]) -> dict[str, str]:
             matching = fnmatch.filter(graph.nodes, name.removesuffix(":0"))
             found = {n: t for n in matching if (t := find_tensor(graph, n, "outputs"))}
             found = {n: t for n, t in found.items() if graph.flow.is_fetchable(t)}
-            found = {n: t for n, t in found.items() if describe(graph, t).dtype not in _HANDLES}
+            found = {n: t for n, t in found.items() if describe(graph, t).dtype not in HANDLE_TYPES}
         else:
             found = {name: tensor} if (tensor := find_tensor(graph, name, "outputs")) else {}
         if not found:
@@ -103,7 +103,7 @@ def check_complete(graph: SavedGraph, feeds: Collection[str], fetches: Collectio
 
 def _readable(graph: SavedGraph, tensor: str) -> str:
     """A resource variable's own tensor is a handle, and what the user means is its value."""
-    if (dtype := describe(graph, tensor).dtype) not in _HANDLES:
+    if (dtype := describe(graph, tensor).dtype) not in HANDLE_TYPES:
         return tensor
     if (read := f"{node_name(tensor)}/Read/ReadVariableOp") in graph.nodes:
         return tensor_name(read)
@@ -150,7 +150,7 @@ def _conformed(graph: SavedGraph, tensor: str, value: Array, origin: str) -> Arr
     if wanted.dtype == "unknown":
         return value.astype(np.float32) if value.dtype == np.float64 else value
     is_text = value.dtype.kind in "SU"
-    fits = wanted.dtype not in _HANDLES and is_text == (wanted.dtype == "string")
+    fits = wanted.dtype not in HANDLE_TYPES and is_text == (wanted.dtype == "string")
     if fits and is_text:
         conformed = (np.char.encode(value) if value.dtype.kind == "U" else value).astype(object)
     elif fits:

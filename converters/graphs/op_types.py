@@ -7,6 +7,8 @@ def _family(names: str) -> frozenset[str]:
 
 FLOAT_TYPES = (1, 2, 14, 19)
 """float32, float64, bfloat16 and float16, as `DataType` numbers them."""
+HANDLE_TYPES = ("resource", "variant")
+"""The dtypes of tensors that hold no array."""
 
 VARIABLES = _family("Variable VariableV2 VarHandleOp")
 PLACEHOLDERS = _family("Placeholder PlaceholderV2")

@@ -94,10 +94,8 @@ def built_parts(user: UserModel, census: Census) -> "ModelParts":
     """A model that makes its variables when first called is called on zeros."""
     from converters.porting.model_layers import ModelParts
 
-    parts = ModelParts(user)
-    is_built = bool(parts.variables) and getattr(user.model, "built", True)
     zeros = zero_inputs(census.graph) if census.graph else []
-    if is_built:
+    if is_built(user):
         user.note_order_of_use(zeros)
     elif zeros:
         try:
@@ -109,9 +107,20 @@ def built_parts(user: UserModel, census: Census) -> "ModelParts":
         raise InputError(
             f"{user.origin} has not made its variables yet, and no graph shows its input. {_BUILD}"
         )
-    if not (parts := ModelParts(user)).variables:
-        raise InputError(f"{user.origin} has no variables. Return the model that has them.")
+    parts = ModelParts(user)
+    require_variables(parts, user)
     return parts
+
+
+def is_built(user: UserModel) -> bool:
+    from converters.porting.model_layers import ModelParts
+
+    return bool(ModelParts(user).variables) and getattr(user.model, "built", True)
+
+
+def require_variables(parts: "ModelParts", user: UserModel) -> None:
+    if not parts.variables:
+        raise InputError(f"{user.origin} has no variables. Return the model that has them.")
 
 
 def zero_inputs(graph: SavedGraph) -> list[Array]:

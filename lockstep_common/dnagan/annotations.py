@@ -14,7 +14,7 @@ from lockstep_common import console
 from lockstep_common.bad_items import BadItems
 from lockstep_common.errors import InputError
 from lockstep_common.image_names import is_image_name
-from lockstep_common.tables import Row, number_in, read_table
+from lockstep_common.tables import SNIFFED_LINES, Row, number_in, read_table
 from lockstep_common.tensors import Array
 
 LANDMARK_COLUMNS = tuple(
@@ -22,7 +22,6 @@ LANDMARK_COLUMNS = tuple(
     for point in ("lefteye", "righteye", "nose", "leftmouth", "rightmouth")
     for axis in "xy"
 )
-_SNIFFED_ROWS = 200
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -100,7 +99,7 @@ def _open(
         return len(_values(cells)) >= least and holds_value(cells[-1])
 
     preamble, rest, is_spaced = read_table(path, is_data, expected, bad)
-    head = list(itertools.islice(rest, _SNIFFED_ROWS))
+    head = list(itertools.islice(rest, SNIFFED_LINES))
     rows = itertools.chain(head, rest)
     header = preamble[-1].cells if preamble else []
 
@@ -133,7 +132,7 @@ def _open(
 def _open_attributes(path: Path, bad: BadItems) -> tuple[tuple[str, ...], list[Row], Iterator[Row]]:
     expected = "a file name and 1 or -1 for each attribute"
     preamble, rows = _open(path, expected, bad, 1, lambda value: abs(value) <= 1)
-    head = list(itertools.islice(rows, _SNIFFED_ROWS))
+    head = list(itertools.islice(rows, SNIFFED_LINES))
     count = max(statistics.multimode(len(_values(row.cells)) for row in head)) or 1
     line, header = preamble[-1] if preamble else Row(head[0].line, [])
     if len(header) == 1:
