@@ -1,4 +1,4 @@
-"""Optimizers that run TF1's own update kernels on TF1's state, with TF1's defaults.
+"""Optimizers that make TF1's updates to TF1's state, with TF1's defaults.
 
 Keras's differ in epsilon, in initial values and in what the slots hold. These work in a
 `GradientTape` loop, also on a Keras 3 model, in `tf_keras.Model.fit` and under `tf.distribute`.
@@ -68,10 +68,17 @@ class _Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
     def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable, apply_state: Any) -> Any:
         return self._update(var, self._constants(var, apply_state), grad)
 
-    def _resource_apply_sparse(
-        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: Any
+    def _resource_apply_sparse_duplicate_indices(
+        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: Any = None
     ) -> Any:
-        return self._update(var, self._constants(var, apply_state), grad, indices)
+        """Keras's own copies the gradient even where no row occurs twice."""
+        rows, places = tf.unique(indices)
+        by_row = tf.cond(
+            tf.size(rows) == tf.size(indices),
+            lambda: grad,
+            lambda: tf.math.unsorted_segment_sum(grad, places, tf.size(rows)),
+        )
+        return self._update(var, self._constants(var, apply_state), by_row, rows)
 
     def _constants(self, var: tf.Variable, apply_state: Any) -> dict[str, tf.Tensor]:
         key = (var.device, var.dtype.base_dtype)
@@ -201,17 +208,23 @@ class Momentum(_Tf1Optimizer):
         grad: tf.Tensor,
         indices: tf.Tensor | None = None,
     ) -> Any:
-        arguments = {
-            "var": var.handle,
-            "accum": self._handles(var)[0],
-            "lr": constants["lr_t"],
-            "grad": grad,
-            "momentum": self.momentum,
-            "use_nesterov": self.use_nesterov,
-        }
+        rate, (slot,) = constants["lr_t"], self._handles(var)
         if indices is None:
-            return tf.raw_ops.ResourceApplyMomentum(**arguments)
-        return tf.raw_ops.ResourceSparseApplyMomentum(**arguments, indices=indices)
+            return tf.raw_ops.ResourceApplyMomentum(
+                var=var.handle,
+                accum=slot,
+                lr=rate,
+                grad=grad,
+                momentum=self.momentum,
+                use_nesterov=self.use_nesterov,
+            )
+        # The arithmetic of TF1's sparse kernel, which is slow and has one thread.
+        sums = tf.raw_ops.ResourceGather(resource=slot, indices=indices, dtype=grad.dtype)
+        sums = sums * self.momentum + grad
+        stored = tf.raw_ops.ResourceScatterUpdate(resource=slot, indices=indices, updates=sums)
+        with tf.control_dependencies([stored]):  # The product can then reuse the sums' memory.
+            moves = grad * rate + sums * self.momentum * rate if self.use_nesterov else sums * rate
+        return tf.raw_ops.ResourceScatterSub(resource=var.handle, indices=indices, updates=moves)
 
 
 @tf_keras.utils.register_keras_serializable("lockstep")

@@ -8,6 +8,7 @@ import tf_keras
 
 from lockstep_common.motivation.settings import HEADS, INPUTS, KEEP_PROBABILITY, Settings
 from tf2.checkpoints.name_map import NameMap, layer_names
+from tf2.speed.dense import Dense
 
 Tensors = Mapping[str, tf.Tensor]
 
@@ -31,7 +32,7 @@ class _Head(tf_keras.layers.Layer):
         classes = settings.classes
         self.dense = {
             # The original drew its biases like its matrices.
-            suffix: tf_keras.layers.Dense(units, bias_initializer="glorot_uniform")
+            suffix: Dense(units, bias_initializer="glorot_uniform")
             for suffix, units in {
                 "1": settings.fc1_size,
                 "2": settings.fc2_size,

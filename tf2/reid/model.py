@@ -9,6 +9,7 @@ import tf_keras
 from lockstep_common.reid.settings import BASELINE, FEATURES, KEEP_PROBABILITY, Settings
 from tf2.checkpoints.name_map import NameMap, layer_names
 from tf2.reid.resnet import SCOPE, ResNet50, Taps
+from tf2.speed.dense import affine
 
 
 class WholeMapConvolution(tf_keras.layers.Layer):
@@ -21,8 +22,8 @@ class WholeMapConvolution(tf_keras.layers.Layer):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         fan_in = math.prod(self.kernel.shape[:-1])
-        product = tf.reshape(x, [-1, fan_in]) @ tf.reshape(self.kernel, [fan_in, -1])
-        return tf.cast(product + self.bias, tf.float32)
+        rows, matrix = tf.reshape(x, [-1, fan_in]), tf.reshape(self.kernel, [fan_in, -1])
+        return tf.cast(affine(rows, matrix, self.bias), tf.float32)
 
 
 class ReidNetwork(tf_keras.Model):

@@ -9,6 +9,7 @@ import tf_keras
 
 from tf2.speed import layers
 from tf2.speed.activations import leaky_relu
+from tf2.speed.dense import Dense
 from tf2.speed.joining import joined
 
 # The class, kernel, strides and input, and the op that shows that the quicker way was taken.
@@ -49,6 +50,18 @@ def test_outputs_and_gradients_are_those_of_keras(kind, size, strides, shape, op
         assert op in {operation.type for operation in step.graph.get_operations()}
         for found, wanted in zip(step(tf.constant(x, tf.float32)), expected, strict=True):
             np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
+
+
+def test_the_dense_layer_is_that_of_keras():
+    x = np.random.default_rng(0).normal(size=(3, 20))
+    plain = tf_keras.layers.Dense(7, bias_initializer="glorot_uniform", dtype="float64")
+    expected = with_gradients(plain, tf.constant(x))
+    quick = Dense(7)
+    quick.build(x.shape)
+    quick.set_weights(plain.get_weights())
+    found = with_gradients(quick, tf.constant(x, tf.float32))
+    for values, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(values, wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
 
 
 def test_exact_zeros_leaves_an_untouched_weight_without_any_gradient():
