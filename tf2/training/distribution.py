@@ -59,7 +59,8 @@ def distribute(
     """Compiles `step` once for all batch sizes. The result is the mean of its scalar outputs."""
 
     def on_replica(share: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        outputs = step(share)
+        # The share is on no device yet, and a lone replica's all-gather needs it to be on one.
+        outputs = step(tf.nest.map_structure(tf.identity, share))
         return {n: tf.cast(v, tf.float32) for n, v in outputs.items() if v.shape.rank == 0}
 
     @tf.function(input_signature=[dict(spec)], autograph=False)
