@@ -8,7 +8,7 @@ import os
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import google_crc32c
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, text_format
@@ -39,6 +39,13 @@ message_type { name: "Example" field { name: "features" number: 1 type_name: ".F
 """
 
 
+class Stored(NamedTuple):
+    offset: int
+    """Of `data` in its file."""
+    data: bytes
+    features: Features
+
+
 def write_records(path: Path, records: Iterable[Mapping[str, bytes | int | Sequence[int]]]) -> int:
     """Writes one example per mapping, and returns how many."""
     count = 0
@@ -58,13 +65,13 @@ def write_records(path: Path, records: Iterable[Mapping[str, bytes | int | Seque
 
 def read_records(path: Path) -> Iterator[Features]:
     """Each record's features. A damaged record is named by its number, from 1."""
-    return (features for _, features in _sound_records(path, lambda _: None, BadItems()))
+    return (record.features for record in sound_records(path, lambda _: None, BadItems()))
 
 
 def check_records(paths: Iterable[Path], fault: Fault, skip_bad: bool | None = None) -> None:
     """Raises for the first record that is damaged or in which `fault` finds something."""
     for path in paths:
-        for _ in _sound_records(path, fault, BadItems(skip_bad)):
+        for _ in sound_records(path, fault, BadItems(skip_bad)):
             pass
 
 
@@ -73,13 +80,14 @@ def copy_sound_records(paths: Sequence[Path], fault: Fault, destination: Path) -
     bad, kept = BadItems(skip=True), 0
     with open(destination, "wb") as file:
         for path in paths:
-            for data, _ in _sound_records(path, fault, bad):
-                file.write(_framed(data))
+            for record in sound_records(path, fault, bad):
+                file.write(_framed(record.data))
                 kept += 1
     bad.conclude(kept, paths[0].parent)
 
 
-def _sound_records(path: Path, fault: Fault, bad: BadItems) -> Iterator[tuple[bytes, Features]]:
+def sound_records(path: Path, fault: Fault, bad: BadItems) -> Iterator[Stored]:
+    """The others go to `bad`."""
     again = "Copy or prepare the file again."
     with open(path, "rb") as file:
         size, number = os.fstat(file.fileno()).st_size, 0
@@ -98,7 +106,7 @@ def _sound_records(path: Path, fault: Fault, bad: BadItems) -> Iterator[tuple[by
             elif found := fault(features):
                 bad.found(f"{place}: {found}")
             else:
-                yield data, features
+                yield Stored(file.tell() - len(checksum) - len(data), data, features)
 
 
 def _features(data: bytes) -> Features | None:

@@ -7,9 +7,17 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from lockstep_common.bad_items import BadItems
 from lockstep_common.dnagan.annotations import read_attribute_names
 from lockstep_common.errors import InputError, listing, suggestion
-from lockstep_common.records import Features, copy_sound_records, read_records
+from lockstep_common.records import (
+    Fault,
+    Features,
+    Stored,
+    check_records,
+    copy_sound_records,
+    sound_records,
+)
 from lockstep_common.tensors import Array
 
 ATTRIBUTE_FILE = "list_attr_celeba.txt"
@@ -69,11 +77,11 @@ def check_attributes(folder: Path, attributes: Sequence[str]) -> None:
             hint = suggestion(name, known) or f" Choose from {listing(known, limit=40)}."
             raise InputError(f"{folder / ATTRIBUTE_FILE} has no attribute {name!r}.{hint}")
     empty = streams(len(attributes))
-    for file in record_files(folder):
-        for labels in read_labels(file, attributes):
-            empty = [(index, has) for index, has in empty if has != (labels[index] == 1)]
-            if not empty:
-                return
+    for _, face in read_faces(folder, attributes):
+        labels = labels_of(face, attributes)
+        empty = [(index, has) for index, has in empty if has != (labels[index] == 1)]
+        if not empty:
+            return
     index, has = empty[0]
     raise InputError(
         f"{folder / RECORD_FOLDER} has no {'positive' if has else 'negative'} example of "
@@ -82,26 +90,27 @@ def check_attributes(folder: Path, attributes: Sequence[str]) -> None:
     )
 
 
-def read_labels(file: Path, attributes: Sequence[str]) -> Iterator[list[int]]:
-    """Each record's labels, after checking the whole record."""
-    for number, features in enumerate(read_records(file), start=1):
-        if fault := _fault(features, attributes):
-            raise InputError(f"{file}, record {number}: {fault}. {_PREPARE}")
-        yield [features[name][0] for name in attributes]
+def read_faces(folder: Path, attributes: Sequence[str]) -> Iterator[tuple[Path, Stored]]:
+    """Each record with its file, after checking it."""
+    for file in record_files(folder):
+        for face in sound_records(file, _fault_finder(attributes), BadItems()):
+            yield file, face
+
+
+def labels_of(face: Stored, attributes: Sequence[str]) -> list[int]:
+    return [face.features[name][0] for name in attributes]
 
 
 def stream_lengths(folder: Path, attributes: Sequence[str]) -> list[int]:
     """How many faces each stream has. It reads every record."""
-    rows = [labels for file in record_files(folder) for labels in read_labels(file, attributes)]
+    rows = [labels_of(face, attributes) for _, face in read_faces(folder, attributes)]
     return [
         sum((row[index] == 1) == has for row in rows) for index, has in streams(len(attributes))
     ]
 
 
 def find_bad_record(folder: Path, attributes: Sequence[str]) -> None:
-    for file in record_files(folder):
-        for _ in read_labels(file, attributes):
-            pass
+    check_records(record_files(folder), _fault_finder(attributes))
 
 
 @contextlib.contextmanager
@@ -111,16 +120,16 @@ def to_evaluate(folder: Path, attributes: Sequence[str], skip_bad: bool) -> Iter
     if not skip_bad or set(attributes) - set(attribute_names(folder)):
         yield folder
         return
-
-    def fault(features: Features) -> str | None:
-        found = _fault(features, attributes)
-        return found and f"{found}."
-
+    fault = _fault_finder(attributes)
     with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
         shutil.copy(folder / ATTRIBUTE_FILE, scratch)
         Path(scratch, RECORD_FOLDER).mkdir()
         copy_sound_records(record_files(folder), fault, Path(scratch, RECORD_FOLDER, "0.tfrecords"))
         yield Path(scratch)
+
+
+def _fault_finder(attributes: Sequence[str]) -> Fault:
+    return lambda features: (fault := _fault(features, attributes)) and f"{fault}. {_PREPARE}"
 
 
 def _fault(features: Features, attributes: Sequence[str]) -> str | None:

@@ -56,6 +56,18 @@ def test_paths_give_the_same_batches_from_any_iteration(data, shuffle):
         np.testing.assert_equal(read(module, data, 3, start=4, shuffle=shuffle), whole[4:])
 
 
+def test_paths_resize_faces_of_mixed_sizes_alike(tmp_path):
+    def change(number, record):
+        height, width = [(32, 48), (8, 16), (24, 20), (5, 7), (256, 256)][number % 5]
+        pixels = np.random.default_rng(number).integers(0, 256, (height, width, 3), np.uint8)
+        pixels[:2] = 12  # Also the last byte of the length that stands before 256×256 pixels.
+        size = {"image/height": height, "image/width": width}
+        return record | size | {"image/encoded": pixels.tobytes()}
+
+    write_data(tmp_path, change=change)
+    np.testing.assert_equal(read(modern, tmp_path, 6), read(legacy, tmp_path, 6))
+
+
 def test_each_pass_and_each_seed_has_its_own_order(data):
     def passes(seed):
         batches = read(modern, data, 3, nhwc=(10, 8, 8, 3), seed=seed, paired=True)

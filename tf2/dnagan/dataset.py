@@ -99,9 +99,8 @@ class Dataset:
             ).batch(reads * self.batch_size, drop_remainder=True)
             for feature_id, positive in records.streams(len(self.feature_list))
         ]
-        return pipeline.face_batches(
-            orders, self._index, self.parse_fn, self.batch_size, self.num_threads
-        )
+        shape = (self.batch_size, self.height, self.width, 3)
+        return pipeline.face_batches(orders, self._index, shape, self.num_threads)
 
     @functools.cached_property
     def _iterator(self) -> Iterator[Any]:

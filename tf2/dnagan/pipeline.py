@@ -1,8 +1,9 @@
 """Face records as tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 from lockstep_common.dnagan.records import record_files
@@ -61,22 +62,29 @@ def record_numbers(
 def face_batches(
     orders: Sequence[tf.data.Dataset],
     index: RecordIndex,
-    parse: Callable[[tf.Tensor], Face],
-    batch_size: int,
+    shape: tuple[int, int, int, int],
     threads: int,
 ) -> tf.data.Dataset:
     """Of each batch of record numbers, the images of the first and the labels of the last."""
+    batch_size, height, width, _ = shape
 
-    def image(number: tf.Tensor) -> tf.Tensor:
-        record = tf.numpy_function(index.read, [number], tf.string, stateful=False)
-        return parse(tf.ensure_shape(record, []))[0]
+    def read(numbers: Array) -> Array:
+        images = np.empty(shape, np.float32)
+        for image, number in zip(images, numbers, strict=True):
+            image[:] = _resized(index.pixels(number), height, width)
+        return images
 
-    def stream(order: tf.data.Dataset) -> tf.data.Dataset:
-        pairs = order.map(lambda numbers: (numbers[:batch_size], numbers[-batch_size:])).unbatch()
-        faces = pairs.map(
-            lambda first, last: (image(first), tf.gather(index.labels, last)), threads
-        )
-        return faces.batch(batch_size, drop_remainder=True)
+    def faces(numbers: tf.Tensor) -> Face:
+        images = tf.numpy_function(read, [numbers[:batch_size]], tf.float32, stateful=False)
+        return tf.ensure_shape(images, shape), tf.gather(index.labels, numbers[-batch_size:])
 
-    streams = tf.data.Dataset.zip(tuple(map(stream, orders)))
+    # Each thread fills a whole batch, so more than two for a stream would only take memory.
+    streams = tf.data.Dataset.zip(tuple(order.map(faces, min(threads, 2)) for order in orders))
     return streams.map(lambda *batches: tuple(zip(*batches, strict=True))).prefetch(2)
+
+
+def _resized(pixels: Array, height: int, width: int) -> Array:
+    """Where a side shrinks by a whole factor, TF1's samples fall exactly on pixels."""
+    if pixels.shape[0] % height or pixels.shape[1] % width:
+        return resize_bilinear(pixels, (height, width)).numpy()
+    return pixels[:: pixels.shape[0] // height, :: pixels.shape[1] // width]

@@ -1,43 +1,39 @@
-"""Where each face record lies and what its labels are, so that a stream reads only its own."""
+"""Where each face's pixels lie and what its labels are, so that a stream reads only its own."""
 
-import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from lockstep_common import console
 from lockstep_common.dnagan import records
-
-_HEADER_BYTES, _FOOTER_BYTES = 12, 4
+from lockstep_common.records import Stored
+from lockstep_common.tensors import Array
 
 
 class RecordIndex:
     """Building it reads and checks every record once."""
 
     def __init__(self, folder: Path, attributes: Sequence[str]) -> None:
-        self._spans: list[tuple[Path, int, int]] = []
+        self._places: list[tuple[Path, int, int, int]] = []
         labels = []
-        with console.progress(unit="record") as bar:
-            for file in records.record_files(folder):
-                for row in records.read_labels(file, attributes):
-                    labels.append(row)
-                    bar.update()
-                self._spans += _spans_of(file)
+        for file, face in console.progress(records.read_faces(folder, attributes), unit="record"):
+            (height,), (width,) = face.features["image/height"], face.features["image/width"]
+            self._places.append((file, _offset_of_pixels(face), height, width))
+            labels.append(records.labels_of(face, attributes))
         self.labels = np.array(labels, np.float32)
         """`[records, attributes]`."""
 
-    def read(self, number: int) -> bytes:
-        """The serialised example."""
-        path, offset, length = self._spans[number]
+    def pixels(self, number: int) -> Array:
+        """uint8 `[height, width, 3]`."""
+        path, offset, height, width = self._places[number]
         with open(path, "rb", buffering=0) as file:
             file.seek(offset)
-            return file.read(length)
+            return np.frombuffer(file.read(height * width * 3), np.uint8).reshape(height, width, 3)
 
 
-def _spans_of(path: Path) -> Iterator[tuple[Path, int, int]]:
-    with open(path, "rb", buffering=0) as file:
-        while header := file.read(_HEADER_BYTES):
-            (length,) = struct.unpack_from("<Q", header)
-            yield path, file.tell(), length
-            file.seek(file.tell() + length + _FOOTER_BYTES)
+def _offset_of_pixels(face: Stored) -> int:
+    """Looking for their first bytes is quicker than looking for all, and nearly always enough."""
+    (pixels,) = face.features["image/encoded"]
+    start = face.data.index(pixels[:64])
+    return face.offset + (start if face.data.startswith(pixels, start) else face.data.index(pixels))
