@@ -7,6 +7,7 @@ from typing import NamedTuple
 from converters.compare.findings import Finding, Kind
 from converters.compare.judge import Judge, Tolerances
 from converters.diagnosis.explaining import Blame, Explainer
+from converters.diagnosis.graph_steps import graph_does
 from converters.diagnosis.pairing import Pair, Pairing, ignores_input
 from converters.diagnosis.recording import Call, Recording
 from converters.diagnosis.reference import Reference, error
@@ -106,7 +107,7 @@ def _row(
         status = "differs" if pair.own_error is None else "own error" if is_own else "inherited"
     causes = blame.causes if blame and blame.pair is pair else []
     if status == "own error" and not causes:
-        causes = explainer.own_causes(pair)
+        causes = explainer.causes.of_layer(pair)
     return LayerRow(pair.call.name, pair.tensor, finding.error, pair.own_error, status, causes)
 
 
@@ -123,5 +124,5 @@ def _diagnosis(explainer: Explainer, blame: Blame, outputs: list[_Output]) -> Di
         pair.own_error,
         is_own,
         blame.causes,
-        explainer.graph_does(pair),
+        graph_does(explainer.pairing, pair),
     )

@@ -1,28 +1,24 @@
 """CelebA's attribute and landmark lists, space-aligned as published or as CSV."""
 
 import dataclasses
-import functools
 import itertools
 import statistics
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from lockstep_common import console
 from lockstep_common.bad_items import BadItems
-from lockstep_common.errors import InputError
-from lockstep_common.image_names import is_image_name
-from lockstep_common.tables import SNIFFED_LINES, Row, number_in, read_table
-from lockstep_common.tensors import Array
-
-LANDMARK_COLUMNS = tuple(
-    f"{point}_{axis}"
-    for point in ("lefteye", "righteye", "nose", "leftmouth", "rightmouth")
-    for axis in "xy"
+from lockstep_common.dnagan.face_table import (
+    LANDMARK_COLUMNS,
+    open_table,
+    spelled,
+    trailing_numbers,
 )
-_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+from lockstep_common.errors import InputError
+from lockstep_common.tables import SNIFFED_LINES, Row, number_in
+from lockstep_common.tensors import Array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,9 +66,9 @@ def read_landmarks(path: Path, bad: BadItems | None = None) -> dict[str, Array]:
     """By image file, the (x, y) of five points. A header with CelebA's names may reorder them."""
     count, bad = len(LANDMARK_COLUMNS), bad or BadItems()
     expected = f"a file name and {count} numbers"
-    preamble, rows = _open(path, expected, bad, count, lambda _: True)
-    header = [_spelled(cell).lower() for cell in preamble[-1].cells[-count:]] if preamble else []
-    if header and _values(header):
+    preamble, rows = open_table(path, expected, bad, count, lambda _: True)
+    header = [spelled(cell).lower() for cell in preamble[-1].cells[-count:]] if preamble else []
+    if header and trailing_numbers(header):
         rows = itertools.chain([preamble[-1]], rows)  # A first row with too few coordinates.
     is_named = sorted(header) == sorted(LANDMARK_COLUMNS)
     order = [header.index(name) for name in LANDMARK_COLUMNS] if is_named else list(range(count))
@@ -84,61 +80,16 @@ def read_landmarks(path: Path, bad: BadItems | None = None) -> dict[str, Array]:
     return landmarks
 
 
-def _open(
-    path: Path, expected: str, bad: BadItems, least: int, is_value: Callable[[float], bool]
-) -> tuple[list[Row], Iterator[Row]]:
-    """The headings and the rows, each rearranged as the file's name and then its values."""
-
-    def holds_value(cell: str) -> bool:
-        return (value := _number(cell)) is not None and is_value(value)
-
-    def is_data(cells: list[str]) -> bool:
-        if any(map(is_image_name, cells)):
-            enough = itertools.islice(filter(holds_value, cells), least)
-            return not cells[0].startswith("#") and len(list(enough)) == least
-        return len(_values(cells)) >= least and holds_value(cells[-1])
-
-    preamble, rest, is_spaced = read_table(path, is_data, expected, bad)
-    head = list(itertools.islice(rest, SNIFFED_LINES))
-    rows = itertools.chain(head, rest)
-    header = preamble[-1].cells if preamble else []
-
-    def columns_where(test: Callable[[str], bool]) -> list[int]:
-        padded = (cells + [""] * (len(header) - len(cells)) for _, cells in head)
-        whole = [cells for cells in padded if len(cells) == len(header)]
-        counts = (sum(map(test, column)) for column in zip(*whole, strict=True))
-        return [place for place, count in enumerate(counts) if 2 * count > len(head)]
-
-    images = columns_where(is_image_name)
-    values = [place for place in columns_where(holds_value) if header[place]]
-    if not images or not values or (is_spaced and 0 < images[0] < len(header) - 1):
-        return preamble, rows
-    if named := [p for p in values if _spelled(header[p]).lower() in LANDMARK_COLUMNS]:
-        values = named if len(named) == len(LANDMARK_COLUMNS) else values
-    places = [images[0], *values]
-    for place, name in enumerate(header):
-        if name and place not in places:
-            console.notice(f"{path}: the column {name} holds something else, and is left out.")
-    if places == list(range(len(header))):
-        return preamble, rows
-
-    def rearranged(row: Row) -> Row:
-        is_whole = max(places) < len(row.cells) <= len(header)
-        return Row(row.line, [row.cells[place] for place in places]) if is_whole else row
-
-    return [*preamble[:-1], rearranged(preamble[-1])], map(rearranged, rows)
-
-
 def _open_attributes(path: Path, bad: BadItems) -> tuple[tuple[str, ...], list[Row], Iterator[Row]]:
     expected = "a file name and 1 or -1 for each attribute"
-    preamble, rows = _open(path, expected, bad, 1, lambda value: abs(value) <= 1)
+    preamble, rows = open_table(path, expected, bad, 1, lambda value: abs(value) <= 1)
     head = list(itertools.islice(rows, SNIFFED_LINES))
-    count = max(statistics.multimode(len(_values(row.cells)) for row in head)) or 1
+    count = max(statistics.multimode(len(trailing_numbers(row.cells)) for row in head)) or 1
     line, header = preamble[-1] if preamble else Row(head[0].line, [])
     if len(header) == 1:
         header = header[0].split()
     # The published list has no heading over the file names, and its CSV form has one.
-    names = tuple(_spelled(name) for name in header[-count:])
+    names = tuple(spelled(name) for name in header[-count:])
     if len(header) not in (count, count + 1) or any(
         not n or number_in(n) is not None for n in names
     ):
@@ -158,7 +109,7 @@ def _entries(
     """Each row's line, file name and values. The name may hold unquoted spaces."""
     first_lines: dict[str, int] = {}
     for line, cells in rows:
-        values, image = _values(cells), " ".join(cells[:-count])
+        values, image = trailing_numbers(cells), " ".join(cells[:-count])
         if len(values) != count:
             bad.found(
                 f"{path}, line {line}: expected a file name and {count} numbers, but found "
@@ -171,25 +122,6 @@ def _entries(
             )
         else:
             yield line, image, values
-
-
-def _values(cells: Sequence[str]) -> list[float]:
-    """The numbers that end the row. Its first cell is a name, even if it looks like a number."""
-    values = []
-    for cell in reversed(cells[1:]):
-        if (value := _number(cell)) is None:
-            break
-        values.append(value)
-    return values[::-1]
-
-
-@functools.lru_cache(maxsize=1024)
-def _number(cell: str) -> float | None:
-    return _TRUTHS.get(cell.lower(), number_in(cell))
-
-
-def _spelled(heading: str) -> str:
-    return "_".join(unicodedata.normalize("NFC", heading).split())
 
 
 def _check_count(path: Path, preamble: Sequence[Row], found: int) -> None:
