@@ -50,6 +50,6 @@ def building(graph: Any) -> Iterator[None]:
     finally:
         from tf_keras import layers
 
-        for name in ("BatchNormalization", "Conv2D", "Dense", "Flatten", "MaxPooling2D"):
-            kind = getattr(layers, name)
-            kind.__new__(kind)
+        for kind in vars(layers).values():
+            if any(base.__module__.endswith("_v1") for base in getattr(kind, "__mro__", ())[1:]):
+                kind.__new__(kind)
