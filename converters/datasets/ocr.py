@@ -62,6 +62,8 @@ def prepare(options: Options) -> Prepared:
                 f"{split} records": _write(staged / split, _sample(size, split, options), options)
                 for split, size in _SAMPLE_SIZES.items()
             }
+            ((picture, _),) = sample.sample_words(1, options.alphabet, options.seed, "picture")
+            picture.save(staged / "word.png")
         return Prepared(output, counts)
     labels = _labels_file(options)
     with staged_folder(output, force=options.force, outdates=["words-*.tfrecord"]) as staged:
