@@ -5,7 +5,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any
 
 from tabulate import tabulate
@@ -47,6 +47,8 @@ def progress(
     if sys.stderr.isatty():
         return tqdm(items, unit=unit, total=total, initial=initial, leave=False)
     line = "{n_fmt}/{total_fmt} [{elapsed}<{remaining}, {rate_fmt}{postfix}]\n"
+    if total is None and not isinstance(items, Sized):
+        line = "{n_fmt} [{elapsed}, {rate_fmt}{postfix}]\n"
     rarely: dict[str, Any] = {"delay": 30, "mininterval": 30, "maxinterval": 60}
     return tqdm(items, unit=unit, total=total, initial=initial, bar_format=line, **rarely)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ from lockstep_common.dnagan.face_table import (
 from lockstep_common.errors import InputError
 from lockstep_common.tables import SNIFFED_LINES, Row, number_in
 from lockstep_common.tensors import Array
+
+_HEADS_FILES = re.compile(r"file|ima?g|name|path|photo|pic|id$|^\W*$", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +69,7 @@ def read_landmarks(path: Path, bad: BadItems | None = None) -> dict[str, Array]:
     """By image file, the (x, y) of five points. A header with CelebA's names may reorder them."""
     count, bad = len(LANDMARK_COLUMNS), bad or BadItems()
     expected = f"a file name and {count} numbers"
-    preamble, rows = open_table(path, expected, bad, count, lambda _: True)
+    preamble, rows, _ = open_table(path, expected, bad, count, lambda _: True)
     header = [spelled(cell).lower() for cell in preamble[-1].cells[-count:]] if preamble else []
     if header and trailing_numbers(header):
         rows = itertools.chain([preamble[-1]], rows)  # A first row with too few coordinates.
@@ -82,12 +85,12 @@ def read_landmarks(path: Path, bad: BadItems | None = None) -> dict[str, Array]:
 
 def _open_attributes(path: Path, bad: BadItems) -> tuple[tuple[str, ...], list[Row], Iterator[Row]]:
     expected = "a file name and 1 or -1 for each attribute"
-    preamble, rows = open_table(path, expected, bad, 1, lambda value: abs(value) <= 1)
+    preamble, rows, is_spaced = open_table(path, expected, bad, 1, lambda value: abs(value) <= 1)
     head = list(itertools.islice(rows, SNIFFED_LINES))
     count = max(statistics.multimode(len(trailing_numbers(row.cells)) for row in head)) or 1
     line, header = preamble[-1] if preamble else Row(head[0].line, [])
     if len(header) == 1:
-        header = header[0].split()
+        header, is_spaced = header[0].split(), True
     # The published list has no heading over the file names, and its CSV form has one.
     names = tuple(spelled(name) for name in header[-count:])
     if len(header) not in (count, count + 1) or any(
@@ -96,6 +99,11 @@ def _open_attributes(path: Path, bad: BadItems) -> tuple[tuple[str, ...], list[R
         raise InputError(
             f"{path}, line {line}: expected the names of {count} attributes above the first row. "
             "Add or correct that line."
+        )
+    if is_spaced and len(header) > count and not _HEADS_FILES.search(header[0]):
+        raise InputError(
+            f"{path}, line {line}: has {len(header)} names for {count} attributes. Join the words "
+            f"of a name with _, or if {header[0]} heads the file names, remove it."
         )
     for name in names:
         if names.count(name) > 1:

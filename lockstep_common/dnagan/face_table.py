@@ -3,13 +3,13 @@
 import functools
 import itertools
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lockstep_common import console
 from lockstep_common.bad_items import BadItems
 from lockstep_common.image_names import is_image_name
-from lockstep_common.tables import SNIFFED_LINES, Row, number_in, read_table
+from lockstep_common.tables import SNIFFED_LINES, Row, Table, number_in, read_table
 
 LANDMARK_COLUMNS = tuple(
     f"{point}_{axis}"
@@ -21,7 +21,7 @@ _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 def open_table(
     path: Path, expected: str, bad: BadItems, least: int, is_value: Callable[[float], bool]
-) -> tuple[list[Row], Iterator[Row]]:
+) -> Table:
     """The headings and the rows, each rearranged as the file's name and then its values."""
 
     def holds_value(cell: str) -> bool:
@@ -41,20 +41,20 @@ def open_table(
     values = [place for place in _columns_where(holds_value, header, head) if header[place]]
     # Between spaces, a name in a middle column could also be the end of a name with a space.
     if not images or not values or (is_spaced and 0 < images[0] < len(header) - 1):
-        return preamble, rows
+        return Table(preamble, rows, is_spaced)
     landmarks = [place for place in values if spelled(header[place]).lower() in LANDMARK_COLUMNS]
     places = [images[0], *(landmarks if len(landmarks) == len(LANDMARK_COLUMNS) else values)]
     for place, name in enumerate(header):
         if name and place not in places:
             console.notice(f"{path}: the column {name} holds something else, and is left out.")
     if places == list(range(len(header))):
-        return preamble, rows
+        return Table(preamble, rows, is_spaced)
 
     def rearranged(row: Row) -> Row:
         is_whole = max(places) < len(row.cells) <= len(header)
         return Row(row.line, [row.cells[place] for place in places]) if is_whole else row
 
-    return [*preamble[:-1], rearranged(preamble[-1])], map(rearranged, rows)
+    return Table([*preamble[:-1], rearranged(preamble[-1])], map(rearranged, rows), is_spaced)
 
 
 def trailing_numbers(cells: Sequence[str]) -> list[float]:

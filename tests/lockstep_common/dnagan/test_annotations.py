@@ -34,6 +34,7 @@ def plain(entries):
         ",image_id,Bangs,Smiling,note\n0,000001.jpg,-1,1,ok\n1,000002.jpg,1,-1,\n",
         "Bangs;Smiling;file\n−1;1;000001.jpg\n1;−1;000002.jpg\n",
         "file,Bangs,Smiling\n000001.jpg,FALSE,TRUE\n000002.jpg,TRUE,FALSE\n",
+        "Image_ID Bangs Smiling\n000001.jpg -1 1\n000002.jpg 1 -1\n",
         "Bangs Smiling\n000001.jpg\t-1\t1\n000002.jpg\t1\t-1\n",
     ],
 )
@@ -53,6 +54,7 @@ def test_file_name_may_hold_spaces(file):
     [
         ("", "has no row"),
         ("2\na.jpg 1 -1\n", "line 1: expected the names of 2 attributes"),
+        ("Bangs Big Nose\na.jpg 1 -1\n", "line 1: has 3 names for 2 attributes"),
         ("Bangs Bangs\na.jpg 1 -1\n", "Bangs heads two columns"),
         (PUBLISHED + "c.jpg 1\n", "line 5: expected a file name and 2 numbers"),
         (PUBLISHED + "c.jpg maybe 1\n", "line 5: expected a file name and 2 numbers"),
