@@ -6,10 +6,8 @@ from lockstep_common.registry import NAMES
 from tests.support.commands import run_command
 
 
-@pytest.mark.parametrize(
-    "program",
-    [name if name == "ocr" else pytest.param(name, marks=pytest.mark.slow) for name in NAMES],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("program", NAMES)
 def test_demo_hands_over_and_ends_with_the_verdict(tmp_path, program):
     flags = [f"--output={tmp_path}", "--steps=2", "--compare_steps=1"]
     lines = run_command("lockstep", "demo", program, *flags).check().out.splitlines()

@@ -230,6 +230,7 @@ def test_batch_statistics_make_an_embedding_depend_on_its_batch(headless):
     assert np.linalg.norm(one - other) > 0.1
 
 
+@pytest.mark.slow
 def test_the_saved_model_gives_what_predict_gives(tf1, scratch):
     files = [scratch / "a.jpg", scratch / "b.png"]
     files[0].write_bytes(encoded(0))

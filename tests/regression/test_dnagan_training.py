@@ -13,6 +13,8 @@ from tests.support.commands import run_command
 from tests.support.dnagan import ATTRIBUTES, SIZE, flags, write_data
 from tf2.checkpoints.reading import open_checkpoint
 
+pytestmark = pytest.mark.slow
+
 # Iteration 2, the first in tf2, has a burst, summaries, a checkpoint and strips.
 SCHEDULE = {
     "max_iter": 4,
@@ -110,13 +112,11 @@ def test_paths_evaluate_alike(folder, logs):
         assert new["attributes"][attribute] == pytest.approx(old["attributes"][attribute], rel=1e-5)
 
 
-@pytest.mark.slow
 def test_compare_passes_from_a_checkpoint_that_legacy_trained(folder, first_half):
     arguments = flags(checkpoint=folder / "legacy_tf1/model", data_dir=folder / "data", steps=2)
     assert "EQUAL" in run_command("lockstep", "compare", "dnagan", *arguments).check().out
 
 
-@pytest.mark.slow
 def test_recalibration_sets_every_statistic(folder, first_half):
     arguments = [folder / "converted", folder / "calibrated", f"--recalibrate={folder / 'data'}"]
     run_command("lockstep", "convert", *arguments, "--batch_size=2").check()

@@ -79,6 +79,7 @@ def test_compare_covers_everything_and_passes(compare):
     assert [drift["step"] for drift in result["drift"]] == [0, 1, 2, 3]
 
 
+@pytest.mark.slow
 def test_compare_needs_neither_data_nor_checkpoint(tmp_path):
     flags = ["--norecurrent_conv", "--batch_size=2", "--steps=1", f"--report={tmp_path / 'r.html'}"]
     assert "EQUAL" in run_command("lockstep", "compare", "ocr", *flags).check().out
@@ -135,6 +136,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_planted_fault_is_caught_and_placed(compare, monkeypatch, fault):
     plant, (kind, layer, phase) = FAULTS[fault]
@@ -148,6 +150,7 @@ def test_planted_fault_is_caught_and_placed(compare, monkeypatch, fault):
         assert missing == ["block4/conv4_1/kernel/Adam_1"]
 
 
+@pytest.mark.slow
 def test_compare_shows_what_a_fix_changes(compare):
     result = compare("--steps=1", "--fix=batch_norm_updates").json(status=1)
     differing = [finding["name"] for finding in result["findings"] if not finding["passes"]]

@@ -16,6 +16,8 @@ from tests.support.reid import LAST, LOGITS, ROOT, SIG, write_sets
 from tf2.checkpoints.reading import open_checkpoint
 from tf2.reid.resnet import ResNet50
 
+pytestmark = pytest.mark.slow
+
 FIRST = "resnet_v1_50_targetmarket_standard"
 SECOND = f"{DISTRIBUTION_NET}_con_scelw0.1_sample1_targetmarket_standard_entropy"
 
@@ -98,7 +100,6 @@ def test_tf2_trains_distribution_net_on_tf1s_first_stage(home, second_stage):
     assert sum(parts.values()) == pytest.approx(float(loss), abs=1e-3)
 
 
-@pytest.mark.slow
 def test_tf1_trains_the_baseline_on_tf2s_first_stage(home):
     train("tf2", "--train_dir=other")
     assert_began_with_imagenet(f"other/{FIRST}")
@@ -139,7 +140,6 @@ def test_predict_ranks_and_draws(home, rankings):
     run_command("tf2.reid.predict", f"--checkpoint=result/{SECOND}").refused("--force")
 
 
-@pytest.mark.slow
 def test_the_saved_model_and_an_image_file_give_predicts_result(home, rankings):
     checkpoint = f"--checkpoint=result/{SECOND}"
     run_command("tf2.reid.export", checkpoint, "--output=saved").check()
@@ -163,7 +163,6 @@ def test_the_saved_model_and_an_image_file_give_predicts_result(home, rankings):
     assert (closest["name"], closest["is_match"]) == (rankings[0]["query"], None)
 
 
-@pytest.mark.slow
 def test_compare_passes_from_a_checkpoint_that_tf1_trained(first_stage):
     flags = [f"--checkpoint=result/{FIRST}", "--dataset_dir=Market", "--batch_size=16", "--steps=1"]
     assert "EQUAL" in run_command("lockstep", "compare", "reid", *flags).check().out

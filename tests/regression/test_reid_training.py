@@ -124,6 +124,7 @@ def test_two_replicas_train_like_two_clones(home, halfway):
     assert_moved_alike(halfway, clones.checkpoint, replicas.checkpoint, names, 2e-2)
 
 
+@pytest.mark.slow
 def test_the_fix_keeps_the_statistics_of_frozen_layers(home, halfway, finished_in_tf2):
     fixed = train(settings_in(home, "fixed", checkpoint=halfway, step_limit=3, fix="all"))
     before, kept, original = map(

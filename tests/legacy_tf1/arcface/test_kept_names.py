@@ -12,6 +12,7 @@ def session():
         yield session
 
 
+@pytest.mark.slow
 def test_resnet50_takes_a_tensor_for_is_training():
     images = tf.placeholder(tf.float32, [None, 112, 112, 3])
     embedding = resnet50(images, is_training=tf.placeholder(tf.bool, []))

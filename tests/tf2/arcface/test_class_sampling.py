@@ -36,6 +36,7 @@ def test_every_other_class_has_the_same_chance():
     np.testing.assert_allclose(shares, 0.4, atol=0.08)
 
 
+@pytest.mark.slow
 def test_training_moves_only_the_sampled_classes_and_keeps_tf1s_layout(tmp_path):
     records = face_records(tmp_path / "train.tfrecords", 8, classes=2)
 

@@ -48,6 +48,7 @@ def test_evaluate_skips_bad_records(folder, tmp_path, path):
     assert "b.tfrecords, record 3" in outcome.err
 
 
+@pytest.mark.slow
 def test_resumed_run_ends_on_the_same_bits(folder):
     train(folder, "resumed", step_limit=2).check()
     outcome = train(folder, "resumed").check()
@@ -111,6 +112,7 @@ def test_mode_writes_its_picture(folder, monkeypatch, mode, targets, more, rows,
         assert picture.size == (columns * SIZE, rows * SIZE)
 
 
+@pytest.mark.slow
 def test_saved_model_gives_predicts_swap(folder):
     output, export = folder / "swap.png", folder / "export"
     predict(folder, "--swap_list=1", f"--target={folder / '1.png'}", f"--output={output}").check()

@@ -68,6 +68,7 @@ def test_weight_decay_adds_each_heads_own_matrices():
         np.testing.assert_allclose(added, 0.005 * weight * (weight.ndim == 2), atol=1e-7)
 
 
+@pytest.mark.slow
 def test_all_fixes_learn_on_two_towers_and_are_recorded(tmp_path):
     data, run = motivation.write_sample(tmp_path / "data"), tmp_path / "run"
     flags = ["--fix=all", "--gpu_num=2", "--max_steps=300", "--learning_rate=0.003"]

@@ -61,6 +61,7 @@ def test_both_paths_evaluate_alike(checkpoint, ocr_words, flags):
     assert any(first["readings"])
 
 
+@pytest.mark.slow
 def test_saved_model_reads_as_predict_does_without_this_project(checkpoint, images, tmp_path):
     found = run_command("tf2.ocr.predict", f"--checkpoint={checkpoint}", "--json", *images).json()
     assert [list(entry) for entry in found] == [["path", "text", "confidence"]] * len(images)

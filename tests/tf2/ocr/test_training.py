@@ -6,6 +6,7 @@ from tests.support.ocr import train, word, write_words
 from tf2.checkpoints.reading import open_checkpoint
 
 
+@pytest.mark.slow
 def test_fix_batch_norm_updates(ocr_words, tmp_path):
     kept = train("tf2", ocr_words, tmp_path / "kept", "--step_limit=1").check()
     fixed = train(
