@@ -69,6 +69,7 @@ for call in {calls!r}:
 """)
 
 
+@pytest.mark.slow
 def test_legacy_starts_quietly_and_leaves_the_process_as_it_was():
     done = python("""
 import os

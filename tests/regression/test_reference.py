@@ -8,8 +8,8 @@ from tests.support.checkpoints import assert_same_bits, load_tensors
 from tests.support.commands import run_command
 from tests.support.reference import FOLDER, ReferenceCase
 
-# One case of each program is enough for `make test`.
-SLOW = {"reid_resnet", "reid_distribution"}
+# The whole ResNets. `make test` compares their paths on shallow ones.
+SLOW = {"arcface", "reid_baseline", "reid_resnet", "reid_distribution"}
 CASES = [
     pytest.param(path.stem, marks=[pytest.mark.slow] if path.stem in SLOW else [])
     for path in sorted(FOLDER.glob("*.json"))

@@ -98,6 +98,7 @@ def test_ambiguous_table(images, table, cause):
     prepare(images, table).refused("labels.txt", cause)
 
 
+@pytest.mark.slow
 def test_alphabet_travels_from_records_to_checkpoint_to_prediction(images, tmp_path):
     prepare(images, "a.png,αβ\na.png,β α\n", "--alphabet=αβ ").check()
     assert words(images, "αβ ") == ["αβ", "β α"]

@@ -1,9 +1,12 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from tests.support.commands import run_command
 from tests.support.ocr import train, word, write_words
 from tf2.checkpoints.reading import open_checkpoint
+from tf2.ocr.trainer import Trainer
 
 
 @pytest.mark.slow
@@ -31,6 +34,16 @@ def test_infeasible_words_are_counted_and_training_goes_on(tmp_path, path, fix):
     assert all(np.isfinite(value).all() for value in open_checkpoint(tmp_path / "run").values())
 
 
+def test_neither_a_new_width_nor_a_short_batch_retraces(tmp_path):
+    widths = [20, 24, 28, 32, 36]
+    words = write_words(tmp_path / "words", extra=[word(width=width) for width in widths])
+    with mock.patch.object(Trainer, "step", autospec=True, side_effect=Trainer.step) as traced:
+        train("tf2", words, tmp_path / "run", "--batch_size=2", "--n_epochs=1").check()
+    assert open_checkpoint(tmp_path / "run").record.position.step == 3
+    assert traced.call_count == 1
+
+
+@pytest.mark.slow
 def test_mirrored_run_continues_a_tf1_checkpoint(ocr_words, ocr_run, tmp_path):
     flags = [f"--checkpoint={ocr_run}", "--strategy=mirrored", "--replicas=2", "--step_limit=5"]
     train("tf2", ocr_words, tmp_path, *flags, "--fix=all").check()

@@ -39,6 +39,7 @@ def batch_for(trainer):
     return batch
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_a_step_computes_in_16_bits_and_keeps_its_state_in_32(name):
     losses, types = {}, {}
