@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from lockstep_common.npz import add_blocks
+from lockstep_common.formats.npz import add_blocks
 
 
 def ocr(count: int) -> None:

@@ -18,10 +18,10 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.workloads import WORKLOADS, settings_of
-from converters import paths
+from converters import implementations
 from lockstep_common import console
 from lockstep_common.registry import program_named
-from lockstep_common.run import Run
+from lockstep_common.runs.run import Run
 from tf2.training.entry import trainer_class
 
 # The first step builds the graph, and the second still allocates and writes the first summaries.
@@ -53,7 +53,7 @@ def time_training(name: str, variant: str, data: Path, extra: dict[str, str]) ->
         stack.enter_context(console.silenced())
         stack.enter_context(contextlib.suppress(_Enough))
         settings = settings_of(name, data, Path(folder), extra)
-        paths.train(program_named(name), "tf2" if variant == "tf2" else "tf1", settings)
+        implementations.train(program_named(name), "tf2" if variant == "tf2" else "tf1", settings)
     seconds = np.diff(ends)[WARM_UP_STEPS - 1 :]
     waiting = sum(waits[WARM_UP_STEPS:]) / seconds.sum() if waits else None
     return {"seconds": seconds.tolist(), "peak_bytes": peak_bytes(), "input_wait": waiting}

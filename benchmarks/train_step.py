@@ -23,10 +23,10 @@ sys.path.insert(0, str(ROOT))
 
 from benchmarks.workloads import WORKLOADS, write_data  # noqa: E402
 from lockstep_common import cli, console  # noqa: E402
+from lockstep_common.cli.options import flag  # noqa: E402
 from lockstep_common.errors import InputError  # noqa: E402
-from lockstep_common.options import flag  # noqa: E402
 from lockstep_common.registry import program_named  # noqa: E402
-from lockstep_common.settings import OutputOptions  # noqa: E402
+from lockstep_common.runs.settings import OutputOptions  # noqa: E402
 
 VARIANTS = ("stock_v1", "legacy", "tf2")
 IN_PYTORCH = ("ocr", "arcface")

@@ -7,7 +7,7 @@ from typing import Any
 
 from converters.datasets.preparation import options_class, prepare
 from lockstep_common.registry import program_named
-from lockstep_common.settings import Settings
+from lockstep_common.runs.settings import Settings
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import importlib
 import importlib.metadata
 from collections.abc import Sequence
-from typing import NoReturn
 
 from lockstep_common import cli, console
 from lockstep_common.errors import InputError, suggestion
@@ -35,5 +34,5 @@ def run(arguments: Sequence[str]) -> int | None:
     return importlib.import_module(f"converters.commands.{name}").main(arguments[1:])
 
 
-def main() -> NoReturn:
+def main() -> None:
     cli.launch(run)

@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from converters import paths
+from converters import implementations
 from converters.checkpoints.conversion import ConvertOptions, convert
 from converters.compare.comparing import CompareOptions, compare
 from converters.compare.differencing import DiffOptions, diff
@@ -14,8 +14,8 @@ from converters.compare.findings import Comparison
 from converters.compare.report import write_report
 from converters.datasets.preparation import with_sample_data
 from lockstep_common import console
+from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError
-from lockstep_common.options import Options, flag
 from lockstep_common.registry import program_named
 
 _MARKER = ".lockstep-demo"
@@ -56,7 +56,7 @@ def demo(program_name: str, options: DemoOptions | None = None) -> Demo:
 
         console.notice(f"[2/5] Training {steps} steps in TF1")
         run = settings.updated(step_limit=steps, **{program.run_folder_flag: tf1})
-        before = paths.train(program, "tf1", run)
+        before = implementations.train(program, "tf1", run)
         assert before.checkpoint is not None
 
         console.notice("[3/5] Converting the checkpoint to TF2 and back")
@@ -71,7 +71,7 @@ def demo(program_name: str, options: DemoOptions | None = None) -> Demo:
 
         console.notice(f"[5/5] Training {steps} more steps in TF2")
         run = settings.updated(step_limit=2 * steps, **{program.run_folder_flag: tf2})
-        after = paths.train(program, "tf2", run)
+        after = implementations.train(program, "tf2", run)
 
     losses = {"TF1": before.losses, "TF2": after.losses}
     subject = comparison.subject | {"TF1 → TF2 → TF1": round_trip.verdict()}

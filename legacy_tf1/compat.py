@@ -9,9 +9,10 @@ import functools
 import os
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 from lockstep_common.startup import quiet_startup
+
+_KERAS_SWITCH = "TF_USE_LEGACY_KERAS"
 
 
 @functools.cache
@@ -22,8 +23,11 @@ def _v1() -> Any:
 
     # `v1.layers` binds to tf_keras on first use if this is set. Setting it only for that moment
     # leaves the importing program's `tf.keras` as it was.
-    with mock.patch.dict(os.environ, TF_USE_LEGACY_KERAS="1"):
-        _ = tensorflow.compat.v1.layers.conv2d
+    before = os.environ.get(_KERAS_SWITCH)
+    os.environ[_KERAS_SWITCH] = "1"
+    _ = tensorflow.compat.v1.layers.conv2d
+    del os.environ[_KERAS_SWITCH]
+    os.environ.update({} if before is None else {_KERAS_SWITCH: before})
     return tensorflow.compat.v1
 
 

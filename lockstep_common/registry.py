@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from lockstep_common.errors import InputError, suggestion
-from lockstep_common.program import Program
+from lockstep_common.runs.program import Program
 
 NAMES = ("ocr", "arcface", "motivation", "reid", "dnagan")
 

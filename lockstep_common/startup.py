@@ -16,7 +16,8 @@ def quiet_startup() -> Iterator[None]:
         return
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+    is_verbose = logging.getLogger("absl").isEnabledFor(logging.INFO)  # As after --verbosity=0.
+    if is_verbose or os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         yield
         return
     # Native libraries write their banners before any log level applies.

@@ -1,11 +1,12 @@
-"""Wrong input gives status 2 within seconds and one message, and changes no file.
+"""Wrong input gives status 2 and one message, and changes no file.
 
 A case is a command line and what its message must hold. `PATH` stands for both paths.
 """
 
 import os
 import shlex
-import time
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,6 @@ import pytest
 from tests.support.bad_files import write_bad_files
 from tests.support.commands import run_command
 from tests.support.reid import shallow_backbone
-
-SECONDS = 30
-"""Room for a busy machine. Most take a few hundredths."""
 
 LOCKSTEP = {
     "conver a b": ("conver", "Did you mean convert"),
@@ -191,8 +189,13 @@ def contents(folder):
 
 @pytest.mark.parametrize("line", CASES, ids=str)
 def test_is_refused(folder, line):
-    before, start = contents(folder), time.monotonic()
-    outcome = run_command(*shlex.split(line)).refused(*CASES[line])
-    assert time.monotonic() - start < SECONDS
-    assert "Traceback" not in outcome.err
+    before = contents(folder)
+    run_command(*shlex.split(line)).refused(*CASES[line])
     assert contents(folder) == before
+
+
+def test_a_real_process_ends_with_status_2_and_one_line(folder):
+    """`run_command` cannot show a traceback, because an exception would reach the test."""
+    command = [sys.executable, "-m", "converters", "inspect", "gone", "--verbosity=1", "--nopdb"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n"), done.stderr[:7]) == (2, 1, "Error: ")

@@ -10,12 +10,6 @@ import pytest
 from converters.cli import COMMANDS
 
 ROOT = Path(__file__).resolve().parents[1]
-FORBIDDEN = {
-    "lockstep_common": {"converters", "legacy_tf1", "tf2", "tensorflow", "tf_keras", "keras"},
-    "legacy_tf1": {"converters", "tf2"},
-    "tf2": {"converters", "legacy_tf1"},
-    "converters": {"legacy_tf1"},  # Loaded by name, on demand, so that a user can delete it.
-}
 SCRIPTS = sorted(
     ".".join(path.relative_to(ROOT).with_suffix("").parts)
     for package in ("legacy_tf1", "tf2")
@@ -24,36 +18,39 @@ SCRIPTS = sorted(
 )
 
 
-def nodes(package):
-    for path in (ROOT / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            yield path, node
-
-
 def python(code):
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done
 
 
-@pytest.mark.parametrize("package", FORBIDDEN)
-def test_imports_run_one_way(package):
-    imported = set()
-    for _, node in nodes(package):
-        if isinstance(node, ast.Import):
-            imported |= {alias.name.split(".")[0] for alias in node.names}
-        elif isinstance(node, ast.ImportFrom):
-            imported.add((node.module or "").split(".")[0])
-    assert "lockstep_common" in imported
-    assert not imported & FORBIDDEN[package]
+def test_imports_keep_the_contracts_in_pyproject():
+    done = python("from importlinter.cli import lint_imports; exit(lint_imports(no_cache=True))")
+    assert "5 kept, 0 broken" in done.stdout
+
+
+def tf1_names_in(source):
+    """Looks at attributes and at every form of import."""
+    fields = ("attr", "module", "name")
+    spelled = [getattr(n, f, None) or "" for n in ast.walk(ast.parse(source)) for f in fields]
+    return {"compat", "Session", "placeholder"} & {p for name in spelled for p in name.split(".")}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import tensorflow.compat.v1 as tf",
+        "from tensorflow.compat import v1",
+        "from tensorflow import compat as c",
+        "tf.compat.v1.layers",
+    ],
+)
+def test_the_search_for_tf1_finds_every_spelling(source):
+    assert tf1_names_in(source) == {"compat"}
 
 
 def test_tf2_uses_no_tf1_api():
-    banned = {"compat", "Session", "placeholder"}
-    used = [
-        (p, n.attr) for p, n in nodes("tf2") if isinstance(n, ast.Attribute) and n.attr in banned
-    ]
-    assert used == []
+    assert [path for path in (ROOT / "tf2").rglob("*.py") if tf1_names_in(path.read_text())] == []
 
 
 def test_help_and_flag_errors_do_not_import_tensorflow():

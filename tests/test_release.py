@@ -14,13 +14,14 @@ import pytest
 import tensorflow as tf
 import tf_keras
 
-from lockstep_common.options import flag_specs, spell
+from lockstep_common.cli.options import flag_specs, spell
 from tests.support.checkpoints import assert_same_bits, load_tensors
 from tests.support.commands import run_command
 from tests.support.own_models import lockstep, model_flag
 
 RELEASED = Path(__file__).with_name("released")
 SURFACE = json.loads((RELEASED / "surface.json").read_text())
+MOVED = RELEASED.parents[1] / "lockstep_common" / "moved.json"
 MOTIVATION = ["--data_dir=motivation", "--summary_dir=logs", "--batch_size=2"]
 
 
@@ -89,7 +90,9 @@ def test_a_checkpoint_resumes_at_its_recorded_step(files, folder, step, module):
 @pytest.mark.parametrize(("converted", "source"), [("converted", "tf1_run"), ("own_copy", "own")])
 def test_a_converted_checkpoint_returns_bit_for_bit(files, converted, source):
     lockstep("convert", converted, "back", "--to=tf1").check()
-    assert_same_bits(load_tensors("back"), load_tensors(next(Path(source).glob("*.index")).with_suffix("")))
+    assert_same_bits(
+        load_tensors("back"), load_tensors(next(Path(source).glob("*.index")).with_suffix(""))
+    )
 
 
 def port():
@@ -151,3 +154,8 @@ def test_a_prepared_data_set_opens_whole(files, program, flags, adopted):
     settings = known.settings_with_data(known.settings_class(**flags))
     known.find_bad_data(settings)
     assert (flags | adopted).items() <= settings.values().items()
+
+
+@pytest.mark.parametrize(("old", "new"), json.loads(MOVED.read_text()).items())
+def test_a_moved_module_is_still_found(old, new):
+    assert importlib.import_module(old) is importlib.import_module(new)

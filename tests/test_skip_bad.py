@@ -1,10 +1,12 @@
 """With `--skip_bad`, evaluate and predict give what the sound items alone give."""
 
+import numpy as np
 import pytest
+from PIL import ImageOps
 
 from tests.support import motivation
 from tests.support.commands import run_command
-from tests.support.images import every_form
+from tests.support.images import UPRIGHT, encoded, every_form
 from tests.support.ocr import word, write_words
 
 
@@ -29,7 +31,11 @@ def test_a_bad_image_among_every_form(ocr_run, tmp_path):
     flags = [f"--checkpoint={ocr_run}", "--skip_bad", "--json", "--decoder=greedy"]
     outcome = run_command("tf2.ocr.predict", *flags, *(tmp_path / n for n in ["cut.png", *forms]))
     assert [found["path"] for found in outcome.json()] == [str(tmp_path / n) for n in forms]
-    assert len({found["text"] for found in outcome.json()}) == 1
+    # A barely trained model reads the same in any picture, but not with the same confidence.
+    (tmp_path / "other.png").write_bytes(encoded(ImageOps.invert(UPRIGHT)))
+    (control,) = run_command("tf2.ocr.predict", *flags, tmp_path / "other.png").json()
+    logs = np.log([found["confidence"] for found in (*outcome.json(), control)])
+    assert np.ptp(logs[:-1]) < abs(logs[-1] - logs[0]) / 5
     assert "left out: 1" in outcome.err
 
 

@@ -3,14 +3,14 @@
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
 from lockstep_common import console
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import listing
-from lockstep_common.files import staged_file
+from lockstep_common.formats.npz import add_array
+from lockstep_common.formats.outputs import staged_file
 from lockstep_common.tensors import Array
 
 FORMAT_VERSION = 1
@@ -29,15 +29,7 @@ def _write_npz(path: Path, checkpoint: StoredCheckpoint, sources: Mapping[str, s
         # Here and not in an entry, so that the keys are the tensors and nothing else.
         archive.comment = f"lockstep format_version {FORMAT_VERSION}".encode()
         for name, source in _announced(checkpoint, sources):
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                _write_npy(member, _plain(checkpoint[source]))
-
-
-def _write_npy(file: IO[bytes], value: Array) -> None:
-    """Into a zip file, NumPy's own writer would go through copies."""
-    value = np.asarray(value, order="C")
-    np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(value))
-    file.write(value.reshape(-1).view(np.uint8).data)
+            add_array(archive, name, _plain(checkpoint[source]))
 
 
 def _write_h5(path: Path, checkpoint: StoredCheckpoint, sources: Mapping[str, str]) -> None:

@@ -6,20 +6,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from converters.checkpoints.destination import destination_prefix
+from converters.checkpoints.destination import destination_prefix, publish_copy, refuse_same_kind
 from converters.checkpoints.detect import program_of
-from converters.paths import IMPLEMENTATIONS, open_checkpoint
+from converters.implementations import IMPLEMENTATIONS, open_checkpoint
 from lockstep_common import console
-from lockstep_common.checkpoints import publishing
-from lockstep_common.checkpoints.locate import STATE_FILE
 from lockstep_common.checkpoints.matching import match_all
-from lockstep_common.checkpoints.names import Role, role_of
 from lockstep_common.checkpoints.record import Position, Record
+from lockstep_common.checkpoints.roles import Role, role_of
 from lockstep_common.checkpoints.stored import StoredCheckpoint
+from lockstep_common.cli.options import Options, flag, flag_specs
 from lockstep_common.errors import InputError
-from lockstep_common.options import Options, flag, flag_specs
-from lockstep_common.program import Program
-from lockstep_common.settings import Settings
+from lockstep_common.runs.program import Program
+from lockstep_common.runs.settings import Settings
+from lockstep_common.tensors import Array
 from tf2.training.entry import trainer_class
 
 
@@ -57,26 +56,25 @@ def convert(
     checkpoint = open_checkpoint(source)
     prefix = destination_prefix(Path(destination), checkpoint.prefix, options.force)
     program = program_of(checkpoint, options.program)
-    if checkpoint.kind == options.to and not options.recalibrate and options.step is None:
-        other = "tf1" if options.to == "tf2" else "tf2"
-        raise InputError(f"{checkpoint.prefix} is already {options.to}. Did you mean --to={other}?")
+    if not options.recalibrate and options.step is None:
+        refuse_same_kind(checkpoint, options.to)
     settings = program.settings_class.from_values(program_flags or {})
     settings = program.settings_for(settings, checkpoint)
     if options.recalibrate:
         settings = program.settings_with_data(program.pointed_at(settings, options.recalibrate))
 
+    from converters.checkpoints.streaming import paths_in
     from tf2.checkpoints.name_map import layout_of
 
     trainer = trainer_class(program.name)(settings)
-    everything = trainer.name_map()
-    names = match_all(checkpoint, layout_of(everything), program.may_lack)
-    variables = {name: everything[name] for name in names}
-    for name, variable in variables.items():
-        variable.assign(checkpoint[name])
-    batches = _recalibrate(trainer, checkpoint) if options.recalibrate else 0
+    variables = trainer.name_map()
+    names = match_all(checkpoint, layout_of(variables), program.may_lack)
+    batches, statistics = _recalibrate(trainer, checkpoint) if options.recalibrate else (0, {})
+    is_whole = all(name in checkpoint for name in variables if role_of(name).is_model)
+    aliases = paths_in(trainer.model, {n: variables[n] for n in names}) if is_whole else {}
+    del trainer, variables  # The network is not needed while the tensors stream.
     position = _position(program, checkpoint, settings, options.step)
 
-    is_whole = all(name in variables for name in everything if role_of(name).is_model)
     record = Record(
         program.name,
         options.to,
@@ -85,9 +83,10 @@ def convert(
         _settings_to_record(settings, checkpoint),
         str(checkpoint.prefix.resolve()),
     )
-    _publish(prefix, variables, trainer.model if is_whole else None, record)
-    if prefix != Path(destination) or not (prefix.parent / STATE_FILE).exists():
-        publishing.mark_latest(prefix)
+    sources = {name: name for name in names}
+    publish_copy(
+        prefix, Path(destination), checkpoint, sources, record, replaced=statistics, aliases=aliases
+    )
     if not options.recalibrate and checkpoint.has_untouched_statistics():
         console.warn(
             "The moving statistics are untouched, so inference mode will give nonsense. "
@@ -120,16 +119,20 @@ def _position(
     return dataclasses.replace(known, step=step)
 
 
-def _recalibrate(trainer: Any, checkpoint: StoredCheckpoint) -> int:
+def _recalibrate(trainer: Any, checkpoint: StoredCheckpoint) -> tuple[int, dict[str, Array]]:
+    """Returns the number of batches, and the moving statistics that they give."""
+    from tf2.checkpoints.reading import restore
     from tf2.faithful import recalibrate
 
     if not any(role_of(name) is Role.STATISTIC for name in checkpoint):
         raise InputError(f"{checkpoint.prefix} has no batch norm. Drop --recalibrate.")
+    variables = {name: v for name, v in trainer.name_map().items() if name in checkpoint}
+    restore(checkpoint, variables)
     batches = console.progress(trainer.calibration_batches(), unit="batch")
     count = recalibrate(trainer.model, trainer.forward, batches)
     if count == 0:
         raise InputError("The data of --recalibrate hold no records. Name the training data.")
-    return count
+    return count, {n: v.numpy() for n, v in variables.items() if role_of(n) is Role.STATISTIC}
 
 
 def _settings_to_record(settings: Settings, checkpoint: StoredCheckpoint) -> dict[str, Any]:
@@ -140,18 +143,3 @@ def _settings_to_record(settings: Settings, checkpoint: StoredCheckpoint) -> dic
         for name, value in settings.values().items()
         if settings.is_given(name) or name not in recorded
     }
-
-
-def _publish(prefix: Path, variables: Mapping[str, Any], model: Any, record: Record) -> None:
-    from tf2.checkpoints.writing import write_tf1, write_tf2
-
-    def write(staged: Path) -> None:
-        if record.kind == "tf1":
-            write_tf1(staged, variables)
-        else:
-            write_tf2(staged, variables, model)
-        written = open_checkpoint(staged)
-        if set(written) != set(variables):
-            raise RuntimeError(f"{staged} was written under other names than the map's.")
-
-    publishing.publish(prefix, write, record)

@@ -1,9 +1,28 @@
-"""Where a conversion may write."""
+"""Chooses where a conversion writes, and publishes it there."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from lockstep_common.checkpoints.locate import checkpoint_files, list_checkpoints
+from lockstep_common.checkpoints import publishing
+from lockstep_common.checkpoints.locate import STATE_FILE, checkpoint_files, list_checkpoints
+from lockstep_common.checkpoints.record import Record
+from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import InputError
+
+
+def check_free(file: Path, force: bool) -> None:
+    if file.is_dir():
+        raise InputError(f"{file} is a folder. Give the name of a file to write.")
+    if file.exists() and not force:
+        raise InputError(f"{file} is already there. Choose another name, or pass --force.")
+
+
+def publish_at(prefix: Path, destination: Path, write: publishing.Writer, record: Record) -> None:
+    """A prefix that the user chose does not displace the latest checkpoint of its folder."""
+    publishing.publish(prefix, write, record)
+    if prefix != destination or not (prefix.parent / STATE_FILE).exists():
+        publishing.mark_latest(prefix)
 
 
 def destination_prefix(destination: Path, source: Path, force: bool) -> Path:
@@ -23,3 +42,26 @@ def destination_prefix(destination: Path, source: Path, force: bool) -> Path:
             f"{in_the_way[-1]} is already there. Choose another destination, or pass --force."
         )
     return prefix
+
+
+def publish_copy(
+    prefix: Path,
+    destination: Path,
+    checkpoint: StoredCheckpoint,
+    sources: Mapping[str, str],
+    record: Record,
+    **extras: Any,
+) -> None:
+    """Streams the checkpoint to `prefix` as `record.kind`. `extras` go to `write_streamed`."""
+    from converters.checkpoints.streaming import write_streamed
+
+    def write(staged: Path) -> None:
+        write_streamed(staged, checkpoint, sources, record.kind, **extras)
+
+    publish_at(prefix, destination, write, record)
+
+
+def refuse_same_kind(checkpoint: StoredCheckpoint, kind: str) -> None:
+    if checkpoint.kind == kind:
+        other = "tf1" if kind == "tf2" else "tf2"
+        raise InputError(f"{checkpoint.prefix} is already {kind}. Did you mean --to={other}?")

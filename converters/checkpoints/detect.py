@@ -4,8 +4,8 @@ from typing import Any
 
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import InputError, listing
-from lockstep_common.program import Program
 from lockstep_common.registry import all_programs, program_named
+from lockstep_common.runs.program import Program
 
 
 def detect_program(checkpoint: StoredCheckpoint) -> Program[Any] | None:

@@ -13,8 +13,9 @@ from converters.checkpoints.detect import detect_program
 from converters.checkpoints.optimizer_states import SLOT_COUNTS, OptimizerState, optimizer_states
 from converters.checkpoints.step import recover_step
 from converters.graphs.saved import graph_if_any
-from converters.paths import open_checkpoint
-from lockstep_common.checkpoints.names import OBJECT_GRAPH_KEY, Role, path_of_key
+from converters.implementations import open_checkpoint
+from lockstep_common.checkpoints.names import OBJECT_GRAPH_KEY, path_of_key
+from lockstep_common.checkpoints.roles import Role
 from lockstep_common.errors import listing
 
 
@@ -62,12 +63,7 @@ def inspect(path: str | Path) -> Inspection:
     states = optimizer_states(census)
     warnings = [*_value_warnings(census, program is not None), *_slot_warnings(states)]
     settings = program.settings_from_layout(checkpoint.layout) if program else {}
-    if program and not checkpoint.record:
-        known = program.settings_class.from_values(settings)
-        position, step_source = program.guess_position(checkpoint, known)
-        step: int | None = position.step
-    else:
-        step, step_source = recover_step(census, states)
+    step, step_source = recover_step(census, states)
     tensors = [
         TensorEntry(name, info.shape, info.dtype, census.roles[name].value, census.owners.get(name))
         for name, info in checkpoint.layout.items()

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from converters.checkpoints.census import KNOWN_SLOT, OBJECT_SLOT, Census
-from lockstep_common.checkpoints.names import Role, path_of_key
+from converters.checkpoints.census import Census
+from lockstep_common.checkpoints.names import path_of_key
+from lockstep_common.checkpoints.roles import KNOWN_SLOT, OBJECT_SLOT, Role
 
 SLOT_COUNTS = {"Adam": 2, "RMSProp": 2, "Momentum": 1, "Adagrad": 1, "Adadelta": 2, "Ftrl": 2}
 

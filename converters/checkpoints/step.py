@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping
 
 from converters.checkpoints.census import Census
+from converters.checkpoints.detect import detect_program
 from converters.checkpoints.optimizer_states import OptimizerState
-from lockstep_common.checkpoints.adam import steps_from_powers
-from lockstep_common.checkpoints.names import Role, path_of_key
-from lockstep_common.checkpoints.record import Position, Record
+from lockstep_common.checkpoints.names import path_of_key
+from lockstep_common.checkpoints.record import Position, Record, steps_from_powers
+from lockstep_common.checkpoints.roles import Role
 
 _SOURCE_KEY = "step_source"
 _STEP_NAME = re.compile(r"(?<!local_)step|iter", re.IGNORECASE)
@@ -19,9 +20,15 @@ Step = tuple[int | None, str]
 
 def recover_step(census: Census, optimizers: Mapping[str, OptimizerState]) -> Step:
     """A counter may have any name, so one that is not plainly the step needs a second witness."""
-    record = census.checkpoint.record
+    checkpoint, record = census.checkpoint, census.checkpoint.record
     if record and (record.program or _SOURCE_KEY in record.settings):
         return record.position.step, "recorded"
+    if program := detect_program(checkpoint):
+        settings = program.settings_class.from_values(
+            program.settings_from_layout(checkpoint.layout)
+        )
+        position, how = program.guess_position(checkpoint, settings)
+        return position.step, how
     counters = _counters(census)
     official = [name for name in counters if _leaf(name).lower() == "global_step"]
     if census.graph:

@@ -5,27 +5,43 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.protobuf import trackable_object_graph_pb2
 
+from converters.internals import protos
 from lockstep_common import console
 from lockstep_common.checkpoints.names import NAME_MAP_EDGE, OBJECT_GRAPH_KEY, object_key
 from lockstep_common.checkpoints.stored import StoredCheckpoint
-from lockstep_common.files import reporting_write_errors
+from lockstep_common.formats.outputs import reporting_write_errors
+from lockstep_common.tensors import Array
 
 _LEAST_SHARD_BYTES = 4 << 20
+ObjectPath = tuple[str, ...]
 
 
 def write_streamed(
-    prefix: Path, checkpoint: StoredCheckpoint, sources: Mapping[str, str], kind: str
+    prefix: Path,
+    checkpoint: StoredCheckpoint,
+    sources: Mapping[str, str],
+    kind: str,
+    replaced: Mapping[str, Array] | None = None,
+    aliases: Mapping[ObjectPath, str] | None = None,
 ) -> None:
-    """`sources` gives each TF1 name to write, and the checkpoint's tensor to write there."""
+    """Copies a checkpoint's tensors to `prefix`.
+
+    Args:
+      sources: Each TF1 name to write, and the checkpoint's tensor to write there.
+      kind: `tf1` or `tf2`.
+      replaced: Values to write in place of the stored ones, by TF1 name.
+      aliases: Paths of attributes that lead to each TF1 name. Default: the name's own scopes.
+    """
+    replaced = replaced or {}
     keys = {name: object_key(name) if kind == "tf2" else name for name in sources}
     parts: list[str] = []
     with reporting_write_errors(tf.errors.OpError, prefix):
         for names in console.progress(list(_shards(checkpoint, sources)), unit="shard"):
             tensors = {keys[name]: _read(checkpoint, sources[name]) for name in names}
+            tensors |= {keys[n]: tf.constant(replaced[n]) for n in names if n in replaced}
             if kind == "tf2" and not parts:
-                tensors[OBJECT_GRAPH_KEY] = tf.constant(_object_graph(keys))
+                tensors[OBJECT_GRAPH_KEY] = tf.constant(_object_graph(keys, aliases))
             parts.append(f"{prefix}_part{len(parts)}")
             tf.raw_ops.SaveV2(
                 prefix=parts[-1],
@@ -69,9 +85,9 @@ def _read(checkpoint: StoredCheckpoint, name: str) -> tf.Tensor:
         return tf.constant(checkpoint[name])  # This words the error, if it is one.
 
 
-def _object_graph(keys: Mapping[str, str]) -> bytes:
+def _object_graph(keys: Mapping[str, str], aliases: Mapping[ObjectPath, str] | None) -> bytes:
     """Each variable is reached as `tf1["dense/kernel"]` and as `dense.kernel`."""
-    graph = trackable_object_graph_pb2.TrackableObjectGraph()
+    graph = protos("protobuf.trackable_object_graph").TrackableObjectGraph()
     graph.nodes.add()
     ids: dict[tuple[str, ...], int] = {(): 0}
 
@@ -87,6 +103,23 @@ def _object_graph(keys: Mapping[str, str]) -> bytes:
     for name in sorted(keys, key=len):  # A variable comes before the slots that hang from it.
         variable = node_at((NAME_MAP_EDGE, name))
         variable.attributes.add(name="VARIABLE_VALUE", full_name=name, checkpoint_key=keys[name])
-        if name.partition("/")[0] not in (NAME_MAP_EDGE, "save_counter"):
+        if aliases is None and name.partition("/")[0] not in (NAME_MAP_EDGE, "save_counter"):
             node_at(tuple(name.split("/")), ids[NAME_MAP_EDGE, name])
+    for path, name in (aliases or {}).items():
+        node_at(path, ids[NAME_MAP_EDGE, name])
     return bytes(graph.SerializeToString())
+
+
+def paths_in(model: tf.Module, variables: Mapping[str, Any]) -> dict[ObjectPath, str]:
+    """Returns the paths by which `tf.train.Checkpoint(model=model)` reaches these variables."""
+    names = {id(variable): name for name, variable in variables.items()}
+    paths, seen = {}, set()
+    pending: list[tuple[ObjectPath, Any]] = [(("model",), model)]
+    for path, node in pending:
+        if id(node) in names:
+            paths[path] = names[id(node)]
+        elif id(node) not in seen:
+            seen.add(id(node))
+            children = tf.train.TrackableView.children(node).items()
+            pending += [((*path, edge), child) for edge, child in children]
+    return paths

@@ -9,15 +9,14 @@ random numbers. It writes an HTML report. The exit status is 0 if they are equal
 """
 
 import dataclasses
-from collections.abc import Sequence
 
-from converters.commands.forms import refuse_other_flags, refuse_without
-from converters.commands.shared import ReportOptions, parse_with_program_flags, show_comparison
+from converters.commands.arguments import parse_with_program_flags
+from converters.commands.results import ReportOptions, show_comparison
 from converters.compare.comparing import CompareOptions, compare
 from converters.diagnosis.comparing import GraphCompareOptions, compare_graph
 from converters.diagnosis.result import LayerRow
 from lockstep_common import console
-from lockstep_common.options import flag, flag_specs
+from lockstep_common.cli.options import flag, flag_specs, refuse_other_flags, refuse_without
 from lockstep_common.registry import program_named
 
 _LAYER_HEADERS = ("layer", "graph tensor", "error", "on the graph's input", "", "likely cause")
@@ -28,19 +27,19 @@ class _Output(ReportOptions):
     report: str = flag("lockstep_report.html", "The HTML report to write. Empty writes none.")
 
 
-def main(arguments: Sequence[str]) -> int:
+def main(arguments: list[str]) -> int:
     line, flags = parse_with_program_flags(
         arguments, __doc__, CompareOptions, _Output, GraphCompareOptions
     )
     output = line.options(_Output)
     if "graph" in line.values:
         line.expect()
-        refuse_other_flags(line, (GraphCompareOptions, _Output), "with --graph")
+        refuse_other_flags(line.values, (GraphCompareOptions, _Output), "with --graph")
         found = compare_graph(line.options(GraphCompareOptions))
         if found.layers and not output.json:
             console.say(console.table(map(_cells, found.layers), _LAYER_HEADERS) + "\n")
         return show_comparison(found, output)
-    refuse_without(line, flag_specs(GraphCompareOptions), "--graph")
+    refuse_without(line.values, flag_specs(GraphCompareOptions), "--graph")
     (name,) = line.expect("PROGRAM")
     settings = program_named(name).settings_class.from_values(flags)
     return show_comparison(compare(name, settings, line.options(CompareOptions)), output)

@@ -10,60 +10,35 @@ own model, also to a .weights.h5 file.
 """
 
 import dataclasses
-from collections.abc import Sequence
 
-from converters.checkpoints.conversion import Conversion, ConvertOptions, convert
-from converters.checkpoints.detect import belongs_to_a_program, program_of
-from converters.checkpoints.mirroring import Mirror, MirrorOptions, is_archive, mirror
-from converters.commands.forms import counted, refuse_other_flags, refuse_without
-from converters.commands.shared import parse_with_program_flags
-from converters.paths import open_checkpoint
+from converters.api import convert
+from converters.checkpoints.conversion import Conversion, ConvertOptions
+from converters.checkpoints.copying import Mirror
+from converters.commands.arguments import parse_with_program_flags
+from converters.commands.results import counted
+from converters.porting.filling import Port
 from converters.porting.options import PortOptions
-from converters.porting.porting import Port, port
-from lockstep_common import cli, console
-from lockstep_common.options import flag_specs, spell
-from lockstep_common.settings import OutputOptions
+from lockstep_common import console
+from lockstep_common.cli.options import spell
+from lockstep_common.runs.settings import OutputOptions
 
 Rows = list[tuple[str, str]]
 
 
-def main(arguments: Sequence[str]) -> None:
-    line, flags = parse_with_program_flags(
-        arguments, __doc__, ConvertOptions, PortOptions, OutputOptions
-    )
+def main(arguments: list[str]) -> None:
+    shown = (ConvertOptions, PortOptions, OutputOptions)
+    line, _ = parse_with_program_flags(arguments, __doc__, *shown)
     source, destination = line.expect("SOURCE", "DEST")
-    options = line.options(ConvertOptions)
-    done: Conversion | Mirror | Port
-    if "model" in line.values:
-        implied = ["to"] if options.to == "tf2" else []
-        refuse_other_flags(line, (PortOptions, OutputOptions), "with --model", implied)
-        done = port(source, destination, line.options(PortOptions))
-        text = _map_table(done) + "\n\n" + console.table(_port_rows(done))
-    else:
-        refuse_without(line, flag_specs(PortOptions).keys() - flag_specs(MirrorOptions), "--model")
-        if is_archive(destination) or not _is_a_programs(source, options):
-            done = _mirror(line, source, destination, options.program)
-            text = console.table(_mirror_rows(done))
-        else:
-            refuse_without(line, ["ema"], "a checkpoint with averaged shadows")
-            done = convert(source, destination, options, flags)
-            text = console.table(_program_rows(done))
+    for options in shown:
+        line.options(options)  # This names the flagfile and line of a wrong value.
+    done = convert(source, destination, **{n: v for n, v in line.values.items() if n != "json"})
     if line.options(OutputOptions).json:
         console.say_json(dataclasses.asdict(done))
+    elif isinstance(done, Port):
+        console.say(_map_table(done) + "\n\n" + console.table(_port_rows(done)))
     else:
-        console.say(text)
-
-
-def _is_a_programs(source: str, options: ConvertOptions) -> bool:
-    return bool(options.program) or belongs_to_a_program(open_checkpoint(source))
-
-
-def _mirror(line: cli.CommandLine, source: str, destination: str, program: str) -> Mirror:
-    if program:
-        program_of(open_checkpoint(source), program)
-    subject = destination if is_archive(destination) else f"{source}, which is no known program's"
-    refuse_other_flags(line, (MirrorOptions, OutputOptions), f"to {subject}", ["program"])
-    return mirror(source, destination, line.options(MirrorOptions))
+        rows = _mirror_rows(done) if isinstance(done, Mirror) else _program_rows(done)
+        console.say(console.table(rows))
 
 
 def _program_rows(done: Conversion) -> Rows:

@@ -6,21 +6,21 @@ The default program is ocr. The exit status is 0 if the paths are equal and 1 if
 """
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from converters.commands.shared import print_summary
+from converters.commands.results import print_summary
 from converters.demo import Demo, DemoOptions, demo
 from lockstep_common import cli, console
 from lockstep_common.registry import all_programs
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.settings import OutputOptions
 
 _ROWS_PER_PATH = 4
 _BAR_WIDTH = 40
 
 
-def main(arguments: Sequence[str]) -> int:
+def main(arguments: list[str]) -> int:
     line = cli.parse(arguments, __doc__, DemoOptions, OutputOptions)
     (chosen,) = line.expect("PROGRAM") if line.words else ["ocr"]
     as_json = line.options(OutputOptions).json

@@ -5,14 +5,12 @@ Usage: lockstep diff A B
 The exit status is 0 if they are equal and 1 if they differ.
 """
 
-from collections.abc import Sequence
-
-from converters.commands.shared import ReportOptions, show_comparison
+from converters.commands.results import ReportOptions, show_comparison
 from converters.compare.differencing import DiffOptions, diff
 from lockstep_common import cli
 
 
-def main(arguments: Sequence[str]) -> int:
+def main(arguments: list[str]) -> int:
     line = cli.parse(arguments, __doc__, DiffOptions, ReportOptions)
     first, second = line.expect("A", "B")
     output = line.options(ReportOptions)

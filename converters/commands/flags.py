@@ -12,16 +12,15 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from converters.flags.command_line import convert_command
+from converters.flags.command_line import convert_command, into_flagfile
 from converters.flags.definitions.reading import Definitions, read_definitions
-from converters.flags.flagfile import into_flagfile
 from converters.flags.invocation import is_python
 from converters.flags.launch_script import rewrite_script
 from converters.flags.options import FlagsOptions
 from lockstep_common import cli, console
+from lockstep_common.cli.options import flag
 from lockstep_common.errors import InputError
-from lockstep_common.files import staged_file
-from lockstep_common.options import flag
+from lockstep_common.formats.outputs import staged_file
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,7 +33,7 @@ class _Options(FlagsOptions):
     json: bool = flag(False, "Print the result and the notes as JSON.")
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
     own_arguments, command = _split(list(arguments))
     line = cli.parse(own_arguments, __doc__, _Options, FlagsOptions)
     if line.words:

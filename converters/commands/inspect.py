@@ -6,14 +6,13 @@ CHECKPOINT is anyone's: a prefix, one of its files, its folder, or a TF1 SavedMo
 """
 
 import dataclasses
-from collections.abc import Sequence
 
 from converters.checkpoints.inspection import Inspection, inspect
-from converters.commands.forms import counted
+from converters.commands.results import counted
 from lockstep_common import cli, console
-from lockstep_common.checkpoints.names import Role
-from lockstep_common.options import flag, spell
-from lockstep_common.settings import OutputOptions
+from lockstep_common.checkpoints.roles import Role
+from lockstep_common.cli.options import flag, spell
+from lockstep_common.runs.settings import OutputOptions
 from lockstep_common.tensors import TensorInfo
 
 
@@ -22,7 +21,7 @@ class _Options(OutputOptions):
     slots: bool = flag(False, "List each optimizer slot too.")
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
     line = cli.parse(arguments, __doc__, _Options)
     (path,), options = line.expect("CHECKPOINT"), line.options(_Options)
     found = inspect(path)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from converters.datasets.preparation import PrepareOptions, options_class, prepare
 from lockstep_common import cli, console
 from lockstep_common.registry import NAMES, program_named
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.settings import OutputOptions
 
 
 def _program_in(arguments: Sequence[str]) -> str | None:
@@ -23,7 +23,7 @@ def _program_in(arguments: Sequence[str]) -> str | None:
     return named[0] if named else None
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
     if arguments and not arguments[0].startswith("-"):
         program_named(arguments[0])
     name = _program_in(arguments)

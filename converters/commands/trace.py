@@ -10,31 +10,29 @@ between them.
 """
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
-from converters.commands.forms import refuse_other_flags, refuse_without
-from converters.commands.shared import parse_with_program_flags
+from converters.commands.arguments import parse_with_program_flags
+from converters.compare.graph_tracing import GraphOptions, list_endpoints, trace_graph
 from converters.compare.tracing import TraceOptions, trace
-from converters.graphs.tracing import GraphOptions, list_endpoints, trace_graph
 from lockstep_common import cli, console
-from lockstep_common.options import flag_specs
+from lockstep_common.cli.options import flag_specs, refuse_other_flags, refuse_without
 from lockstep_common.registry import program_named
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.settings import OutputOptions
 from lockstep_common.tensors import Array, TensorInfo
 
 _GRAPH_FLAGS = (GraphOptions, OutputOptions)
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
     line, flags = parse_with_program_flags(arguments, __doc__, TraceOptions, *_GRAPH_FLAGS)
     if "graph" in line.values:
         line.expect()
-        refuse_other_flags(line, _GRAPH_FLAGS, "with --graph", ["output"])
+        refuse_other_flags(line.values, _GRAPH_FLAGS, "with --graph", ["output"])
         _trace_graph(line)
         return
     only_for_graphs = {name for options in _GRAPH_FLAGS for name in flag_specs(options)} - {"feed"}
-    refuse_without(line, only_for_graphs, "--graph")
+    refuse_without(line.values, only_for_graphs, "--graph")
     (name,) = line.expect("PROGRAM")
     settings = program_named(name).settings_class.from_values(flags)
     console.say(f"Wrote {trace(name, settings, line.options(TraceOptions))}")

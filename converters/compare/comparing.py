@@ -9,12 +9,12 @@ from typing import Any
 from converters.compare.findings import Comparison
 from converters.compare.side_by_side import run_side_by_side
 from converters.datasets.preparation import with_sample_data
-from converters.paths import new_stepper, open_checkpoint, open_stepper
+from converters.implementations import new_stepper, open_checkpoint, open_stepper
 from lockstep_common import console
-from lockstep_common.options import Options, flag, spell
-from lockstep_common.program import Program, Start
+from lockstep_common.cli.options import Options, flag, spell
 from lockstep_common.registry import program_named
-from lockstep_common.settings import Settings
+from lockstep_common.runs.program import Program, Start
+from lockstep_common.runs.settings import Settings
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -11,11 +11,11 @@ from pathlib import Path
 from converters.compare.findings import Comparison, Finding, Kind
 from converters.compare.judge import Judge, Tolerances, noise_floor
 from converters.compare.measure import largest
-from converters.compare.trace_file import PROGRAM_KEY, ArrayFile
-from converters.paths import open_checkpoint
-from lockstep_common.checkpoints.names import owner_of
+from converters.implementations import open_checkpoint
+from lockstep_common.checkpoints.roles import owner_of
+from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError
-from lockstep_common.options import Options, flag
+from lockstep_common.formats.traces import PROGRAM_KEY, ArrayFile
 from lockstep_common.registry import NAMES, program_named
 from lockstep_common.tensors import Array
 

@@ -5,7 +5,7 @@ import enum
 import math
 from typing import Any
 
-from lockstep_common.checkpoints.names import owner_of
+from lockstep_common.checkpoints.roles import owner_of
 
 
 class Kind(enum.Enum):

@@ -9,7 +9,7 @@ import numpy as np
 
 from converters.compare.findings import Finding, Kind
 from converters.compare.measure import Gap, largest, measure
-from lockstep_common.checkpoints.names import Role, role_of
+from lockstep_common.checkpoints.roles import Role, role_of
 from lockstep_common.tensors import Array
 
 _NOISE_SHARE = 1e-5  # Of a step's largest gradient element.
@@ -134,7 +134,7 @@ class Judge:
 
 
 def state_kind(name: str) -> Kind:
-    return Kind.STATE if role_of(name) in (Role.SLOT, Role.POWER, Role.COUNTER) else Kind.UPDATE
+    return Kind.STATE if role_of(name).is_optimizer_state else Kind.UPDATE
 
 
 def _are_numbers(*arrays: Array) -> bool:

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from converters.compare.findings import SUMMARY_HEADERS, Comparison
-from lockstep_common.files import staged_file
-from lockstep_common.outputs import check_output_file
+from lockstep_common.formats.outputs import check_output_file, staged_file
 
 _MOST_DIFFERENCES = 50
 

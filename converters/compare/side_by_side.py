@@ -1,20 +1,36 @@
 """Running two steppers on the same feeds and judging everything that they compute."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from converters.compare.findings import Drift, Finding, Kind
 from converters.compare.judge import Judge, Tolerances, noise_floor, state_kind
 from lockstep_common import console
-from lockstep_common.checkpoints.names import owner_of
 from lockstep_common.checkpoints.record import Position
+from lockstep_common.checkpoints.roles import owner_of
 from lockstep_common.errors import InputError
-from lockstep_common.program import Program
-from lockstep_common.stepper import Stepper
+from lockstep_common.runs.program import Program
+from lockstep_common.runs.stepper import ForwardStepper, Stepper
 from lockstep_common.tensors import Array, Computed, Feed
 
 _SIDES = ("TF1", "TF2")
+
+
+Alignment = Callable[[Computed, Computed], tuple[Computed, Computed]]
+"""Gives the tensors of two sides common names and layouts."""
+
+
+def compare_forward(
+    first: ForwardStepper,
+    second: ForwardStepper,
+    feed: Feed,
+    judge: Judge,
+    align: Alignment = lambda first, second: (first, second),
+) -> list[Finding]:
+    """Runs both sides on one feed, and judges every layer and output."""
+    computed = first.trace_inference(feed), second.trace_inference(feed)
+    return list(_judge_pass(judge, *align(*computed)))
 
 
 def run_side_by_side(
@@ -27,9 +43,7 @@ def run_side_by_side(
 
     _align(tf1, tf2)
     judge = Judge(tolerances, _SIDES, "inference", program.output_scales)
-    findings = list(
-        _judge_pass(judge, tf1.trace_inference(feeds[0]), tf2.trace_inference(feeds[0]))
-    )
+    findings = compare_forward(tf1, tf2, feeds[0], judge)
     free_outputs = [tf2.trace_step(feed).outputs for feed in console.progress(feeds, unit="step")]
 
     drift = []

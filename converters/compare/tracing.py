@@ -9,15 +9,15 @@ from typing import Any
 
 from converters.compare.findings import Kind
 from converters.compare.judge import state_kind
-from converters.compare.trace_file import ArrayFile, writing_trace
-from converters.paths import IMPLEMENTATIONS, open_checkpoint, open_stepper
+from converters.implementations import IMPLEMENTATIONS, open_checkpoint, open_stepper
 from lockstep_common import console
+from lockstep_common.cli.options import Options, flag, flag_specs
 from lockstep_common.errors import InputError
-from lockstep_common.options import Options, flag, flag_specs
-from lockstep_common.outputs import check_output_file
-from lockstep_common.program import Program, Start
+from lockstep_common.formats.outputs import check_output_file
+from lockstep_common.formats.traces import ArrayFile, writing_trace
 from lockstep_common.registry import program_named
-from lockstep_common.settings import Settings
+from lockstep_common.runs.program import Program, Start
+from lockstep_common.runs.settings import Settings
 from lockstep_common.tensors import Array, Computed, Feed, conform_feed
 
 

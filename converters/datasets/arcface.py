@@ -16,12 +16,12 @@ from lockstep_common.arcface import records, sample
 from lockstep_common.arcface.bin_file import write_bin
 from lockstep_common.arcface.faces import encoded_face
 from lockstep_common.arcface.settings import RESIZE_HELP
-from lockstep_common.bad_items import BadItems
+from lockstep_common.cli.options import flag
 from lockstep_common.errors import InputError
-from lockstep_common.files import staged_folder
-from lockstep_common.images import is_image_file
-from lockstep_common.options import flag
-from lockstep_common.seeds import generator
+from lockstep_common.formats.bad_items import BadItems
+from lockstep_common.formats.images import is_image_file
+from lockstep_common.formats.outputs import staged_folder
+from lockstep_common.runs.seeds import generator
 
 _LARGEST_LABEL = 2**24  # RecordIO stores a label as float32, which is exact up to here.
 

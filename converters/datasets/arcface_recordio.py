@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from lockstep_common.errors import InputError
-from lockstep_common.tables import read_table
+from lockstep_common.formats.tables import read_table
 from lockstep_common.tensors import Array
 
 MAX_RECORD_BYTES = 64 * 2**20

@@ -14,16 +14,16 @@ from PIL import Image
 
 from converters.datasets.preparation import Prepared, PrepareOptions
 from lockstep_common import console
-from lockstep_common.bad_items import BadItems
+from lockstep_common.cli.options import flag
 from lockstep_common.dnagan import annotations, records, sample
 from lockstep_common.dnagan.alignment import TEMPLATE_SIZE, align
 from lockstep_common.errors import InputError
-from lockstep_common.files import staged_folder
-from lockstep_common.image_folder import ImageFolder, name_key
-from lockstep_common.images import read_rgb
-from lockstep_common.options import flag
-from lockstep_common.records import write_records
-from lockstep_common.seeds import generator
+from lockstep_common.formats.bad_items import BadItems
+from lockstep_common.formats.image_names import ImageFolder, name_key
+from lockstep_common.formats.images import read_rgb
+from lockstep_common.formats.outputs import staged_folder
+from lockstep_common.formats.records import write_records
+from lockstep_common.runs.seeds import generator
 from lockstep_common.tensors import Array
 
 _SAMPLE_COUNTS = {"train": 400, "test": 64}

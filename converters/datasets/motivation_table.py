@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from lockstep_common import console
 from lockstep_common.errors import InputError
-from lockstep_common.image_names import is_image_name
-from lockstep_common.tables import Row, read_table
+from lockstep_common.formats.image_names import is_image_name
+from lockstep_common.formats.tables import Row, read_table
 
 FIELDS = ("image", "action", "scene", "motivation")
 _HEADINGS = {

@@ -7,12 +7,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from lockstep_common.bad_items import SkipOptions
+from lockstep_common.cli.options import flag, flag_specs
 from lockstep_common.errors import InputError
-from lockstep_common.options import flag, flag_specs
-from lockstep_common.program import Program
 from lockstep_common.registry import program_named
-from lockstep_common.settings import S
+from lockstep_common.runs.program import Program
+from lockstep_common.runs.settings import S, SkipOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -14,11 +14,11 @@ from PIL import Image
 
 from converters.datasets.preparation import Prepared, PrepareOptions
 from lockstep_common import console
-from lockstep_common.bad_items import BadItems
+from lockstep_common.cli.options import flag
 from lockstep_common.errors import InputError
-from lockstep_common.files import staged_folder
-from lockstep_common.images import is_image_file, read_rgb
-from lockstep_common.options import flag
+from lockstep_common.formats.bad_items import BadItems
+from lockstep_common.formats.images import is_image_file, read_rgb
+from lockstep_common.formats.outputs import staged_folder
 from lockstep_common.reid import sample
 from lockstep_common.reid.image_sets import (
     GALLERY,
@@ -32,7 +32,7 @@ from lockstep_common.reid.image_sets import (
 from lockstep_common.reid.naming import set_file
 from lockstep_common.reid.retrieval import JUNK
 from lockstep_common.reid.settings import HD_SIZE, Settings
-from lockstep_common.seeds import generator
+from lockstep_common.runs.seeds import generator
 from lockstep_common.tensors import Array
 
 _SETS = (TRAINING, QUERY, GALLERY)

@@ -3,10 +3,10 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from converters.diagnosis import probes, settings
-from converters.diagnosis.cause import Cause
+from converters.diagnosis import norm_causes, value_causes
 from converters.diagnosis.graph_steps import (
     described,
+    first_step_missed,
     lacking_after,
     omission,
     ops_of,
@@ -14,10 +14,12 @@ from converters.diagnosis.graph_steps import (
     topic_of,
 )
 from converters.diagnosis.pairing import Pair, Pairing
-from converters.diagnosis.steps import first_step_missed
-from converters.diagnosis.weights import weight_causes
-from converters.diagnosis.windows import window_causes
+from converters.diagnosis.recurrent_causes import recurrent_causes
+from converters.diagnosis.result import Cause
+from converters.diagnosis.weight_causes import weight_causes
+from converters.diagnosis.window_causes import window_causes
 from converters.graphs import op_types
+from converters.graphs.layers.resize import read_resize
 from converters.graphs.ops import Op
 from converters.porting.model_layers import is_built_in
 from converters.porting.plan import Plan
@@ -49,11 +51,11 @@ class CauseFinder:
             plain = reference.tensors_of(self.pairing.plain_ops(reference.after(pair.weights)))
             before = [reference.closest_view(tensor, mine) for tensor in plain[:1]]
         if not causes and before:
-            causes += probes.activation_causes(before[0], theirs, mine)
+            causes += value_causes.activation_causes(before[0], theirs, mine)
         causes = causes or [*self._resize_causes(ops, theirs, mine)]
-        causes = causes or [*probes.value_causes(theirs, mine)]
+        causes = causes or [*value_causes.value_causes(theirs, mine)]
         if not causes and not is_built_in(pair.call.layer):
-            causes += settings.graph_epsilon(reference, ops)
+            causes += norm_causes.graph_epsilon(reference, ops)
             if not causes and pair is self.pairing.first_difference():
                 causes += self._step_causes(significant(self.pairing, ops))
         if not causes and not ops:
@@ -67,9 +69,9 @@ class CauseFinder:
         windowed = [op for op in ops if op.type in op_types.WINDOWED]
         causes = [
             *dict.fromkeys(weight_causes(self.plan, pair)),
-            *settings.mode_causes(reference, ops, pair),
-            *settings.norm_causes(reference, ops, pair),
-            *settings.recurrent_causes(reference, pair),
+            *norm_causes.mode_causes(reference, ops, pair),
+            *norm_causes.norm_causes(reference, ops, pair),
+            *recurrent_causes(reference, pair),
         ]
         if len(windowed) == 1 or (windowed and pair.call.is_a("Separable")):
             causes += window_causes(reference, windowed[0], pair)
@@ -88,12 +90,13 @@ class CauseFinder:
         ops = significant(self.pairing, reference.between(start or wanted, wanted) or [])
         theirs = reference.closest_view(wanted, value)
         functions = (
-            probes.activation_causes(reference.values[t], theirs, value) for t in leading[::-1][:8]
+            value_causes.activation_causes(reference.values[t], theirs, value)
+            for t in leading[::-1][:8]
         )
         found = (
             [*self._resize_causes(ops, theirs, value)]
             or [*self._connection_causes(start or wanted, value)]
-            or [*probes.value_causes(theirs, value)]
+            or [*value_causes.value_causes(theirs, value)]
             or next(filter(None, map(list, functions)), [])
             or self._step_causes(significant(self.pairing, reference.unweighted_before(wanted)))
         )
@@ -126,7 +129,7 @@ class CauseFinder:
         for op in reference.flow.readers(start):
             joined = reference.flow.data_inputs(op)
             if op.type in op_types.ARITHMETIC and len(joined) > 1:
-                function = probes.activation_between(reference.values[start], value)
+                function = value_causes.activation_between(reference.values[start], value)
                 later = (o.type.lower() for o in reference.flow.readers(op.outputs[0]))
                 if function and function.partition(" ")[0].replace("_", "") in later:
                     yield Cause("missing connection", f"the graph joins {listing(joined)}")
@@ -134,5 +137,5 @@ class CauseFinder:
     def _resize_causes(self, ops: Sequence[Op], theirs: Array, mine: Array) -> Iterator[Cause]:
         values = self.pairing.reference.values
         for op in ops:
-            if op.type in op_types.RESIZES and op.inputs[0] in values and mine.ndim == 4:
-                yield from probes.resize_causes(op, values[op.inputs[0]], theirs, mine)
+            if (resize := read_resize(op)) and op.inputs[0] in values and mine.ndim == 4:
+                yield from value_causes.resize_causes(resize, values[op.inputs[0]], theirs, mine)

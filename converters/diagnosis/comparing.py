@@ -1,33 +1,33 @@
 """Comparing anyone's saved TF1 graph with their port of it."""
 
 import dataclasses
+import functools
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from converters.checkpoints.census import take_census
+from converters.compare.graph_tracing import GraphOptions
 from converters.compare.judge import Tolerances
 from converters.diagnosis.inputs import completed_feed, model_inputs
-from converters.diagnosis.reference import Reference
 from converters.diagnosis.result import GraphComparison
 from converters.graphs import feeds, op_types
-from converters.graphs.pruning import needed_nodes, tensors_read
+from converters.graphs.pruning import needed_nodes
 from converters.graphs.saved import SavedGraph, open_graph
-from converters.graphs.tracing import GraphOptions
-from converters.paths import open_checkpoint
-from converters.porting.options import MatchOptions
-from converters.porting.porting import (
+from converters.implementations import open_checkpoint
+from converters.porting.filling import (
     WEIGHTS_SUFFIX,
     is_built,
     require_variables,
     warn_of_unused,
     zero_inputs,
 )
+from converters.porting.options import MatchOptions
 from converters.porting.user_model import UserModel, blaming, load_model
 from lockstep_common import console
 from lockstep_common.checkpoints.locate import find_checkpoint
+from lockstep_common.cli.options import flag
 from lockstep_common.errors import InputError, listing
-from lockstep_common.options import flag
 
 if TYPE_CHECKING:
     from converters.porting.plan import Plan
@@ -58,7 +58,8 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
     user = load_model(options.model)
 
     from converters.diagnosis.judging import judge_model
-    from converters.diagnosis.recording import record, running_eagerly
+    from converters.diagnosis.recording import running_eagerly
+    from converters.diagnosis.steppers import GraphStepper, ModelStepper
     from converters.porting.model_layers import ModelParts
     from converters.porting.plan import make_plan
 
@@ -75,22 +76,14 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
     if not chosen:
         fetches = _ported(graph, fetches, given, plan)
     fed = completed_feed(graph, given, fetches, user, options.training)
-    inputs = model_inputs(graph, fed, fetches, user, options.inputs)
     _load_weights(plan, user, options.weights)
-
-    try:
-        reference = Reference(graph, fed, fetches, plan.shadows, options.tf1_python)
-    except InputError:
-        # What follows an output, such as a slice for a summary, may need the training's sizes.
-        if chosen or (earliest := _earliest(graph, fetches, fed)) == fetches:
-            raise
-        fetches = earliest
-        reference = Reference(graph, fed, fetches, plan.shadows, options.tf1_python)
-    recording = record(user, parts, inputs, options.training)
-    if not recording.outputs:
-        raise InputError(f"{user.origin} returns no tensor. Return its outputs from the call.")
+    inputs_of = functools.partial(
+        model_inputs, graph, fetches=fetches, user=user, chosen=options.inputs
+    )
+    first = GraphStepper(graph, fetches, plan.shadows, options.tf1_python)
+    second = ModelStepper(user, parts, inputs_of, options.training)
     with running_eagerly():
-        found = judge_model(recording, reference, plan, fetches, options.tolerance)
+        found = judge_model(first, second, fed, plan, options.tolerance)
     if found.equal and plan.gaps and not options.weights:
         raise plan.gap_error(user.origin, plan.gaps, _MEND)
     warn_of_unused(plan)
@@ -104,7 +97,7 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
         "weights": options.weights or str(graph.checkpoint.prefix),
         "feed": ", ".join(options.feed) or "random numbers",
         "mode": "training" if options.training else "inference",
-        "TensorFlow of the graph": reference.tensorflow,
+        "TensorFlow of the graph": first.reference.tensorflow,
     }
     return dataclasses.replace(found, subject=subject)
 
@@ -118,11 +111,6 @@ def _ported(graph: SavedGraph, fetches: list[str], fed: Collection[str], plan: "
         for tensor, own in behind.items()
         if own <= used or not any(own & used < other & used for other in behind.values())
     ]
-
-
-def _earliest(graph: SavedGraph, fetches: list[str], fed: Collection[str]) -> list[str]:
-    read = {tensor: tensors_read(graph, [tensor], fed) - {tensor} for tensor in fetches}
-    return [tensor for tensor in fetches if read[tensor].isdisjoint(fetches)]
 
 
 def _mention_later_scores(graph: SavedGraph, fetches: Collection[str], compared: set[str]) -> None:

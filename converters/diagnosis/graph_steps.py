@@ -1,13 +1,43 @@
 """The ops of the graph that a layer stands for, and those that the model leaves out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
-from converters.diagnosis.cause import Cause
+import numpy as np
+
 from converters.diagnosis.pairing import Pair, Pairing
-from converters.diagnosis.reference import CARRIERS
+from converters.diagnosis.reference import Reference
+from converters.diagnosis.result import Cause
 from converters.graphs import op_types
 from converters.graphs.ops import Op
+from converters.internals import watching_ops
 from lockstep_common.errors import listing
+
+
+def first_step_missed(
+    reference: Reference, ops: Sequence[Op], run: Callable[[], object], tolerance: float
+) -> Op | None:
+    """The first of these ops whose result no step of `run` gives, nor any that follows from it."""
+    ops = [op for op in ops if op.outputs[0] in reference.values]
+    reached = _reached(reference, {op.outputs[0] for op in ops}, run, tolerance)
+    passed = set(reference.flow.upstream(map(reference.flow.producer, reached)))
+    return next((op for op in ops if op not in passed), None)
+
+
+def _reached(
+    reference: Reference, tensors: Collection[str], run: Callable[[], object], tolerance: float
+) -> set[str]:
+    reached = set()
+
+    def look(outputs: Any) -> None:
+        for output in outputs:
+            if output.dtype.is_floating and hasattr(output, "numpy"):
+                reached.add(reference.equal_to(np.asarray(output), tolerance, tensors))
+
+    with watching_ops(look):
+        run()
+    return {tensor for tensor in reached if tensor}
+
 
 _TOPICS = {
     "resize convention": op_types.RESIZES,
@@ -40,7 +70,7 @@ def significant(pairing: Pairing, ops: Sequence[Op]) -> list[Op]:
     return [
         op
         for op in ops
-        if flow.data_inputs(op) and (op.type not in CARRIERS or op.type == "Transpose")
+        if flow.data_inputs(op) and (op.type not in op_types.PASS_THROUGH or op.type == "Transpose")
     ]
 
 
@@ -54,7 +84,7 @@ def model_applies(pairing: Pairing, ops: Sequence[Op]) -> bool:
 def lacking_after(pairing: Pairing, tensor: str) -> list[Op]:
     """The ops that read it next with weights for which the model has no layer."""
     reference = pairing.reference
-    following = reference.flow.readers(tensor, CARRIERS)
+    following = reference.flow.readers(tensor, op_types.PASS_THROUGH)
     return [o for o in following if o in reference.weighted and not model_applies(pairing, [o])]
 
 

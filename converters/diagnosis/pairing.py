@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from converters.diagnosis.recording import Call, Recording
-from converters.diagnosis.reference import CARRIERS, Reference, error
+from converters.diagnosis.reference import Reference, error
 from converters.graphs import op_types
 from converters.graphs.ops import Op
 from converters.porting.model_layers import is_built_in
 from converters.porting.plan import Plan
+from lockstep_common import console
 from lockstep_common.tensors import Array
 
 _FAMILIES = {
@@ -126,6 +127,11 @@ class Pairing:
                 pair.tensor, pair.own_error = tensor, found
             if found <= self.tolerance:
                 return
+        if pair.own_error is None and pair.call.replay_error:
+            console.notice(
+                f"{pair.call.name} raised {pair.call.replay_error} on the graph's input, so it is "
+                "judged on the model's."
+            )
         is_input_right = all(p is None or self.pairs[p].agrees for p in pair.first.producers)
         if pair.own_error is None and pair.tensor and is_input_right:
             pair.given, pair.rerun = pair.first.inputs, pair.call.outputs[0]
@@ -173,7 +179,10 @@ class Pairing:
             ]
             applied = [op for op in following if op.type in op_types.ACTIVATIONS]
             plain = (
-                list(reference.flow.downstream(applied, lambda op: op.type in CARRIERS)) or plain
+                list(
+                    reference.flow.downstream(applied, lambda op: op.type in op_types.PASS_THROUGH)
+                )
+                or plain
             )
         return reference.tensors_of(plain)
 
@@ -181,7 +190,7 @@ class Pairing:
         """Where a zone begins: a layer's output before any activation."""
         flow, inside = self.reference.flow, set(zone)
         heads = [op for op in zone if inside.isdisjoint(map(flow.producer, flow.value_inputs(op)))]
-        return list(flow.downstream(heads, lambda op: op.type in CARRIERS))
+        return list(flow.downstream(heads, lambda op: op.type in op_types.PASS_THROUGH))
 
     def _by_place(self, pair: Pair) -> list[str]:
         """The op of its family that follows its input. If none does, it should change nothing."""
@@ -209,13 +218,13 @@ class Pairing:
         if family is not None:
             ops = [op for op in ops if op.type in family]
         else:
-            ops = [op for op in ops if op.type not in CARRIERS]
+            ops = [op for op in ops if op.type not in op_types.PASS_THROUGH]
             alike = [op for op in ops if reference.values[op.outputs[0]].shape == value.shape]
             ops = alike if alike or reference.values[start].shape == value.shape else ops
         if not ops:
             return [start]
         return reference.tensors_of(
-            reference.flow.downstream(ops[:1], lambda op: op.type in CARRIERS)
+            reference.flow.downstream(ops[:1], lambda op: op.type in op_types.PASS_THROUGH)
         )
 
     def _inputs_to_try(self, pair: Pair) -> Iterator[tuple[list[str], list[Array]]]:

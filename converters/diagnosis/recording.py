@@ -4,13 +4,13 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 
+from converters.internals import is_keras, keras_mask, set_keras_mask
 from converters.porting.model_layers import Member, ModelParts, class_names, is_built_in, own_name
-from converters.porting.user_model import UserModel, is_keras
+from converters.porting.user_model import UserModel
 from lockstep_common.tensors import Array
 
 
@@ -31,6 +31,8 @@ class Call:
     statistics: list[tf.Variable]
     """The variables that a call may move."""
     outputs: list[Array] = dataclasses.field(default_factory=list)
+    replay_error: str = ""
+    """What it raised when it was last given other inputs, if anything."""
 
     @property
     def layer(self) -> Any:
@@ -41,7 +43,7 @@ class Call:
 
     @property
     def is_masked(self) -> bool:
-        masks = [self.keywords.get("mask"), *map(_mask_of, _tensors(self.arguments))]
+        masks = [self.keywords.get("mask"), *map(keras_mask, _tensors(self.arguments))]
         return any(not np.all(mask) for mask in _arrays(masks))
 
     def replay(self, inputs: Sequence[Array], **changed: Any) -> Array | None:
@@ -53,15 +55,16 @@ class Call:
             if new is None:
                 return value
             tensor = tf.cast(new, value.dtype)
-            if _mask_of(value) is not None and tensor.shape == value.shape:
-                tensor._keras_mask = _mask_of(value)
+            if keras_mask(value) is not None and tensor.shape == value.shape:
+                set_keras_mask(tensor, keras_mask(value))
             return tensor
 
         try:
             with _keeping(self.statistics):
                 arguments = tf.nest.map_structure(replaced, self.arguments)
                 return _arrays(self.layer(*arguments, **(self.keywords | changed)))[0]
-        except Exception:  # A probe may well give a layer what it cannot take.
+        except Exception as error:  # A probe may well give a layer what it cannot take.
+            self.replay_error = type(error).__name__
             return None
 
 
@@ -88,7 +91,11 @@ def record(
     wrappers = {cls: recorder.wrap(cls.__call__) for cls in classes}
     with contextlib.ExitStack() as stack:
         for cls, wrapper in wrappers.items():
-            stack.enter_context(mock.patch.object(cls, "__call__", wrapper))
+            if "__call__" in vars(cls):
+                stack.callback(setattr, cls, "__call__", vars(cls)["__call__"])
+            else:
+                stack.callback(delattr, cls, "__call__")
+            cls.__call__ = wrapper
         result = run()
     producers = [recorder.makers.get(id(tensor)) for tensor in _tensors(result)]
     return Recording(recorder.calls, _arrays(result), producers, run)
@@ -192,10 +199,6 @@ def _keeping(frozen: Sequence[tf.Variable]) -> Iterator[None]:
     finally:
         for variable, value in zip(frozen, before, strict=True):
             variable.assign(value)
-
-
-def _mask_of(tensor: Any) -> Any:
-    return getattr(tensor, "_keras_mask", None)
 
 
 def _tensors(structure: Any) -> list[Any]:

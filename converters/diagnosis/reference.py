@@ -9,13 +9,12 @@ import numpy as np
 from converters.compare.measure import largest, measure
 from converters.graphs import op_types, running
 from converters.graphs.dataflow import Dataflow
+from converters.graphs.layers.variables import weighted_ops
 from converters.graphs.ops import Op, node_name
 from converters.graphs.pruning import needed_nodes, prune
 from converters.graphs.saved import SavedGraph
-from converters.graphs.weighted import weighted_ops
 from lockstep_common.tensors import Array
 
-CARRIERS = op_types.TRANSPARENT | op_types.LAYOUT
 _SAMPLE = 64
 
 
@@ -44,6 +43,7 @@ class Reference:
         self.tensorflow = run.tensorflow
         self.values = {t: v for t, v in run.values.items() if v.ndim or t in fetches}
         self.values |= {pruned.placeholders[t]: feeds[t] for t in pruned.placeholders}
+        self.shapes = {tensor: value.shape for tensor, value in self.values.items()}
         self.weighted = weighted_ops(flow, graph.storage)
         self._by_size = collections.defaultdict(list)
         for tensor, value in self.values.items():

@@ -9,8 +9,8 @@ from converters.flags.dialects import Dialect
 from converters.flags.invocation import Invocation
 from converters.flags.shell import words
 from converters.flags.translation import Translation
+from lockstep_common.cli.options import Options, flag_specs
 from lockstep_common.errors import InputError, suggestion
-from lockstep_common.options import Options, flag_specs
 
 _PACKAGES = {"tf1": "legacy_tf1", "tf2": "tf2"}
 

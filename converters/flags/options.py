@@ -3,7 +3,7 @@
 import dataclasses
 
 from converters.flags.originals import PROGRAMS
-from lockstep_common.options import Options, flag
+from lockstep_common.cli.options import Options, flag
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

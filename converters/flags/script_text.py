@@ -1,19 +1,13 @@
 """A script's text with plain line ends, and its bytes again with only some spans replaced."""
 
 import bisect
-import codecs
+import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from lockstep_common.errors import InputError
-
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 
 
 class Edit(NamedTuple):
@@ -28,12 +22,11 @@ class ScriptText:
             content = path.read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-        self._mark = next((mark for mark in _MARKS if content.startswith(mark)), b"")
-        self.encoding = _MARKS.get(self._mark, "utf-8")
+        self.encoding = json.detect_encoding(content)
         not_text = InputError(f"{path} is not text. Check the path, or save the file as UTF-8.")
         try:
             # Bytes of another encoding pass through as they are.
-            self._stored = content[len(self._mark) :].decode(self.encoding, "surrogateescape")
+            self._stored = content.decode(self.encoding, "surrogateescape")
         except UnicodeDecodeError:
             raise not_text from None
         if "\0" in self._stored:
@@ -59,4 +52,4 @@ class ScriptText:
         return "".join([*pieces, self._stored[position:]])
 
     def encoded(self, text: str) -> bytes:
-        return self._mark + text.encode(self.encoding, "surrogateescape")
+        return text.encode(self.encoding, "surrogateescape")

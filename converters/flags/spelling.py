@@ -5,8 +5,8 @@ from typing import Any
 from absl import flags
 
 from converters.flags.shell import words
+from lockstep_common.cli.options import spell
 from lockstep_common.errors import InputError
-from lockstep_common.options import spell
 
 
 def flag_words(name: str, value: Any, *, repeated: bool = False) -> list[str]:

@@ -7,10 +7,11 @@ from typing import Any
 
 from converters.graphs import op_types
 from converters.graphs.dataflow import Dataflow
+from converters.graphs.layers.dropout import read_dropout
+from converters.graphs.layers.variables import weighted_ops
 from converters.graphs.ops import Op, node_name, output_types
 from converters.graphs.pruning import inputs_needed
 from converters.graphs.saved import SavedGraph
-from converters.graphs.weighted import weighted_ops
 
 _FINISHING = (
     op_types.TRANSPARENT
@@ -97,26 +98,9 @@ def inference_values(graph: SavedGraph, training: bool = False) -> dict[str, boo
             if found.dtype == "bool" and not found.shape:
                 is_reversed = bool(re.search("test|infer|eval", op.name.rpartition("/")[2].lower()))
                 values[op.outputs[0]] = training != is_reversed
-        elif op.type == "RandomUniform":
-            values |= _dropout_input(flow, op)
+        elif op.type == "RandomUniform" and (dropout := read_dropout(flow, op)):
+            values[dropout.switch] = dropout.off
     return values
-
-
-def _dropout_input(flow: Dataflow, noise: Op) -> dict[str, float]:
-    """Dropout is `floor(keep + noise)` or `noise >= rate`, and either may be 1 minus an input."""
-    scaling = op_types.TRANSPARENT | op_types.ADDITIONS | {"Mul"}
-    copies = op_types.TRANSPARENT - {"PlaceholderWithDefault"}
-    for test in flow.readers(noise.outputs[0], scaling):
-        if test.type not in ("Floor", "GreaterEqual"):
-            continue
-        value = float(test.type == "Floor")
-        for tensor in flow.producer(test.inputs[0]).inputs if value else test.inputs[1:]:
-            source, wanted = flow.producer(flow.origin(tensor, copies)), value
-            while source.type == "Sub" and flow.number(source.inputs[0]) == 1:
-                source, wanted = flow.producer(flow.origin(source.inputs[1], copies)), 1 - wanted
-            if source.type.startswith("Placeholder"):
-                return {source.outputs[0]: wanted}
-    return {}
 
 
 def _may_be_a_prediction(end: Endpoint) -> bool:

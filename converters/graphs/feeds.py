@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from converters.compare.trace_file import ArrayFile
 from converters.graphs.endpoints import describe, inference_values, likely_outputs
 from converters.graphs.op_types import HANDLE_TYPES
 from converters.graphs.ops import node_name, output_types, tensor_name
 from converters.graphs.pruning import inputs_needed, needed_nodes
 from converters.graphs.saved import SavedGraph
 from lockstep_common import console
+from lockstep_common.cli.options import spell
 from lockstep_common.errors import InputError, listing, suggestion
-from lockstep_common.options import spell
+from lockstep_common.formats.traces import ArrayFile
 from lockstep_common.tensors import Array, TensorInfo
 
 _MEMBER = re.compile(r"(.+\.npz):(.+)", re.IGNORECASE)

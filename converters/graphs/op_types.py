@@ -27,6 +27,8 @@ TRANSPARENT = _family(
 )
 """These hand on their input's values."""
 LAYOUT = _family("Reshape Squeeze ExpandDims Transpose SpaceToBatchND BatchToSpaceND")
+PASS_THROUGH = TRANSPARENT | LAYOUT
+"""These hand on their input's values, possibly rearranged."""
 REDUCTIONS = _family("Sum Mean Max Min Prod L2Loss All Any")
 
 ADDITIONS = _family("Add AddV2 BiasAdd BiasAddV1")

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from converters.internals import definition_of
+
 _BRANCHES = ("If", "StatelessIf")
 _LOOPS = ("While", "StatelessWhile")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -38,13 +40,6 @@ def tensor_name(name: str) -> str:
 
 def node_name(tensor: str) -> str:
     return tensor.lstrip("^").partition(":")[0]
-
-
-def definition_of(op_type: str) -> Any:
-    """TensorFlow's `OpDef`, or None for an op that it does not have."""
-    from tensorflow.python.framework import op_def_registry
-
-    return op_def_registry.get(op_type)
 
 
 def output_types(node: Any) -> list[tuple[str, int]]:

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from converters.graphs import op_types
-from converters.graphs.ops import definition_of, node_name, tensor_name
+from converters.graphs.ops import node_name, tensor_name
 from converters.graphs.saved import SavedGraph
+from converters.internals import definition_of
 from lockstep_common import console
 from lockstep_common.errors import InputError
 from lockstep_common.tensors import Array

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from converters.graphs import op_types
 from converters.graphs.dataflow import Dataflow
 from converters.graphs.ops import Op, node_name
+from converters.internals import protos
 from lockstep_common import console
 from lockstep_common.checkpoints.locate import SAVED_MODEL_FILES
 from lockstep_common.checkpoints.stored import StoredCheckpoint
@@ -59,12 +60,11 @@ class SavedGraph:
 
     def collection(self, key: str) -> list[str]:
         """The nodes in a collection of ops, tensors or variables."""
-        from tensorflow.core.framework import variable_pb2
 
         if key not in self.meta.collection_def:
             return []
         found = self.meta.collection_def[key]
-        variables = map(variable_pb2.VariableDef.FromString, found.bytes_list.value)
+        variables = map(protos("framework.variable").VariableDef.FromString, found.bytes_list.value)
         names = [*found.node_list.value, *(variable.variable_name for variable in variables)]
         return [node_name(name) for name in names if node_name(name) in self.nodes]
 
@@ -132,10 +132,9 @@ def _find(prefix: Path) -> Path | None:
 
 def _parse(path: Path) -> Any:
     from google.protobuf import message, text_format
-    from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
 
-    meta = meta_graph_pb2.MetaGraphDef()
-    saved_model = saved_model_pb2.SavedModel()
+    meta = protos("protobuf.meta_graph").MetaGraphDef()
+    saved_model = protos("protobuf.saved_model").SavedModel()
     whole = saved_model if path.name in SAVED_MODEL_FILES else meta
     target = meta.graph_def if path.name == _ESTIMATOR_GRAPH else whole
     content = path.read_bytes()

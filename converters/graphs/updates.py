@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from converters.graphs.ops import Op, definition_of
+from converters.graphs.ops import Op
 from converters.graphs.saved import SavedGraph
+from converters.internals import definition_of
 
 _APPLY = re.compile(r"(?:Resource)?(?:Sparse)?Apply(Centered)?(\w+?)(?:V2)?")
 _SETTINGS = {"lr": "learning_rate", "rho": "decay"} | {

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from converters.checkpoints.census import Census
-from converters.graphs.uses import Use, forget_bias_of, uses_in
+from converters.graphs.layers.recurrent import read_lstm
+from converters.graphs.layers.variables import Use, uses_in
 from converters.porting.layers import (
     NORM_PARTS,
     Layer,
@@ -15,7 +16,8 @@ from converters.porting.layers import (
     series_of,
     split_name,
 )
-from lockstep_common.checkpoints.names import Role, path_of_key
+from lockstep_common.checkpoints.names import path_of_key
+from lockstep_common.checkpoints.roles import Role
 
 _GRU_PART = re.compile(
     r"(?:(.*)/)?(gates|candidate)/(?:linear/)?(?:(kernel|weights|matrix)|bias|biases)",
@@ -50,8 +52,8 @@ def checkpoint_layers(census: Census) -> list[Layer]:
         if graph and found:
             layer.anchor = min((use.anchor for use in found), key=graph.flow.place.__getitem__)
             layer.order, layer.uses = graph.flow.place[layer.anchor], max(u.count for u in found)
-            if layer.kind == "lstm":
-                layer.forget_bias = forget_bias_of(graph.flow, layer.anchor)
+            if layer.kind == "lstm" and (cell := read_lstm(graph.flow, layer.anchor)):
+                layer.forget_bias = cell.forget_bias
     return layers
 
 

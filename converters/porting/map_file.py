@@ -1,18 +1,79 @@
 """The map that `--write_map` writes and `--map` reads: which tensors fill which variable."""
 
 import collections
+import csv
 import json
 import math
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from converters.porting import map_table
 from converters.porting.recipes import KEEP, TRANSFORMS, Recipe
 from lockstep_common.errors import InputError, suggestion
-from lockstep_common.files import staged_file
-from lockstep_common.tables import read_lines
-from lockstep_common.versioned import check_version
+from lockstep_common.formats.outputs import staged_file
+from lockstep_common.formats.tables import read_lines, read_table
+from lockstep_common.formats.versioned import check_version
+
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+
+_COLUMNS = ("variable", "from", "as", "forget_bias", "candidates")
+_PATH = re.compile(r"[A-Za-z_][\w.-]*(/[\w.-]+)+")
+
+Entry = tuple[str, dict[str, Any]]
+"""A variable, and the fields that the JSON form has for it."""
+
+
+def _write_table(path: Path, version: int, entries: Iterable[Entry]) -> None:
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter=SEPARATORS[path.suffix.lower()], lineterminator="\n")
+        writer.writerows([("format_version", version), _COLUMNS])
+        for name, fields in entries:
+            cells = (fields.get(column) for column in _COLUMNS[1:])
+            writer.writerow([name, *("+".join(c) if isinstance(c, list) else c for c in cells)])
+
+
+def _read_table(path: Path, is_known: Callable[[str], bool]) -> tuple[Any, list[Entry]]:
+    """The version, which is 1 unless a row gives it, and the entries."""
+
+    def is_data(cells: list[str]) -> bool:
+        """A misspelt first row must not pass for a title."""
+        return any(is_known(cell) or _PATH.fullmatch(cell) for cell in cells)
+
+    table = read_table(path, is_data, "a variable and the tensor that fills it")
+    above = [[_key(cell) for cell in row.cells] for row in table.preamble]
+    version = next((_number(row[-1]) for row in above if "format_version" in row), 1)
+    header = next((row for row in above if {"variable", "from"} <= set(row)), list(_COLUMNS))
+
+    def entries() -> Iterator[Entry]:
+        for line, cells in table.rows:
+            if len(cells) > len(header):
+                raise InputError(f"{path}, line {line}: more cells than columns. Correct the line.")
+            fields: dict[str, Any] = {
+                column: cell
+                for column, cell in zip(header, cells, strict=False)
+                if cell and column in _COLUMNS
+            }
+            if "from" in fields and not is_known(fields["from"]):
+                fields["from"] = fields["from"].split("+")
+            if "forget_bias" in fields:
+                fields["forget_bias"] = _number(fields["forget_bias"])
+            if not (name := fields.pop("variable", "")).startswith("#"):
+                yield name, fields
+
+    return version, list(entries())
+
+
+def _key(cell: str) -> str:
+    return "_".join(cell.lower().split())
+
+
+def _number(cell: str) -> float | str:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return cell
+
 
 FORMAT_VERSION = 1
 INFERRED = ""
@@ -27,8 +88,8 @@ def write_map(
     """One variable a line, for editing."""
     entries = [(name, _fields(r, candidates.get(name, []))) for name, r in recipes.items()]
     with staged_file(path) as staged:
-        if path.suffix.lower() in map_table.SEPARATORS:
-            map_table.write_entries(staged, FORMAT_VERSION, entries)
+        if path.suffix.lower() in SEPARATORS:
+            _write_table(staged, FORMAT_VERSION, entries)
             return
         lines = [
             f"    {_json(name)}: {_json(fields['from'] if [*fields] == ['from'] else fields)}"
@@ -47,7 +108,7 @@ def read_map(path: Path, is_known: Callable[[str], bool]) -> dict[str, Recipe]:
     if text.lstrip().startswith(("{", "[")) or path.suffix.lower() == ".json":
         version, entries = _json_entries(path, text)
     else:
-        version, entries = map_table.read_entries(path, is_known)
+        version, entries = _read_table(path, is_known)
     if type(version) not in (int, float) or not math.isfinite(version):
         raise InputError(f"{path} has no format_version. Start from the file of --write_map.")
     check_version(math.ceil(version), FORMAT_VERSION, path)

@@ -7,8 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from converters.internals import is_keras, sublayers
 from converters.porting.layers import Layer, group_by_name, tokens
-from converters.porting.user_model import UserModel, is_keras
+from converters.porting.user_model import UserModel
 from tf2.faithful.optimizers import tf_variable
 
 _KINDS = {
@@ -71,7 +72,7 @@ class ModelParts:
         named = {id(value): name for name, value in reversed(attributes.items())}
         children = [value for value in attributes.values() if _is_module(value)]
         if is_keras(module):
-            children = [*module._flatten_layers(include_self=False, recursive=False), *children]
+            children = [*sublayers(module), *children]
         taken: set[str] = set()
         for child in children:
             if id(child) in self._seen or not _is_module(child):

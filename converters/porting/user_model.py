@@ -11,6 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from converters.internals import is_keras
+from lockstep_common import console
 from lockstep_common.errors import InputError, suggestion
 from tf2.startup import load_tensorflow
 
@@ -47,9 +49,14 @@ class UserModel:
         import tensorflow as tf
 
         if inputs and not self.input_specs():
-            with contextlib.suppress(Exception):  # Not all code can be traced, or takes these.
+            try:
                 traced = tf.function(lambda: self.call(inputs), autograph=False)
                 self.read = [id(h) for h in traced.get_concrete_function().captured_inputs]
+            except Exception:  # Not all code can be traced, or takes these.
+                console.notice(
+                    f"{self.origin} cannot be traced on the graph's inputs, so its layers are "
+                    "taken in the order in which they were made."
+                )
 
     def argument_count(self) -> int:
         parameters = self._parameters()
@@ -71,11 +78,6 @@ class UserModel:
         if not callable(self.model):
             raise InputError(f"{self.origin} cannot be called. Give its class a __call__ method.")
         return inspect.signature(self.model.call if is_keras(self.model) else self.model).parameters
-
-
-def is_keras(candidate: object) -> bool:
-    """Whether it is a layer or model of either Keras."""
-    return hasattr(candidate, "_flatten_layers")
 
 
 def load_model(spec: str) -> UserModel:

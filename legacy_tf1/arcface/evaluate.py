@@ -8,15 +8,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from legacy_tf1.arcface.data import preprocess
 from legacy_tf1.arcface.model import resnet50
+from legacy_tf1.arcface.train import preprocess
 from legacy_tf1.checkpoints import open_checkpoint, restore
 from legacy_tf1.compat import building, tf
 from lockstep_common import cli
 from lockstep_common.arcface.evaluation import Embed, Evaluation, evaluate_with, show
 from lockstep_common.arcface.program import PROGRAM
 from lockstep_common.arcface.settings import EvaluationOptions, Settings
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.settings import OutputOptions
 from lockstep_common.tensors import Array
 
 
@@ -45,11 +45,11 @@ def evaluate(settings: Settings, options: EvaluationOptions) -> Evaluation:
         return evaluate_with(load, settings, options)
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, EvaluationOptions, OutputOptions, Settings)
-    line.expect()
-    result = evaluate(line.options(Settings), line.options(EvaluationOptions))
-    show(result, line.options(OutputOptions).json)
+def main(arguments: list[str]) -> None:
+    options, output, settings = cli.read(
+        arguments, __doc__, EvaluationOptions, OutputOptions, Settings
+    )
+    show(evaluate(settings, options), output.json)
 
 
 if __name__ == "__main__":

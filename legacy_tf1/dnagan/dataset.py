@@ -6,55 +6,36 @@ Usage: python -m legacy_tf1.dnagan.dataset [--data_dir=FOLDER] [--attributes=Ban
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from legacy_tf1.compat import tf
 from lockstep_common import cli
-from lockstep_common.dnagan import records, timing
-from lockstep_common.dnagan.config import Config
+from lockstep_common.dnagan import records
+from lockstep_common.dnagan.dataset import Config, Streams, settings_to_time, time_batches
 from lockstep_common.dnagan.settings import Settings
-from lockstep_common.program import diagnosing
-from lockstep_common.seeds import derive_seed
+from lockstep_common.runs.program import diagnosing
+from lockstep_common.runs.seeds import derive_seed
 
 __all__ = ["Config", "Dataset", "config"]
 
 config = Config()
 
 
-class Dataset:
+class Dataset(Streams):
     """Two endless streams for each attribute: the faces with it, then the faces without it.
 
     Arguments that are left out come from `config`.
     """
 
-    def __init__(
-        self,
-        feature_list: Sequence[str],
-        data_dir: str | Path | None = None,
-        nhwc: Sequence[int] | None = None,
-        num_threads: int | None = None,
-        shuffle: bool | None = None,
-        buffer_size: int | None = None,
-        seed: int = 0,
-    ) -> None:
-        self.feature_list = list(feature_list)
-        self.data_dir = Path(data_dir or config.data_dir)
-        self.batch_size, self.height, self.width, self.channel = nhwc or config.nhwc
-        self.num_threads = num_threads or config.num_threads
-        self.shuffle = config.shuffle if shuffle is None else shuffle
-        self.buffer_size = buffer_size or config.buffer_size
-        self.seed = seed
-        records.check_attributes(self.data_dir, self.feature_list)
-        self.attribute_names = records.attribute_names(self.data_dir)
-        self.filenames = [str(file) for file in records.record_files(self.data_dir)]
+    config = config
 
     @classmethod
     def from_settings(cls, settings: Settings, folder: Path) -> Dataset:
         order = (settings.num_threads, settings.shuffle, settings.buffer_size, settings.seed)
         return cls(settings.attributes, folder, settings.nhwc, *order)
 
-    def parse_fn(self, serialized_example: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def parse_fn(self, serialized_example: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """The resized image, from 0 to 255, and ±1 for each attribute of `feature_list`."""
         integers = ["image/height", "image/width", *self.feature_list]
         features = tf.parse_single_example(
@@ -69,15 +50,7 @@ class Dataset:
         image = tf.image.resize_bilinear([image], [self.height, self.width])[0]
         labels = tf.cast(tf.stack([features[name] for name in self.feature_list]), tf.float32)
         with tf.control_dependencies([tf.assert_equal(tf.abs(labels), 1.0)]):
-            return image, tf.identity(labels)
-
-    def filter_fn(
-        self, feature_id: int, positive: bool, image: tf.Tensor, labels: tf.Tensor
-    ) -> tf.Tensor:
-        return tf.equal(labels[feature_id], 1.0 if positive else -1.0)
-
-    def get_filter_fn(self, feature_id: int, positive: bool) -> Callable[..., tf.Tensor]:
-        return lambda image, labels: self.filter_fn(feature_id, positive, image, labels)
+            return image, tf.unstack(tf.identity(labels))
 
     def input(self, start: int = 0) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
         """A batch of images and a batch of labels from each stream, from iteration `start` on.
@@ -101,10 +74,15 @@ class Dataset:
 
     def faces(self) -> tf.data.Dataset:
         """Every record once, parsed."""
-        return tf.data.TFRecordDataset(self.filenames).map(self.parse_fn, self.num_threads)
+        return tf.data.TFRecordDataset(self.filenames).map(self._parse_stacked, self.num_threads)
 
     def find_bad_record(self) -> None:
         records.find_bad_record(self.data_dir, self.feature_list)
+
+    def _parse_stacked(self, record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """TF 1.3 stacked the list of labels by itself. Today's `map` would keep a tuple."""
+        image, labels = self.parse_fn(record)
+        return image, tf.stack(labels)
 
     def _get_pass_fn(self, feature_id: int, positive: bool) -> Callable[..., tf.data.Dataset]:
         """Each pass has its own seed, so that a stream can resume within any of them."""
@@ -120,15 +98,15 @@ class Dataset:
         return one_pass
 
 
-def main(arguments: Sequence[str]) -> None:
-    settings = timing.settings_to_time(arguments, __doc__)
+def main(arguments: list[str]) -> None:
+    settings = settings_to_time(arguments, __doc__)
     dataset = Dataset.from_settings(settings, settings.data_folder)
     with (
         tf.Graph().as_default(),
         tf.Session() as session,
         diagnosing(tf.errors.OpError, dataset.find_bad_record),
     ):
-        timing.time_batches(functools.partial(session.run, dataset.input()))
+        time_batches(functools.partial(session.run, dataset.input()))
 
 
 if __name__ == "__main__":

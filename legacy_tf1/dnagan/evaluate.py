@@ -7,19 +7,17 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Sequence
 
 from legacy_tf1.checkpoints import open_checkpoint, restore
 from legacy_tf1.compat import tf
 from legacy_tf1.dnagan.dataset import Dataset
 from legacy_tf1.dnagan.model import Model, with_piece
 from lockstep_common import cli, console
-from lockstep_common.bad_items import SkipOptions
 from lockstep_common.dnagan import evaluation, records
 from lockstep_common.dnagan.program import PROGRAM, check_data
 from lockstep_common.dnagan.settings import Settings
-from lockstep_common.program import diagnosing
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.program import diagnosing
+from lockstep_common.runs.settings import OutputOptions, SkipOptions
 
 
 def evaluate(settings: Settings, skip_bad: bool = False) -> evaluation.Evaluation:
@@ -58,11 +56,9 @@ def _errors(model: Model, images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
     return tf.stack(errors, axis=1)
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, SkipOptions, OutputOptions, Settings)
-    line.expect()
-    result = evaluate(line.options(Settings), line.options(SkipOptions).skip_bad)
-    evaluation.show(result, line.options(OutputOptions).json)
+def main(arguments: list[str]) -> None:
+    skipping, output, settings = cli.read(arguments, __doc__, SkipOptions, OutputOptions, Settings)
+    evaluation.show(evaluate(settings, skipping.skip_bad), output.json)
 
 
 if __name__ == "__main__":

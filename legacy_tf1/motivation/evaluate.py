@@ -5,21 +5,19 @@ Usage: python -m legacy_tf1.motivation.evaluate [--data_dir=FOLDER] [--checkpoin
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from legacy_tf1.checkpoints import open_checkpoint, restore
 from legacy_tf1.compat import tf
 from legacy_tf1.motivation.input_data import BATCH_ORDER
-from legacy_tf1.motivation.network import build_network
-from legacy_tf1.motivation.towers import placeholder_inputs
-from legacy_tf1.motivation.variables import create_variables
+from legacy_tf1.motivation.model import build_network
+from legacy_tf1.motivation.train_step1 import create_variables, placeholder_inputs
 from lockstep_common import cli
-from lockstep_common.bad_items import SkipOptions
 from lockstep_common.motivation import evaluation
 from lockstep_common.motivation.examples import open_split
 from lockstep_common.motivation.program import PROGRAM
 from lockstep_common.motivation.settings import INPUTS, Settings
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.settings import OutputOptions, SkipOptions
 
 
 def evaluate(settings: Settings, skip_bad: bool = False) -> evaluation.Evaluation:
@@ -44,11 +42,9 @@ def evaluate(settings: Settings, skip_bad: bool = False) -> evaluation.Evaluatio
         return evaluation.score(examples, scorer(labelled), scorer(unlabelled))
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, SkipOptions, OutputOptions, Settings)
-    line.expect()
-    result = evaluate(line.options(Settings), line.options(SkipOptions).skip_bad)
-    evaluation.show(result, line.options(OutputOptions).json)
+def main(arguments: list[str]) -> None:
+    skipping, output, settings = cli.read(arguments, __doc__, SkipOptions, OutputOptions, Settings)
+    evaluation.show(evaluate(settings, skipping.skip_bad), output.json)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from lockstep_common.errors import InputError
-from lockstep_common.motivation.class_names import with_class_counts
+from lockstep_common.motivation.arrays import with_class_counts
 from lockstep_common.motivation.examples import read_examples
 from lockstep_common.motivation.settings import Settings
 from lockstep_common.tensors import Array

@@ -7,11 +7,11 @@ its matrix, the values before the sigmoid last.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from legacy_tf1.compat import tf
-from lockstep_common.motivation.settings import Settings
+from lockstep_common.motivation.settings import INPUTS, Settings
 
 INPUT_SIZE = Settings.input_size
 SCNUM_CLASSES = Settings.sc_classes
@@ -95,3 +95,44 @@ def _times(matrix: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     if rows.dtype.is_integer and rows.shape.rank == 1:
         rows = tf.one_hot(rows, matrix.shape[1])
     return tf.transpose(tf.matmul(matrix, tf.transpose(tf.cast(rows, tf.float32))))
+
+
+class HeadVariables(NamedTuple):
+    weights: dict[str, tf.Variable]
+    biases: dict[str, tf.Variable]
+
+    def in_order(self) -> list[tf.Variable]:
+        """Lists them from the first layer to the last."""
+        weights, biases = self
+        pairs = (("w1", "b1"), ("w2", "b2"), ("out", "out"))
+        layers = [variable for w, b in pairs for variable in (weights[w], biases[b])]
+        return layers + [matrix for key, matrix in weights.items() if key.startswith("W_")]
+
+
+class HeadOutput(NamedTuple):
+    scores: tf.Tensor
+    layers: dict[str, tf.Tensor]
+    """By the TF1 name of each layer's matrix."""
+
+
+def build_network(
+    inputs: Mapping[str, tf.Tensor],
+    variables: Mapping[str, HeadVariables],
+    keep: tf.Tensor | float,
+    softmax: bool = False,
+) -> dict[str, HeadOutput]:
+    """Chains the three models, on the labels in `inputs` or else on the earlier heads' scores."""
+    models: dict[str, Callable[..., Any]] = {"sc": sc_model, "ac": ac_model, "mc": mc_model}
+    outputs = {}
+    conditions: list[tf.Tensor] = []
+    for head, model in models.items():
+        weights, biases = variables[head]
+        prefix, layers = f"dropout/{head}_", dict[str, Any]()
+        masks = {n.removeprefix(prefix): t for n, t in inputs.items() if n.startswith(prefix)}
+        x = inputs[INPUTS[head]]
+        scores = model(x, *conditions, keep, None, weights, biases, masks or None, layers)
+        if softmax:
+            scores = tf.nn.softmax([*layers.values()][-1])
+        outputs[head] = HeadOutput(scores, {weights[k].op.name: t for k, t in layers.items()})
+        conditions.append(inputs.get(f"{head}_labels", scores))
+    return outputs

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from legacy_tf1.compat import tf
+from lockstep_common.checkpoints.record import Position
 from lockstep_common.ocr.records import record_files
 from lockstep_common.ocr.settings import ALPHABET, HEIGHT
+from lockstep_common.runs.seeds import derive_seed
 
 
 def build_dictionary(alphabet: str = ALPHABET) -> tuple[dict[str, int], dict[int, str], int]:
@@ -59,6 +61,11 @@ class DataLoader:
 
     def reset_op(self) -> tf.Operation:
         return self._iterator.initializer
+
+    def feed_for(self, position: Position, seed: int) -> dict[tf.Tensor, int]:
+        """Returns the feed with which `reset_op()` continues an epoch from this position."""
+        order = derive_seed(seed, "shuffle", position.epoch)
+        return {self.shuffle_seed: order, self.batches_to_skip: position.batch}
 
     def _parse(self, record: tf.Tensor) -> tuple[tf.Tensor, ...]:
         example = tf.parse_single_example(

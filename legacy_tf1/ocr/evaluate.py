@@ -7,19 +7,17 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Sequence
 
 from legacy_tf1.checkpoints import open_checkpoint, restore
 from legacy_tf1.compat import building, tf
 from legacy_tf1.ocr.data import DataLoader
 from legacy_tf1.ocr.model import ctc_losses, fcn
 from lockstep_common import cli, console
-from lockstep_common.bad_items import SkipOptions
 from lockstep_common.ocr import evaluation, records
 from lockstep_common.ocr.program import PROGRAM
 from lockstep_common.ocr.settings import BEAM_WIDTH, ReadingOptions, Settings
-from lockstep_common.program import diagnosing
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.program import diagnosing
+from lockstep_common.runs.settings import OutputOptions, SkipOptions
 
 
 def evaluate(
@@ -75,12 +73,11 @@ def _decode(logits: tf.Tensor, lengths: tf.Tensor, options: ReadingOptions) -> t
     return paths[0]
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, ReadingOptions, SkipOptions, OutputOptions, Settings)
-    line.expect()
-    skip_bad = line.options(SkipOptions).skip_bad
-    result = evaluate(line.options(Settings), line.options(ReadingOptions), skip_bad)
-    evaluation.show(result, line.options(OutputOptions).json)
+def main(arguments: list[str]) -> None:
+    options, skipping, output, settings = cli.read(
+        arguments, __doc__, ReadingOptions, SkipOptions, OutputOptions, Settings
+    )
+    evaluation.show(evaluate(settings, options, skipping.skip_bad), output.json)
 
 
 if __name__ == "__main__":

@@ -5,18 +5,17 @@ Usage: python -m legacy_tf1.reid.evaluate --dataset_dir=SETS [--checkpoint=CHECK
 Without --checkpoint or --model_name, it scores every run in --train_dir with `distri` in its name.
 """
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from legacy_tf1 import checkpoints
 from legacy_tf1.compat import building, tf
 from legacy_tf1.reid.model import pooled_features
-from legacy_tf1.reid.preprocessing import get_img_func
+from legacy_tf1.reid.utils import get_img_func
 from lockstep_common import cli
 from lockstep_common.reid import evaluation, naming
 from lockstep_common.reid.program import PROGRAM
 from lockstep_common.reid.settings import Settings
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.settings import OutputOptions
 
 
 def evaluate(settings: Settings) -> list[evaluation.Evaluation]:
@@ -38,10 +37,9 @@ def _evaluate(path: str | Path, chosen: Settings) -> evaluation.Evaluation:
         )
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, OutputOptions, Settings)
-    line.expect()
-    evaluation.show(evaluate(line.options(Settings)), line.options(OutputOptions).json)
+def main(arguments: list[str]) -> None:
+    output, settings = cli.read(arguments, __doc__, OutputOptions, Settings)
+    evaluation.show(evaluate(settings), output.json)
 
 
 if __name__ == "__main__":

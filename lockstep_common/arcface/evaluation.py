@@ -17,7 +17,7 @@ from lockstep_common.arcface.verification import (
     verify,
 )
 from lockstep_common.errors import InputError
-from lockstep_common.outputs import check_output_file
+from lockstep_common.formats.outputs import check_output_file
 from lockstep_common.tensors import Array
 
 Embed = Callable[[Sequence[bytes]], Array]

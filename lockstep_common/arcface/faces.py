@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from lockstep_common.arcface.settings import IMAGE_SIZE
 from lockstep_common.errors import InputError
-from lockstep_common.images import is_plain_jpeg, read_rgb
+from lockstep_common.formats.images import is_plain_jpeg, read_rgb
 
 _SIZE = (IMAGE_SIZE, IMAGE_SIZE)
 _JPEG_START = b"\xff\xd8\xff"

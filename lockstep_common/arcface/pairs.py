@@ -9,16 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lockstep_common import console
-from lockstep_common.arcface.bin_file import read_bin
+from lockstep_common.arcface.bin_file import Spooled, read_bin
 from lockstep_common.arcface.faces import encoded_face
 from lockstep_common.arcface.settings import EvaluationOptions
-from lockstep_common.arcface.spooling import Spooled
 from lockstep_common.arcface.verification import FOLDS
-from lockstep_common.bad_items import BadItems
 from lockstep_common.errors import InputError
-from lockstep_common.image_folder import ImageFolder
-from lockstep_common.image_names import is_image_name
-from lockstep_common.tables import Table, number_in, read_table, split_off_path
+from lockstep_common.formats.bad_items import BadItems
+from lockstep_common.formats.image_names import ImageFolder, is_image_name
+from lockstep_common.formats.tables import Table, number_in, read_table, split_off_path
 from lockstep_common.tensors import Array
 
 _VERDICTS = {

@@ -7,11 +7,11 @@ from typing import Any
 from lockstep_common import console
 from lockstep_common.arcface import records
 from lockstep_common.arcface.settings import IMAGE_SIZE, Settings
-from lockstep_common.checkpoints.names import owner_of, role_of
 from lockstep_common.checkpoints.record import Position
+from lockstep_common.checkpoints.roles import owner_of, role_of
 from lockstep_common.checkpoints.stored import Opener, StoredCheckpoint
 from lockstep_common.errors import InputError
-from lockstep_common.program import Program, Sample, Start
+from lockstep_common.runs.program import Program, Sample, Start
 from lockstep_common.tensors import Feed, Layout, TensorInfo
 
 HEAD = "arcface_loss/embedding_weights"

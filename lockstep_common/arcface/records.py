@@ -6,8 +6,8 @@ from pathlib import Path
 from lockstep_common.arcface.faces import jpeg_fault
 from lockstep_common.arcface.settings import Settings
 from lockstep_common.errors import InputError
-from lockstep_common.records import Features, check_records, read_records, write_records
-from lockstep_common.versioned import read_versioned, write_versioned
+from lockstep_common.formats.records import Features, check_records, read_records, write_records
+from lockstep_common.formats.versioned import read_versioned, write_versioned
 
 FORMAT_VERSION = 1
 RECORD_FILE = "train.tfrecords"

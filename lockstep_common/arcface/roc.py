@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from sklearn import metrics
 
 from lockstep_common.console import printable
-from lockstep_common.files import staged_file
+from lockstep_common.formats.outputs import staged_file
 from lockstep_common.tensors import Array
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from lockstep_common.arcface.settings import IMAGE_SIZE
-from lockstep_common.seeds import generator
+from lockstep_common.runs.seeds import generator
 
 IDENTITIES = 32
 _TRAINING_FACES = 1200

@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import ClassVar
 
-from lockstep_common import settings
-from lockstep_common.bad_items import SkipOptions
+from lockstep_common.cli.options import flag
 from lockstep_common.errors import InputError
-from lockstep_common.options import flag
+from lockstep_common.runs import settings
+from lockstep_common.runs.settings import SkipOptions
 
 IMAGE_SIZE = 112
 EMBEDDING_SIZE = 512

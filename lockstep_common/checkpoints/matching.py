@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from lockstep_common import console
-from lockstep_common.checkpoints.names import Role, role_of
+from lockstep_common.checkpoints.roles import Role, role_of
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import InputError, listing
 from lockstep_common.tensors import Layout
@@ -21,7 +21,7 @@ def match_all(
     if excused:
         console.notice(f"{checkpoint.prefix} lacks {listing(sorted(excused))}.")
     if not any(role_of(name) in (Role.SLOT, Role.POWER) for name in checkpoint):
-        fresh = {name for name in absent if role_of(name) in (Role.SLOT, Role.POWER, Role.COUNTER)}
+        fresh = {name for name in absent if role_of(name).is_optimizer_state}
         if fresh:
             console.notice(f"{checkpoint.prefix} has no optimizer state, which starts afresh.")
         excused |= fresh

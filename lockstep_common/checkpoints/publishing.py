@@ -14,7 +14,7 @@ from lockstep_common.checkpoints.locate import (
     list_checkpoints,
 )
 from lockstep_common.checkpoints.record import Record
-from lockstep_common.files import move_durably, scratch_in, staged_file
+from lockstep_common.formats.outputs import move_durably, scratch_in, staged_file
 
 Writer = Callable[[Path], None]
 """Writes a checkpoint's tensors under the given prefix."""

@@ -9,6 +9,7 @@ import numpy as np
 from lockstep_common.checkpoints import names
 from lockstep_common.checkpoints.locate import checkpoint_files, find_checkpoint, reader_path
 from lockstep_common.checkpoints.record import read_record
+from lockstep_common.checkpoints.roles import Role, role_of
 from lockstep_common.errors import InputError
 from lockstep_common.tensors import Array, TensorInfo
 
@@ -66,7 +67,7 @@ class StoredCheckpoint(Mapping[str, Array]):
 
     def has_untouched_statistics(self) -> bool:
         """Whether every batch norm still holds its initial mean 0 and variance 1."""
-        statistics = [name for name in self if names.role_of(name) is names.Role.STATISTIC]
+        statistics = [name for name in self if role_of(name) is Role.STATISTIC]
         return bool(statistics) and all(
             np.all(self[name] == (1 if name.endswith("variance") else 0)) for name in statistics
         )

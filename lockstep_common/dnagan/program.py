@@ -11,7 +11,7 @@ from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.dnagan import records
 from lockstep_common.dnagan.settings import Settings, are_unnamed, unnamed_attributes
 from lockstep_common.errors import InputError
-from lockstep_common.program import Program, Sample
+from lockstep_common.runs.program import Program, Sample
 from lockstep_common.tensors import Layout, TensorInfo
 
 FINAL_CHECKPOINT = "model.ckpt"

@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from lockstep_common.bad_items import BadItems
 from lockstep_common.dnagan.annotations import read_attribute_names
 from lockstep_common.errors import InputError, listing, suggestion
-from lockstep_common.records import (
+from lockstep_common.formats.bad_items import BadItems
+from lockstep_common.formats.records import (
     Fault,
     Features,
     Stored,

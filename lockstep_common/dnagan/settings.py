@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from lockstep_common import settings
+from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError, suggestion
-from lockstep_common.options import Options, flag
+from lockstep_common.runs import settings
 
 CODE_CHANNELS = 512
 CODE_STRIDE = 8

@@ -1,16 +1,90 @@
 """The original's three .npz files: the sentence vectors and their cluster labels."""
 
 import contextlib
+import tempfile
+import threading
+import weakref
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from lockstep_common.errors import InputError, listing
-from lockstep_common.motivation.vectors import StoredVectors, blocks_of
-from lockstep_common.npz import Header, NpzFile, add_blocks
+from lockstep_common.formats.npz import Header, NpzFile, add_blocks
+from lockstep_common.formats.versioned import read_versioned, write_versioned
+from lockstep_common.motivation.settings import HEADS, Settings
 from lockstep_common.tensors import Array, TensorInfo
+
+FORMAT_VERSION = 1
+FILE = "classes.json"
+
+
+def write_class_names(folder: Path, names: Mapping[str, Sequence[str]]) -> None:
+    """A class that no row has gets an empty name."""
+    write_versioned(folder / FILE, FORMAT_VERSION, {"program": "motivation", "names": names})
+
+
+def read_class_names(folder: Path) -> dict[str, list[str]]:
+    """By head. The original's data have none."""
+    path = folder / FILE
+    if not path.exists():
+        return {}
+    names = read_versioned(path, FORMAT_VERSION).get("names")
+    if not isinstance(names, dict) or not all(isinstance(names.get(h), list) for h in HEADS):
+        raise InputError(f"{path} lacks a head's class names. Prepare the data again.")
+    return {head: [str(name) for name in names[head]] for head in HEADS}
+
+
+def with_class_counts(settings: Settings) -> Settings:
+    folder = Path(settings.data_dir)
+    counts = {f"{head}_classes": len(names) for head, names in read_class_names(folder).items()}
+    return settings.adopt(counts, str(folder / FILE))
+
+
+_ROWS_PER_BLOCK = 512
+
+
+class StoredVectors:
+    """Indexing with row numbers reads those rows as float32. Opening it checks every row once."""
+
+    def __init__(self, archive: NpzFile, key: str) -> None:
+        header, offset = archive.header(key), archive.plain_offset(key)
+        self.shape, self._dtype, self._offset = header.shape, header.dtype, offset or 0
+        # Compressed rows cannot be read at random, so they are unpacked into a temporary file.
+        self._file: IO[bytes]
+        self._file = tempfile.TemporaryFile() if offset is None else open(archive.path, "rb")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lock = threading.Lock()
+        finite = []
+        for block in archive.blocks(key):
+            finite.append(np.isfinite(_as_float32(block)).all(axis=1))
+            if offset is None:
+                self._file.write(block.tobytes())
+        self.is_finite: Array = np.concatenate(finite)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Array) -> Array:
+        found = np.empty((len(rows), self.shape[1]), self._dtype)
+        with self._lock:
+            for vector, row in zip(found, rows, strict=True):
+                self._file.seek(self._offset + int(row) * vector.nbytes)
+                vector[:] = np.frombuffer(self._file.read(vector.nbytes), self._dtype)
+        return _as_float32(found)
+
+
+def blocks_of(vectors: StoredVectors | Array, rows: Array) -> Iterator[Array]:
+    for first in range(0, len(rows), _ROWS_PER_BLOCK):
+        yield vectors[rows[first : first + _ROWS_PER_BLOCK]]
+
+
+def _as_float32(values: Array) -> Array:
+    with np.errstate(over="ignore"):  # The infinity is reported with its row.
+        return values.astype(np.float32, copy=False)
+
 
 VECTORS_FILE = "skipthoughts.npz"
 LABEL_FILES = {"sc": "clusters_100.npz", "ac": "clusters_100.npz", "mc": "clusters_256.npz"}

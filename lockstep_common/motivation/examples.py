@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lockstep_common.bad_items import BadItems
 from lockstep_common.errors import InputError
+from lockstep_common.formats.bad_items import BadItems
 from lockstep_common.motivation import arrays
-from lockstep_common.motivation.class_names import with_class_counts
+from lockstep_common.motivation.arrays import StoredVectors, with_class_counts
 from lockstep_common.motivation.lists import ListEntry, read_list
-from lockstep_common.motivation.settings import HEADS, INPUTS, Settings
-from lockstep_common.motivation.vectors import StoredVectors
+from lockstep_common.motivation.settings import HEADS, INPUTS, KEEP_PROBABILITY, Settings
+from lockstep_common.runs.seeds import generator
 from lockstep_common.tensors import Array
 
 _ROWS_PER_PASS = 256  # Inference gives the same scores at any size, and is quicker at a large one.
@@ -138,3 +138,25 @@ def _check_label(entry: ListEntry, head: str, labels: Array, count: int, folder:
             f"the {HEADS[head]} classes are 0 to {count - 1}. Correct the label, or set "
             f"--{head}_classes."
         )
+
+
+def training_batch(examples: Examples, settings: Settings, step: int) -> dict[str, Array]:
+    """Drawn for all towers at once, so that their number does not change it."""
+    batch = _sample(examples, settings, "train", step)
+    random = generator(settings.seed, "dropout", step)
+    for head in HEADS:
+        for layer, width in settings.hidden_sizes.items():
+            draws = random.random((settings.joined_batch_size, width), np.float32)
+            batch[f"dropout/{head}_{layer}"] = (draws < KEEP_PROBABILITY).astype(np.float32)
+    return batch
+
+
+def validation_batch(examples: Examples, settings: Settings, step: int) -> dict[str, Array]:
+    """The whole list if it is shorter than a batch."""
+    return _sample(examples, settings, "test", step)
+
+
+def _sample(examples: Examples, settings: Settings, split: str, step: int) -> dict[str, Array]:
+    size = min(settings.joined_batch_size, len(examples))
+    places = generator(settings.seed, split, step).choice(len(examples), size, replace=False)
+    return examples.take(places)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lockstep_common import console
-from lockstep_common.bad_items import BadItems
-from lockstep_common.image_names import is_image_name
-from lockstep_common.tables import read_table, split_off_path
+from lockstep_common.formats.bad_items import BadItems
+from lockstep_common.formats.image_names import is_image_name
+from lockstep_common.formats.tables import read_table, split_off_path
 
 _EXPECTED = "an image's path, a phrase, a row number and one more integer, separated by tabs"
 # 7.0 is seven, but 7.000 may be thousands. NumPy writes 7.000e+00.

@@ -11,7 +11,7 @@ from lockstep_common.checkpoints.stored import Opener, StoredCheckpoint
 from lockstep_common.errors import InputError
 from lockstep_common.motivation.examples import open_split
 from lockstep_common.motivation.settings import HEADS, INPUTS, Settings
-from lockstep_common.program import Program, Sample, Start
+from lockstep_common.runs.program import Program, Sample, Start
 from lockstep_common.tensors import Feed, Layout, TensorInfo
 
 # The matrix and the axis that show each size.

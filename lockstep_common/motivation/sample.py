@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from lockstep_common.seeds import generator
+from lockstep_common.runs.seeds import generator
 from lockstep_common.tensors import Array
 
 ROWS = 2048

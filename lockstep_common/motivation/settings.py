@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from lockstep_common import settings
-from lockstep_common.bad_items import SkipOptions
-from lockstep_common.options import flag
+from lockstep_common.cli.options import flag
+from lockstep_common.runs import settings
+from lockstep_common.runs.settings import SkipOptions
 
 HEADS = {"sc": "scene", "ac": "action", "mc": "motivation"}
 """Each head's prefix and what it classifies, in the order of their updates."""

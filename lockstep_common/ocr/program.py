@@ -5,13 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lockstep_common.checkpoints.adam import steps_from_powers
-from lockstep_common.checkpoints.record import Position
+from lockstep_common.checkpoints.record import Position, steps_from_powers
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import InputError
 from lockstep_common.ocr import records
 from lockstep_common.ocr.settings import HEIGHT, Settings
-from lockstep_common.program import Program, Sample
+from lockstep_common.runs.program import Program, Sample
 from lockstep_common.tensors import Feed, Layout, TensorInfo
 
 _FIRST_KERNEL, _LAST_KERNEL = "block1/conv1_1/kernel", "block5/conv5_3/kernel"

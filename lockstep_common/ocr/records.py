@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lockstep_common.errors import InputError
+from lockstep_common.formats.records import Features, check_records, copy_sound_records
+from lockstep_common.formats.versioned import read_versioned, write_versioned
 from lockstep_common.ocr.settings import HEIGHT, Settings
-from lockstep_common.records import Features, check_records, copy_sound_records
 from lockstep_common.tensors import Array
-from lockstep_common.versioned import read_versioned, write_versioned
 
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "dataset.json"

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from lockstep_common.ocr.settings import HEIGHT
-from lockstep_common.seeds import generator
+from lockstep_common.runs.seeds import generator
 
 STORED_WIDTH = 64
 # Few characters and short words, so that a minute on a CPU is enough to start reading.

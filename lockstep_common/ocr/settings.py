@@ -5,9 +5,9 @@ import string
 from collections.abc import Mapping
 from typing import ClassVar
 
-from lockstep_common import settings
+from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError
-from lockstep_common.options import Options, flag
+from lockstep_common.runs import settings
 
 ALPHABET = string.ascii_uppercase + string.ascii_lowercase + string.digits
 HEIGHT = 32

@@ -9,7 +9,7 @@ import numpy as np
 from lockstep_common.reid.image_sets import ImageSet
 from lockstep_common.reid.naming import set_path
 from lockstep_common.reid.settings import FEATURES, KEEP_PROBABILITY, Settings
-from lockstep_common.seeds import generator
+from lockstep_common.runs.seeds import generator
 from lockstep_common.tensors import Array
 
 _ERASING_ATTEMPTS = 100

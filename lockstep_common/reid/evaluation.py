@@ -10,7 +10,7 @@ import numpy as np
 from lockstep_common import console
 from lockstep_common.checkpoints.locate import latest_checkpoint
 from lockstep_common.errors import InputError
-from lockstep_common.files import staged_file
+from lockstep_common.formats.outputs import staged_file
 from lockstep_common.reid import naming, retrieval
 from lockstep_common.reid.image_sets import GALLERY, QUERY, ImageSet
 from lockstep_common.reid.program import PROGRAM

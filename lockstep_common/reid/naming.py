@@ -11,13 +11,10 @@ PRETRAINED_CHECKPOINT = "./pretrained_model/resnet_v1_50.ckpt"
 
 def defaults_taken(settings: Settings, is_train: bool = True) -> dict[str, Any]:
     """What stands in for the flags that were left empty."""
-    defaults: dict[str, Any] = {
-        "sub_dir": settings.model_name,
-        "model_scope": RESNET,
-        "checkpoint_exclude_scopes": (
-            ("verifier",) if settings.has_sig else ("logits", "concat_comb", "fusion", "verifier")
-        ),
-    }
+    defaults: dict[str, Any] = {"sub_dir": settings.model_name, "model_scope": RESNET}
+    if is_train:
+        heads = () if settings.has_sig else ("logits", "concat_comb", "fusion")
+        defaults["checkpoint_exclude_scopes"] = (*heads, "verifier")
     if is_train and settings.imagenet_pretrain:
         defaults["checkpoint_path"] = PRETRAINED_CHECKPOINT
     return {name: value for name, value in defaults.items() if not getattr(settings, name)}
@@ -27,32 +24,42 @@ def with_defaults(settings: Settings) -> Settings:
     return settings.updated(**defaults_taken(settings))
 
 
-def sub_dir(settings: Settings) -> str:
+def sub_dir(settings: Settings, as_released: bool = False) -> str:
     settings = with_defaults(settings)
+    data = settings.dataset_name
     return settings.sub_dir + _joined(
         ("_nclf", not settings.use_clf),
         ("_ts", not settings.checkpoint_path),
         ("_re", settings.rand_erase),
         ("_hd", settings.hd_data),
-        (f"_{settings.dataset_name.lower()}", settings.dataset_name != "Market"),
+        (f"_{data.lower()}", data != "Market" if as_released else data.lower() != "market"),
     )
 
 
 def run_folder(settings: Settings) -> str:
+    """Returns the original's name for the run's folder, unless only release 0.1's name exists."""
+    original, released = _folder_name(settings, False), _folder_name(settings, True)
+    return released if os.path.isdir(released) and not os.path.isdir(original) else original
+
+
+def _folder_name(settings: Settings, as_released: bool) -> str:
+    """Release 0.1 chose three of the suffixes by the network, and not by the flags' values."""
+    weight, draws = settings.sampled_ce_loss_weight, settings.sample_number
     is_sampled = settings.model_name == DISTRIBUTION_NET
-    return os.path.join(settings.train_dir, sub_dir(settings)) + _joined(
+    return os.path.join(settings.train_dir, sub_dir(settings, as_released)) + _joined(
         ("_con", settings.resume_train),
-        (f"_scelw{settings.sampled_ce_loss_weight}", is_sampled),
-        (f"_sample{settings.sample_number}", is_sampled),
-        (f"_target{settings.target}", True),
-        (f"_noise_{settings.set.split('train_')[-1]}", "_0." in settings.set),
+        (f"_scelw{weight}", is_sampled if as_released else bool(weight)),
+        (f"_sample{draws}", is_sampled if as_released else bool(draws)),
+        (f"_target{settings.target}", as_released or bool(settings.target)),
+        (f"_noise_{settings.set.split('train_')[:2][-1]}", "_0." in settings.set),
         ("_standard", settings.standard),
         ("_entropy", settings.entropy_loss),
     )
 
 
 def log_prefix(settings: Settings) -> str:
-    return os.path.join(settings.train_dir, "logs", f"{settings.dataset_name}_{sub_dir(settings)}_")
+    name = f"{settings.dataset_name.lower()}_{sub_dir(settings)}_"
+    return os.path.join(settings.train_dir, "logs", name)
 
 
 def set_file(name: str, hd_data: bool) -> str:

@@ -11,13 +11,13 @@ from lockstep_common.checkpoints.locate import latest_checkpoint
 from lockstep_common.checkpoints.record import Position
 from lockstep_common.checkpoints.stored import Opener, StoredCheckpoint
 from lockstep_common.errors import InputError
-from lockstep_common.program import Program, Sample, Start
-from lockstep_common.reid import detection, naming
+from lockstep_common.reid import naming, starting
 from lockstep_common.reid.batches import training_set
 from lockstep_common.reid.image_sets import ImageSet
 from lockstep_common.reid.scopes import LOGITS_KERNEL, SIG_KERNEL
 from lockstep_common.reid.settings import FEATURES, HD_SIZE, RESNET, Settings
-from lockstep_common.reid.warm_start import find_warm_start
+from lockstep_common.reid.starting import find_warm_start
+from lockstep_common.runs.program import Program, Sample, Start
 from lockstep_common.tensors import Feed, Layout, TensorInfo
 
 _TELLTALES = (
@@ -50,7 +50,7 @@ class Reid(Program[Settings]):
         facts = self.settings_from_layout(checkpoint.layout)
         if checkpoint.record and "model_name" in checkpoint.record.settings:
             facts["model_name"] = checkpoint.record.settings["model_name"]
-        return detection.completed_from(checkpoint, settings.adopt(facts, str(checkpoint.prefix)))
+        return starting.completed_from(checkpoint, settings.adopt(facts, str(checkpoint.prefix)))
 
     def guess_position(
         self, checkpoint: StoredCheckpoint, settings: Settings
@@ -134,7 +134,7 @@ class Reid(Program[Settings]):
     ) -> Start[Settings]:
         if chosen is not None:
             return self.start_from(settings, chosen)
-        warm = find_warm_start(settings, open_checkpoint)
+        warm = find_warm_start(naming.with_defaults(settings), open_checkpoint)
         if warm is None:
             return Start(settings)
         self.check_owns(warm.checkpoint)

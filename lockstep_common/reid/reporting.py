@@ -3,12 +3,11 @@
 import time
 from collections.abc import Mapping
 
-from lockstep_common.program import Start
 from lockstep_common.reid import naming
-from lockstep_common.reid.log import say_and_log
-from lockstep_common.reid.set_up import config_and_print_log
+from lockstep_common.reid.set_up import config_and_print_log, say_and_log
 from lockstep_common.reid.settings import Settings
-from lockstep_common.run import Run
+from lockstep_common.runs.program import Start
+from lockstep_common.runs.run import Run
 
 
 class Reporter:

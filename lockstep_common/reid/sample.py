@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image, ImageDraw
 
-from lockstep_common.seeds import generator
+from lockstep_common.runs.seeds import generator
 
 # So small that a CPU trains the whole ResNet-50 in minutes.
 STORED_SIZE = (32, 16)

@@ -29,11 +29,15 @@ def in_scopes(names: Collection[str], scopes: Sequence[str]) -> list[str]:
 def trained(names: Collection[str], settings: Settings) -> list[str]:
     """The weights in scope that have a gradient. TF1 gave only those an optimizer state."""
     found = [n for n in in_scopes(names, settings.trainable_scopes) if _has_gradient(n, settings)]
+    require_trained(found)
+    return found
+
+
+def require_trained(found: Collection[object]) -> None:
     if not found:
         raise InputError(
             "No term of the loss depends on the variables in --trainable_scopes. Widen the scopes."
         )
-    return found
 
 
 def scopes_selecting(chosen: Collection[str], names: Collection[str]) -> tuple[str, ...]:

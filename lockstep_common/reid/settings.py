@@ -5,10 +5,10 @@ import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from lockstep_common import settings
-from lockstep_common.bad_items import SkipOptions
+from lockstep_common.cli.options import flag, spell
 from lockstep_common.errors import InputError, suggestion
-from lockstep_common.options import flag, spell
+from lockstep_common.runs import settings
+from lockstep_common.runs.settings import SkipOptions
 
 RESNET = "resnet_v1_50"
 BASELINE = "resnet_v1_distributions_baseline_50"

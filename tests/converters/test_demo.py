@@ -3,14 +3,17 @@ import shutil
 import pytest
 
 from lockstep_common.registry import NAMES
+from tests.support.arcface import shallow_network
 from tests.support.commands import run_command
+from tests.support.reid import shallow_backbone
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("program", NAMES)
 def test_demo_hands_over_and_ends_with_the_verdict(tmp_path, program):
     flags = [f"--output={tmp_path}", "--steps=2", "--compare_steps=1"]
-    lines = run_command("lockstep", "demo", program, *flags).check().out.splitlines()
+    with shallow_network(), shallow_backbone():
+        lines = run_command("lockstep", "demo", program, *flags).check().out.splitlines()
     report = tmp_path / program / "report.html"
     assert [line.split()[:2] for line in lines[3:7]] == [
         ["TF1", "1-1"],

@@ -5,13 +5,12 @@ from absl import flags
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from converters.flags.command_line import convert_command
-from converters.flags.flagfile import into_flagfile
+from converters.flags.command_line import convert_command, into_flagfile
 from converters.flags.options import FlagsOptions
 from lockstep_common import cli, console
+from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError
 from lockstep_common.ocr.settings import Settings
-from lockstep_common.options import Options, flag
 from tests.support.commands import run_command
 
 
@@ -144,3 +143,15 @@ def test_unknown_command_and_program():
 
 def test_table_cells_stay_text():
     assert console.table([("007", "1e3", "a\x1b[2J")]).split() == ["007", "1e3", r"a\x1b[2J"]
+
+
+@pytest.mark.parametrize("word", ["--verbosity=-1", "--noalsologtostderr", "--undefok=old"])
+def test_absls_own_flags_are_taken(word):
+    assert cli.parse([word, *["--old=1"] * ("undefok" in word)], "", Settings).values == {}
+
+
+def test_only_check_args_checks_and_runs_nothing():
+    with pytest.raises(SystemExit, match="0"):
+        cli.parse(["--only_check_args"], "", Settings)
+    with pytest.raises(InputError, match="--seed"):
+        cli.parse(["--only_check_args", "--seed=x"], "", Settings)

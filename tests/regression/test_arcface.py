@@ -16,7 +16,7 @@ from lockstep_common.arcface.program import HEAD
 from lockstep_common.arcface.records import write_faces
 from lockstep_common.arcface.settings import Settings
 from lockstep_common.checkpoints.locate import list_checkpoints
-from lockstep_common.checkpoints.names import role_of
+from lockstep_common.checkpoints.roles import role_of
 from tests.support.arcface import encoded, face_records, shallow_network
 from tests.support.checkpoints import assert_same_bits, save_tensors
 from tests.support.commands import run_command
@@ -145,7 +145,8 @@ def test_legacy_resumes_and_takes_an_argparse_namespace(folder, tf1, scratch):
     for file in tf1.folder.glob("Face_vox_iter_3.ckpt*"):
         (scratch / file.name).hardlink_to(file)
     args = argparse.Namespace(tfrecords=folder / "train.tfrecords", ckpt_save_dir=scratch, **FLAGS)
-    assert list(legacy_train.train(args).losses) == [4]
+    args.func = legacy_train.train
+    assert list(args.func(args).losses) == [4]
     assert_same_bits(open_checkpoint(at(scratch, 4)), open_checkpoint(at(tf1.folder, 4)))
 
 

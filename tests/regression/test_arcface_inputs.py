@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from legacy_tf1.arcface.data import RecordIterator
+from legacy_tf1.arcface.train import RecordIterator
 from lockstep_common.arcface.program import PROGRAM
 from lockstep_common.arcface.records import write_faces
 from lockstep_common.arcface.settings import Settings
 from lockstep_common.errors import InputError
-from lockstep_common.program import diagnosing
+from lockstep_common.runs.program import diagnosing
 from tests.support.arcface import BAD_RECORDS, encoded, face_records
 from tests.support.reference import FOLDER
-from tf2.arcface.data import face_batches
+from tf2.arcface.trainer import face_batches
 
 
 def tf1_batches(settings, seed, skip=0):

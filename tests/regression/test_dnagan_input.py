@@ -95,7 +95,7 @@ def test_kept_names(module, data, tmp_path, monkeypatch):
     assert dataset.attribute_names == list(NAMES)
     record = next(iter(tf.data.TFRecordDataset(str(data / RECORD_FOLDER / "a.tfrecords"))))
     image, labels = dataset.parse_fn(record)
-    assert (image.shape, labels.numpy().tolist()) == ((64, 64, 3), [1, -1])
+    assert (image.shape, [float(label) for label in labels]) == ((64, 64, 3), [1, -1])
     assert dataset.filter_fn(0, True, image, labels)
     assert not dataset.get_filter_fn(1, True)(image, labels)
     monkeypatch.chdir(tmp_path)

@@ -57,7 +57,7 @@ def test_log_lines_are_the_originals(whole_runs):
     ]
     assert lines[2] == "Training Data Eval:"
     shapes = [line.translate(str.maketrans("123456789", "0" * 9)) for line in lines[3:9]]
-    assert shapes == [f"{h}_accuracy: 0.00000" for h in HEADS] + [f"{h}_loss= 0.00" for h in HEADS]
+    assert shapes == [line for h in HEADS for line in (f"{h}_accuracy: 0.00000", f"{h}_loss= 0.00")]
     assert lines[-1] == "done"
 
 

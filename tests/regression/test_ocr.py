@@ -30,14 +30,8 @@ def whole(tmp_path_factory, ocr_words):
 
 def test_both_paths_print_and_save_as_the_original(whole, ocr_words, tmp_path):
     expected = ["Iteration 1", "Iteration 2", "Iteration 3", "Finish epoch 0", "Checkpoint 1 saved"]
-    expected += [
-        "Iteration 4",
-        "Iteration 5",
-        "Iteration 6",
-        "Finish epoch 1",
-        "Checkpoint 2 saved",
-    ]
-    names = ["checkpoint-1epochs.ckpt", "checkpoint-2epochs.ckpt", "checkpoint-final.ckpt"]
+    expected += ["Iteration 4", "Iteration 5", "Iteration 6", "Finish epoch 1"]
+    names = ["checkpoint-1epochs.ckpt", "checkpoint-final.ckpt"]
     tf2 = train("tf2", ocr_words, tmp_path, *SCHEDULE, "--num_devices=2")
     for folder, outcome in (whole, (tmp_path, tf2)):
         lines = [line.split(",")[0] for line in outcome.check().out.splitlines()]

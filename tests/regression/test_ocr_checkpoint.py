@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lockstep_common.records import read_records
+from lockstep_common.formats.records import read_records
 from tests.support.checkpoints import assert_same_bits, load_tensors
 from tests.support.commands import run_command
 from tests.support.ocr import train

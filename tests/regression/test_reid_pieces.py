@@ -22,7 +22,7 @@ END_POINTS = {
     for name in ("logits", "AuxLogits", "sample_logits_0", "sample_logits_1", "PreLogits_mean")
 }
 # The last image is uncertain enough to cost nothing.
-END_POINTS["PreLogits_sig"] = np.float32([[-2, 0, 1, 2, 3], [1, 1, 1, 1, 1], [9, 8, 7, 6, 5]])
+END_POINTS["PreLogits_sig"] = np.tile(np.float32([[-2, 0, 1, 3], [1, 1, 1, 1], [9, 8, 7, 6]]), 512)
 
 
 @pytest.fixture(params=["tf1", "tf2"])
@@ -39,9 +39,10 @@ def path(request):
 
 def terms_of(path, **flags):
     settings = Settings(model_name=DISTRIBUTION_NET, entropy_loss=True, sample_number=2, **flags)
-    points = {name: tf.constant(value) for name, value in END_POINTS.items()}
-    returned = (points["logits"], points) if path.name == "tf1" else points
-    found = path.utils.build_graph((None, tf.constant(ONE_HOT)), lambda _: returned, settings)
+    points = {n: tf.constant(value) for n, value in END_POINTS.items() if "sample" not in n}
+    sampled = [tf.constant(END_POINTS[f"sample_logits_{i}"]) for i in range(2)]
+    batch = (None, tf.constant(ONE_HOT), "cameras", "names")
+    found = path.utils.build_graph(batch, lambda _: (points["logits"], sampled, points), settings)
     terms = {name: term for name, term in found.items() if name not in END_POINTS}
     if path.name == "tf1":
         assert tf.compat.v1.losses.get_losses() == list(terms.values())

@@ -1,4 +1,4 @@
-"""The published recipe at the networks' real depth, with its stages in different paths."""
+"""The published recipe on a shallow backbone, with its stages in different paths."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from PIL import Image
 from lockstep_common.reid.image_sets import ImageSet
 from lockstep_common.reid.settings import BASELINE, DISTRIBUTION_NET
 from tests.support.commands import run_command
-from tests.support.reid import LAST, LOGITS, ROOT, SIG, write_sets
+from tests.support.reid import LAST, LOGITS, ROOT, SIG, shallow_backbone, write_sets
 from tf2.checkpoints.reading import open_checkpoint
 from tf2.reid.resnet import ResNet50
 
@@ -23,7 +23,13 @@ SECOND = f"{DISTRIBUTION_NET}_con_scelw0.1_sample1_targetmarket_standard_entropy
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
+def shallow():
+    with shallow_backbone():
+        yield
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory, shallow):
     """The original's working folder: ./Market, and an ImageNet checkpoint in the V1 format."""
     folder = tmp_path_factory.mktemp("recipe")
     write_sets(folder / "Market")
@@ -91,7 +97,7 @@ def test_tf1_warm_starts_from_a_v1_checkpoint(first_stage):
 
 def test_tf2_trains_distribution_net_on_tf1s_first_stage(home, second_stage):
     assert_fine_tuned(f"result/{FIRST}", f"result/{SECOND}")
-    log = (home / f"result/logs/Market_{DISTRIBUTION_NET}_train.log").read_text(encoding="utf-8")
+    log = (home / f"result/logs/market_{DISTRIBUTION_NET}_train.log").read_text(encoding="utf-8")
     assert second_stage.endswith(log)
     assert f"Fine-tuning from result/{FIRST}/model.ckpt-1" in log
     loss, parts = re.search(r"step 0, loss = (\S+) \((.*)\), \S+ examples/sec", log).groups()

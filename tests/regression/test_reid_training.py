@@ -1,5 +1,6 @@
 """Hand-over, resume, averages, clones and fixes, on a shallow backbone."""
 
+import os
 import shutil
 
 import h5py
@@ -8,7 +9,6 @@ import pytest
 import tensorflow as tf
 
 import legacy_tf1.reid.utils
-import tf2.reid.losses
 import tf2.reid.utils
 from converters.checkpoints.conversion import ConvertOptions, convert
 from legacy_tf1.reid.model import get_network_fn
@@ -102,6 +102,14 @@ def test_a_stopped_run_ends_bit_for_bit_like_one_that_never_stopped(home, halfwa
 
 
 @pytest.mark.slow
+def test_a_run_resumes_in_the_folder_that_the_first_release_named(home, halfway):
+    folder = home / "old" / halfway.parent.name.replace("_targetmarket", "_target")
+    shutil.copytree(halfway.parent, folder, copy_function=os.link)
+    resumed = run_training(settings_in(home, "old", target="", step_limit=3))
+    assert (list(resumed.losses), resumed.checkpoint.parent) == ([3], folder)
+
+
+@pytest.mark.slow
 def test_averages_return_from_tf2_bit_for_bit(home, halfway, finished_in_tf2):
     back = convert(home / "converted", home / "back", ConvertOptions(to="tf1")).destination
     assert_same_bits(open_checkpoint(halfway), open_checkpoint(back))
@@ -168,7 +176,7 @@ def test_the_kept_functions_select_warm_start_and_penalise_alike(halfway):
     tf2.reid.utils._get_init_fn(settings)(model)
     assert list(tf2.reid.utils._get_variables_to_train(model)) == trained
     states = [{name: variable.numpy() for name, variable in model.name_map().items()}]
-    penalties = [float(tf2.reid.losses.weight_penalty(model.name_map(), 0.5))]
+    penalties = [float(tf2.reid.utils.weight_penalty(model.name_map(), 0.5))]
     assert model(tf.zeros([2, 8, 8, 3]))["logits"].shape == (2, PEOPLE)
 
     v1, utils = tf.compat.v1, legacy_tf1.reid.utils

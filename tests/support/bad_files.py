@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from lockstep_common.arcface.records import write_faces
-from lockstep_common.records import write_records
+from lockstep_common.formats.records import write_records
 from tests.support import arcface, dnagan, motivation, ocr, reid
 from tests.support.checkpoints import save_tensors
 from tests.support.images import png_claiming

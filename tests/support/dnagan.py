@@ -3,7 +3,7 @@
 import numpy as np
 
 from lockstep_common.dnagan import annotations, records
-from lockstep_common.records import write_records
+from lockstep_common.formats.records import write_records
 
 NAMES = ("Smiling", "Bald", "Bangs")
 ATTRIBUTES = ("Bangs", "Smiling")

@@ -11,7 +11,7 @@ import sys
 
 from lockstep_common import cli
 from lockstep_common.checkpoints import publishing
-from lockstep_common.run import Run
+from lockstep_common.runs.run import Run
 
 MOMENTS = {
     "step": (Run, "finish_step"),

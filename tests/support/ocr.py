@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from lockstep_common.formats.records import write_records
 from lockstep_common.ocr.records import word_record
-from lockstep_common.records import write_records
 from tests.support.commands import run_command
 
 

@@ -53,7 +53,7 @@ def shallow_backbone():
     """Six units instead of sixteen in both paths, for tests of what surrounds the network."""
     blocks = ((4, 1, 2), (8, 1, 2), (12, 1, 2), (512, 3, 1))
     with (
-        mock.patch("legacy_tf1.reid.resnet._BLOCKS", blocks),
+        mock.patch("legacy_tf1.reid.model._BLOCKS", blocks),
         mock.patch("tf2.reid.resnet._BLOCKS", blocks),
     ):
         yield

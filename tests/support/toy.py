@@ -5,10 +5,10 @@ import dataclasses
 import tensorflow as tf
 
 from lockstep_common.checkpoints.record import Position
-from lockstep_common.options import flag
-from lockstep_common.program import Program
-from lockstep_common.seeds import generator
-from lockstep_common.settings import Settings
+from lockstep_common.cli.options import flag
+from lockstep_common.runs.program import Program
+from lockstep_common.runs.seeds import generator
+from lockstep_common.runs.settings import Settings
 from lockstep_common.tensors import Computed, TensorInfo
 from tf2 import faithful
 from tf2.training.distribution import apply_gradients, batch_mean, gradients_of

@@ -7,8 +7,8 @@ import tensorflow as tf
 from lockstep_common.arcface.program import PROGRAM
 from lockstep_common.arcface.settings import IMAGE_SIZE, Settings
 from lockstep_common.tensors import Array
-from tf2.arcface.data import decode_face
 from tf2.arcface.model import ResNet50
+from tf2.arcface.trainer import decode_face
 from tf2.checkpoints.reading import open_checkpoint, restore
 
 

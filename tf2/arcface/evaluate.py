@@ -3,12 +3,10 @@
 Usage: python -m tf2.arcface.evaluate --datasets=PAIRS --checkpoint=CHECKPOINT [flags]
 """
 
-from collections.abc import Sequence
-
 from lockstep_common import cli
 from lockstep_common.arcface.evaluation import Embed, Evaluation, evaluate_with, show
 from lockstep_common.arcface.settings import EvaluationOptions, Settings
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.settings import OutputOptions
 from tf2.startup import load_tensorflow
 
 
@@ -23,11 +21,11 @@ def _load(settings: Settings, batch_statistics: bool) -> Embed:
     return Embedder(settings, batch_statistics).embed
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, EvaluationOptions, OutputOptions, Settings)
-    line.expect()
-    result = evaluate(line.options(Settings), line.options(EvaluationOptions))
-    show(result, line.options(OutputOptions).json)
+def main(arguments: list[str]) -> None:
+    options, output, settings = cli.read(
+        arguments, __doc__, EvaluationOptions, OutputOptions, Settings
+    )
+    show(evaluate(settings, options), output.json)
 
 
 if __name__ == "__main__":

@@ -17,10 +17,9 @@ from lockstep_common.arcface.faces import encoded_face
 from lockstep_common.arcface.settings import PredictionOptions, Settings
 from lockstep_common.arcface.verification import squared_distances
 from lockstep_common.errors import InputError
-from lockstep_common.files import staged_file
-from lockstep_common.images import readable_images
-from lockstep_common.outputs import check_output_file
-from lockstep_common.settings import OutputOptions
+from lockstep_common.formats.images import readable_images
+from lockstep_common.formats.outputs import check_output_file, staged_file
+from lockstep_common.runs.settings import OutputOptions
 from lockstep_common.tensors import Array
 from tf2.startup import load_tensorflow
 
@@ -76,7 +75,7 @@ def _scores(embeddings: Array, threshold: float | None) -> dict[str, Any]:
     return scores if threshold is None else scores | {"same_person": distance < threshold}
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
     line = cli.parse(arguments, __doc__, PredictionOptions, OutputOptions, Settings)
     options, as_json = line.options(PredictionOptions), line.options(OutputOptions).json
     if len(line.words) != 2 and not (options.output or as_json):

@@ -2,22 +2,57 @@
 
 import tensorflow as tf
 
-from lockstep_common.arcface import log
+from lockstep_common.arcface import reporting
 from lockstep_common.arcface.program import HEAD, PROGRAM
-from lockstep_common.arcface.settings import Settings
+from lockstep_common.arcface.records import record_files
+from lockstep_common.arcface.settings import IMAGE_SIZE, SHUFFLE_BUFFER, Settings
 from lockstep_common.checkpoints.record import Position
-from lockstep_common.seeds import derive_seed
+from lockstep_common.runs.seeds import derive_seed
 from lockstep_common.tensors import Computed
 from tf2 import faithful
-from tf2.arcface.data import face_batches
 from tf2.arcface.head import new_head
 from tf2.arcface.model import ResNet50
-from tf2.checkpoints.name_map import NameMap, weights_of
-from tf2.checkpoints.transposed import Transposed
+from tf2.checkpoints.name_map import NameMap, Transposed, weights_of
 from tf2.training import trainer
 from tf2.training.distribution import apply_gradients, batch_mean, gradients_of
 from tf2.training.loop import Loop
 from tf2.training.trainer import Batch
+
+_FEATURES = {
+    "image_raw": tf.io.FixedLenFeature([], tf.string),
+    "label": tf.io.FixedLenFeature([], tf.int64),
+}
+
+
+def decode_face(encoded: tf.Tensor) -> tf.Tensor:
+    """One encoded face as BGR in about ±1."""
+    pixels = tf.io.decode_image(encoded, channels=3, expand_animations=False)
+    pixels = tf.ensure_shape(pixels, [IMAGE_SIZE, IMAGE_SIZE, 3])
+    return (tf.cast(tf.reverse(pixels, axis=[-1]), tf.float32) - 127.5) / 128
+
+
+def face_batches(settings: Settings, seed: int, skip: int = 0) -> tf.data.Dataset:
+    """One shuffled and randomly mirrored pass, without its first `skip` batches."""
+
+    def parse(index: tf.Tensor, record: tf.Tensor) -> dict[str, tf.Tensor]:
+        features = tf.io.parse_single_example(record, _FEATURES)
+        encoded, label = features["image_raw"], features["label"]
+        is_sound = tf.io.is_jpeg(encoded) & (label >= 0) & (label < settings.num_classes)
+        tf.debugging.Assert(is_sound, ["A record has no JPEG, or a label outside the classes."])
+        image = decode_face(encoded)
+        draw = tf.random.stateless_uniform([], tf.stack([tf.constant(seed, tf.int64), index]))
+        return {"images": tf.where(draw < 0.5, tf.reverse(image, axis=[1]), image), "labels": label}
+
+    # Shuffling before decoding gives the original's order without its 1.5 GB buffer.
+    return (
+        tf.data.TFRecordDataset([str(file) for file in record_files(settings.tfrecords)])
+        .enumerate()
+        .shuffle(SHUFFLE_BUFFER, seed, reshuffle_each_iteration=False)
+        .skip(skip * settings.batch_size)
+        .map(parse, num_parallel_calls=tf.data.AUTOTUNE)
+        .batch(settings.batch_size)
+        .prefetch(2)
+    )
 
 
 class Trainer(trainer.Trainer[Settings]):
@@ -45,6 +80,7 @@ class Trainer(trainer.Trainer[Settings]):
         return names
 
     def learning_rate(self) -> tf.Tensor:
+        """Returns the current rate. Replaces `tf.train.piecewise_constant`."""
         passed = tf.math.count_nonzero(self.global_step > self.settings.rate_boundaries)
         return tf.gather(self.settings.lr, passed)
 
@@ -53,6 +89,7 @@ class Trainer(trainer.Trainer[Settings]):
         return face_batches(self.settings, seed, skip=position.batch)
 
     def step(self, batch: Batch) -> Computed:
+        """Trains on one batch. Replaces `sess.run([train_op, inc_op])` in `train`."""
         rate = self.learning_rate()
         seed = tf.stack([derive_seed(self.settings.seed, "classes"), self.global_step])
         with tf.GradientTape() as tape:
@@ -85,11 +122,11 @@ class Trainer(trainer.Trainer[Settings]):
         return position.epoch >= self.settings.epoch
 
     def before_training(self, loop: Loop) -> None:
-        log.before_training(self.settings)
+        reporting.before_training(self.settings)
 
     def after_step(self, loop: Loop, batch: Batch, scalars: dict[str, float]) -> None:
         loop.write_scalars(loop.run.folder / "summaries", scalars)
-        log.after_step(loop.run, self.settings, scalars["loss"], scalars["accuracy"])
+        reporting.after_step(loop.run, self.settings, scalars["loss"], scalars["accuracy"])
 
     def after_epoch(self, loop: Loop) -> None:
-        log.after_epoch(loop.run)
+        reporting.after_epoch(loop.run)

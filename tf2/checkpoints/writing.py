@@ -1,25 +1,27 @@
-"""Writing variables as a name-based or an object-based checkpoint."""
+"""Writes variables as a checkpoint of either kind, and a module as a SavedModel."""
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
 from lockstep_common.checkpoints.names import NAME_MAP_EDGE
-from lockstep_common.files import reporting_write_errors
-from tf2.checkpoints.transposed import saveable
+from lockstep_common.formats.outputs import reporting_write_errors, staged_folder
+from lockstep_common.runs.settings import ExportOptions
+from tf2.checkpoints.name_map import saveable
 
 
-def write_tf1(prefix: Path, variables: Mapping[str, tf.Variable]) -> None:
-    """A checkpoint that `tf.train.Saver` restores."""
-    names = sorted(variables)
-    with reporting_write_errors(tf.errors.OpError, prefix):
-        tf.raw_ops.SaveV2(
-            prefix=str(prefix),
-            tensor_names=names,
-            shape_and_slices=[""] * len(names),
-            tensors=[tf.convert_to_tensor(variables[name]) for name in names],
-        )
+def export_module(module: tf.Module, signatures: Mapping[str, Any], options: ExportOptions) -> Path:
+    """Writes the folder whole or not at all."""
+    options.require("output")
+    folder = Path(options.output)
+    with (
+        staged_folder(folder, force=options.force) as staged,
+        reporting_write_errors(tf.errors.OpError, folder),
+    ):
+        tf.saved_model.save(module, str(staged), signatures=dict(signatures))
+    return folder
 
 
 def write_tf2(prefix: Path, variables: Mapping[str, tf.Variable], model: tf.Module | None) -> None:

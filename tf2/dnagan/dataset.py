@@ -6,15 +6,15 @@ Usage: python -m tf2.dnagan.dataset [--data_dir=FOLDER] [--attributes=Bangs,Smil
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lockstep_common import cli
-from lockstep_common.dnagan import records, timing
-from lockstep_common.dnagan.config import Config
+from lockstep_common.dnagan import records
+from lockstep_common.dnagan.dataset import Config, Streams, settings_to_time, time_batches
 from lockstep_common.dnagan.settings import Settings
-from lockstep_common.seeds import derive_seed
+from lockstep_common.runs.seeds import derive_seed
 from tf2.dnagan.record_index import RecordIndex
 from tf2.startup import load_tensorflow
 
@@ -26,7 +26,7 @@ __all__ = ["Config", "Dataset", "config"]
 config = Config()
 
 
-class Dataset:
+class Dataset(Streams):
     """Two endless streams for each attribute: the faces with it, then the faces without it.
 
     Arguments that are left out come from `config`. Only record numbers are shuffled and filtered,
@@ -34,6 +34,8 @@ class Dataset:
 
     As in the original, a batch's labels are those of the following batch, unless `paired`.
     """
+
+    config = config
 
     def __init__(
         self,
@@ -46,15 +48,8 @@ class Dataset:
         seed: int = 0,
         paired: bool = False,
     ) -> None:
-        self.feature_list = list(feature_list)
-        self.data_dir = Path(data_dir or config.data_dir)
-        self.batch_size, self.height, self.width, self.channel = nhwc or config.nhwc
-        self.num_threads = num_threads or config.num_threads
-        self.shuffle = config.shuffle if shuffle is None else shuffle
-        self.buffer_size = buffer_size or config.buffer_size
-        self.seed, self.paired = seed, paired
-        records.check_attributes(self.data_dir, self.feature_list)
-        self.attribute_names = records.attribute_names(self.data_dir)
+        super().__init__(feature_list, data_dir, nhwc, num_threads, shuffle, buffer_size, seed)
+        self.paired = paired
         self._index = RecordIndex(self.data_dir, self.feature_list)
         load_tensorflow()
 
@@ -67,18 +62,12 @@ class Dataset:
         """The number of records."""
         return len(self._index.labels)
 
-    def parse_fn(self, serialized_example: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def parse_fn(self, serialized_example: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """The resized image, from 0 to 255, and ±1 for each attribute of `feature_list`."""
         from tf2.dnagan.pipeline import parse_face
 
-        return parse_face(serialized_example, self.feature_list, (self.height, self.width))
-
-    def filter_fn(self, feature_id: int, positive: bool, image: Any, labels: Any) -> Any:
-        """Whether a face belongs to a stream. `labels` may hold many faces'."""
-        return labels[..., feature_id] == (1 if positive else -1)
-
-    def get_filter_fn(self, feature_id: int, positive: bool) -> Callable[[Any, Any], Any]:
-        return lambda image, labels: self.filter_fn(feature_id, positive, image, labels)
+        image, labels = parse_face(serialized_example, self.feature_list, (self.height, self.width))
+        return image, [labels[index] for index in range(self.n_feat)]
 
     def input(self) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
         """The next batch of images and the next batch of labels from each stream."""
@@ -107,9 +96,9 @@ class Dataset:
         return iter(self.batches())
 
 
-def main(arguments: Sequence[str]) -> None:
-    settings = timing.settings_to_time(arguments, __doc__)
-    timing.time_batches(Dataset.from_settings(settings, settings.data_folder).input)
+def main(arguments: list[str]) -> None:
+    settings = settings_to_time(arguments, __doc__)
+    time_batches(Dataset.from_settings(settings, settings.data_folder).input)
 
 
 if __name__ == "__main__":

@@ -3,15 +3,12 @@
 Usage: python -m tf2.dnagan.evaluate --test_dir=FOLDER --checkpoint=CHECKPOINT [flags]
 """
 
-from collections.abc import Sequence
-
 from lockstep_common import cli, console
-from lockstep_common.bad_items import SkipOptions
 from lockstep_common.dnagan import evaluation, records
 from lockstep_common.dnagan.program import check_data
 from lockstep_common.dnagan.settings import Settings
-from lockstep_common.program import diagnosing
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.program import diagnosing
+from lockstep_common.runs.settings import OutputOptions, SkipOptions
 from tf2.startup import load_tensorflow
 
 
@@ -39,11 +36,9 @@ def evaluate(settings: Settings, skip_bad: bool = False) -> evaluation.Evaluatio
     return evaluation.score(attributes, batches)
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, SkipOptions, OutputOptions, Settings)
-    line.expect()
-    result = evaluate(line.options(Settings), line.options(SkipOptions).skip_bad)
-    evaluation.show(result, line.options(OutputOptions).json)
+def main(arguments: list[str]) -> None:
+    skipping, output, settings = cli.read(arguments, __doc__, SkipOptions, OutputOptions, Settings)
+    evaluation.show(evaluate(settings, skipping.skip_bad), output.json)
 
 
 if __name__ == "__main__":

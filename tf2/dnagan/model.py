@@ -1,6 +1,7 @@
 """The encoder, the decoder and the critic, with their TF1 names. Images are from 0 to 255."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,40 @@ import tf_keras
 from lockstep_common.dnagan.settings import CODE_CHANNELS, CODE_STRIDE, Settings
 from tf2.checkpoints.name_map import NameMap, layer_names
 from tf2.faithful import BatchNorm
-from tf2.speed.activations import leaky_relu
-from tf2.speed.joining import joined
+from tf2.speed.functions import joined, leaky_relu
 from tf2.speed.layers import Conv2D, Conv2DTranspose
+
+
+@contextlib.contextmanager
+def counted_twice(network: tf.Module, calls: int) -> Iterator[None]:
+    """Leaves the statistics as if the block, which calls the network `calls` times, ran twice."""
+    before = [
+        (moving, tf.identity(moving), norm.momentum**calls)
+        for norm in _norms(network)
+        for moving in (norm.moving_mean, norm.moving_variance)
+    ]
+    yield
+    # The block maps m to kept·m + c, so a second run would move m by `kept` times as much.
+    for moving, old, kept in before:
+        moving.assign_add(kept * (moving - old))
+
+
+@contextlib.contextmanager
+def not_counted(network: tf.Module) -> Iterator[None]:
+    """Training mode uses batch statistics within the block, but does not record them."""
+    updating = [norm for norm in _norms(network) if norm.update_statistics]
+    try:
+        for norm in updating:
+            norm.update_statistics = False
+        yield
+    finally:
+        for norm in updating:
+            norm.update_statistics = True
+
+
+def _norms(network: tf.Module) -> list[BatchNorm]:
+    return [module for module in network.submodules if isinstance(module, BatchNorm)]
+
 
 Taps = dict[str, tf.Tensor]
 Results = list[tuple[tf.Tensor, Taps]]

@@ -3,20 +3,94 @@
 Usage: python -m tf2.dnagan.predict --mode=swap --swap_list=Bangs --input=FACE --target=FACE [flags]
 """
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from lockstep_common import cli, console
-from lockstep_common.dnagan.pictures import write_picture
+from lockstep_common.dnagan.reporting import tile, write_picture
 from lockstep_common.dnagan.settings import EditOptions, Settings
-from lockstep_common.images import read_rgb
-from lockstep_common.outputs import check_output_file
-from lockstep_common.settings import OutputOptions
+from lockstep_common.formats.images import read_rgb
+from lockstep_common.formats.outputs import check_output_file
+from lockstep_common.runs.settings import OutputOptions
 from lockstep_common.tensors import Array
-from tf2.dnagan import editing
 from tf2.startup import load_tensorflow
+
+Decode = Callable[[Array], Array]
+"""Maps one code to its image."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Face:
+    image: Array
+    code: Array
+
+
+def swap(decode: Decode, source: Face, target: Face, piece: Array) -> Array:
+    """The input, the target, the input with the target's piece, and the target without it.
+
+    A piece is 1 on its channels of the code and 0 on the others.
+    """
+    given = decode(_with_piece(source.code, piece, target.code))
+    taken = decode(_with_piece(target.code, piece, 0))
+    return tile([[source.image, target.image, given, taken]])
+
+
+def interpolation(decode: Decode, source: Face, target: Face, piece: Array, frames: int) -> Array:
+    """The input, and then frames in which the target's piece fades in."""
+    shares = np.arange(1, frames + 1) / frames
+    codes = (_with_piece(source.code, piece, share * target.code) for share in shares)
+    return tile([[source.image, *map(decode, codes)]])
+
+
+def interpolation2(
+    decode: Decode,
+    source: Face,
+    targets: Sequence[Face],
+    pieces: Sequence[Array],
+    size: Sequence[int],
+) -> Array:
+    """Downwards the first piece becomes the first target's, and rightwards the second likewise."""
+
+    def face_at(down: float, right: float) -> Array:
+        code = source.code
+        for share, target, piece in zip((down, right), targets, pieces, strict=True):
+            code = _with_piece(code, piece, (1 - share) * source.code + share * target.code)
+        return decode(code)
+
+    return _grid(face_at, size, [source.image, targets[1].image, targets[0].image, None])
+
+
+def matrix(
+    decode: Decode, source: Face, targets: Sequence[Face], piece: Array, size: Sequence[int]
+) -> Array:
+    """The input with a bilinear blend of the pieces of four targets, given in reading order."""
+
+    def face_at(down: float, right: float) -> Array:
+        shares = np.outer([1 - down, down], [1 - right, right]).ravel()
+        blend = np.tensordot(shares, [target.code for target in targets], axes=1)
+        return decode(_with_piece(source.code, piece, blend))
+
+    return _grid(face_at, size, [target.image for target in targets])
+
+
+def _with_piece(code: Array, piece: Array, donor: Array | float) -> Array:
+    return np.where(piece > 0, donor, code).astype(np.float32)
+
+
+def _grid(
+    face_at: Callable[[float, float], Array], size: Sequence[int], corners: Sequence[Array | None]
+) -> Array:
+    """The faces between two white columns, which show the given images at the corners."""
+    downs, rights = (np.linspace(0, 1, count) for count in size)
+    faces = [[face_at(down, right) for right in rights] for down in downs]
+    white = np.full_like(faces[0][0], 255)
+    rows = [[white, *row, white] for row in faces]
+    for (row, column), image in zip([(0, 0), (0, -1), (-1, 0), (-1, -1)], corners, strict=True):
+        rows[row][column] = white if image is None else image
+    return tile(rows)
 
 
 def predict(settings: Settings, options: EditOptions) -> Path:
@@ -31,9 +105,9 @@ def predict(settings: Settings, options: EditOptions) -> Path:
     editor = Editor(settings)
     pieces = editor.generator.pieces[options.pieces(editor.settings.attributes)]
 
-    def face(photo: Array) -> editing.Face:
+    def face(photo: Array) -> Face:
         images = editor.resize(photo)[np.newaxis]
-        return editing.Face(images[0].numpy(), editor.generator.encoder(images)[0].numpy())
+        return Face(images[0].numpy(), editor.generator.encoder(images)[0].numpy())
 
     def decode(code: Array) -> Array:
         return editor.generator.decoder(code[np.newaxis])[0].numpy()
@@ -45,26 +119,25 @@ def predict(settings: Settings, options: EditOptions) -> Path:
 
 def _edit(
     options: EditOptions,
-    decode: editing.Decode,
-    source: editing.Face,
-    targets: Sequence[editing.Face],
+    decode: Decode,
+    source: Face,
+    targets: Sequence[Face],
     pieces: Array,
 ) -> Array:
     together = pieces.sum(axis=0)
     if options.mode == "swap":
-        return editing.swap(decode, source, targets[0], together)
+        return swap(decode, source, targets[0], together)
     if options.mode == "interpolation":
-        return editing.interpolation(decode, source, targets[0], together, options.num)
+        return interpolation(decode, source, targets[0], together, options.num)
     if options.mode == "interpolation2":
-        return editing.interpolation2(decode, source, targets, list(pieces), options.size)
-    return editing.matrix(decode, source, targets, together, options.size)
+        return interpolation2(decode, source, targets, list(pieces), options.size)
+    return matrix(decode, source, targets, together, options.size)
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, EditOptions, OutputOptions, Settings)
-    line.expect()
-    picture = predict(line.options(Settings), line.options(EditOptions))
-    if line.options(OutputOptions).json:
+def main(arguments: list[str]) -> None:
+    options, output, settings = cli.read(arguments, __doc__, EditOptions, OutputOptions, Settings)
+    picture = predict(settings, options)
+    if output.json:
         console.say_json({"picture": picture})
     else:
         console.say(f"Wrote {picture}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from lockstep_common import console
 from lockstep_common.dnagan import records
-from lockstep_common.records import Stored
+from lockstep_common.formats.records import Stored
 from lockstep_common.tensors import Array
 
 

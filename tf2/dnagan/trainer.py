@@ -2,27 +2,60 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 import tensorflow as tf
 
 from lockstep_common.checkpoints.record import Position
 from lockstep_common.dnagan import reporting
-from lockstep_common.dnagan.pictures import to_bytes
 from lockstep_common.dnagan.program import FINAL_CHECKPOINT, PROGRAM, stream_names
+from lockstep_common.dnagan.reporting import to_bytes
 from lockstep_common.dnagan.settings import Settings
 from lockstep_common.tensors import Computed
 from tf2 import faithful
 from tf2.checkpoints.name_map import NameMap, weights_of
-from tf2.dnagan import losses
 from tf2.dnagan.dataset import Dataset
-from tf2.dnagan.losses import PerAttribute
-from tf2.dnagan.model import DnaGan, Taps
-from tf2.dnagan.moving_statistics import counted_twice, not_counted
+from tf2.dnagan.model import DnaGan, Taps, counted_twice, not_counted
 from tf2.training import trainer
-from tf2.training.distribution import apply_gradients, gradients_of
+from tf2.training.distribution import apply_gradients, batch_mean, gradients_of
 from tf2.training.loop import Loop
 from tf2.training.trainer import Batch
+
+PerAttribute = Sequence[Mapping[str, tf.Tensor]]
+"""For each attribute, a batch of images or of the critic's scores by kind of image."""
+
+
+def critic_losses(scores: PerAttribute) -> dict[str, tf.Tensor]:
+    having = _total(s["Bx"] - s["Ax"] for s in scores)
+    lacking = _total(s["Ae"] - s["Be"] for s in scores)
+    return {"d_loss_x": having, "d_loss_e": lacking, "d_loss": having + lacking}
+
+
+def generator_losses(
+    images: PerAttribute, scores: PerAttribute, decay: tf.Tensor
+) -> dict[str, tf.Tensor]:
+    terms = {
+        "cycle_A": _total(tf.abs(i["Ax"] - i["Ax2"]) for i in images) / 255,
+        "cycle_B": _total(tf.abs(i["Be"] - i["Be2"]) for i in images) / 255,
+        "adversarial_Bx": -_total(s["Bx"] for s in scores),
+        "adversarial_Ae": -_total(s["Ae"] for s in scores),
+    }
+    total = tf.add_n(list(terms.values()))
+    return terms | {"g_loss_nodecay": total, "g_loss_decay": decay, "g_loss": total + decay}
+
+
+def weight_penalty(kernels: Iterable[tf.Variable], weight_decay: float) -> tf.Tensor:
+    return weight_decay * tf.add_n([tf.reduce_mean(tf.square(kernel)) / 2 for kernel in kernels])
+
+
+def score_table(scores: PerAttribute) -> tf.Tensor:
+    """`[batch, 4 × attributes]`, for traces."""
+    return tf.stack([batch for by_kind in scores for batch in by_kind.values()], axis=1)
+
+
+def _total(batches: Iterable[tf.Tensor]) -> tf.Tensor:
+    return tf.add_n([batch_mean(batch) for batch in batches])
+
 
 CLIP = 0.01
 _LABELLED_BY = {"Ax": "Ax", "Bx": "Ax", "Be": "Be", "Ae": "Be"}
@@ -69,10 +102,10 @@ class Trainer(trainer.Trainer[Settings]):
         critic = self._update_critic(batch, images)
         with tape:
             scores, _ = self._score(batch, images)
-            g_losses = losses.generator_losses(images, scores, self._weight_penalty())
+            g_losses = generator_losses(images, scores, self._weight_penalty())
         gradients = gradients_of(g_losses["g_loss"], tape, self._g_weights)
         apply_gradients(self.g_optimizer, gradients, self._g_weights)
-        outputs = critic.outputs | g_losses | {"g_scores": losses.score_table(scores)}
+        outputs = critic.outputs | g_losses | {"g_scores": score_table(scores)}
         return Computed(outputs, layers | critic.layers, gradients | critic.gradients)
 
     def critic_step(self, batch: Batch) -> dict[str, tf.Tensor]:
@@ -163,12 +196,12 @@ class Trainer(trainer.Trainer[Settings]):
     def _update_critic(self, batch: Batch, images: PerAttribute) -> Computed:
         with tf.GradientTape() as tape:
             scores, layers = self._score(batch, images)
-            d_losses = losses.critic_losses(scores)
+            d_losses = critic_losses(scores)
         gradients = gradients_of(d_losses["d_loss"], tape, self._d_weights)
         for _ in range(1 if self.settings.fixes("double_update") else 2):
             apply_gradients(self.d_optimizer, gradients, self._d_weights)
         tf.distribute.get_replica_context().merge_call(self._clip_critic)
-        return Computed(d_losses | {"d_scores": losses.score_table(scores)}, layers, gradients)
+        return Computed(d_losses | {"d_scores": score_table(scores)}, layers, gradients)
 
     def _clip_critic(self, strategy: tf.distribute.Strategy) -> None:
         for weight in self._d_weights.values():
@@ -178,7 +211,7 @@ class Trainer(trainer.Trainer[Settings]):
         if not self.settings.fixes("weight_decay"):
             return tf.zeros([])
         kernels = [weight for name, weight in self._g_weights.items() if name.endswith("/W")]
-        return losses.weight_penalty(kernels, self.settings.weight_decay)
+        return weight_penalty(kernels, self.settings.weight_decay)
 
     def _summarise_images(self, iteration: int, images: PerAttribute) -> None:
         for attribute, made in zip(self.settings.attributes, images, strict=True):

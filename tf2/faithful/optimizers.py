@@ -6,7 +6,7 @@ A learning rate may be a number, a Keras schedule, or a function without argumen
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 import tf_keras
@@ -16,6 +16,26 @@ def tf_variable(variable: Any) -> tf.Variable:
     """Keras 3 wraps each `tf.Variable` in a class of its own."""
     is_keras_3 = type(variable).__module__.startswith("keras.")
     return getattr(variable, "value", variable) if is_keras_3 else variable
+
+
+class _Step(NamedTuple):
+    """One variable's update."""
+
+    var: tf.Variable
+    grad: tf.Tensor
+    indices: tf.Tensor | None
+    """The rows that a sparse gradient is for, each once."""
+    rate: tf.Tensor
+    slots: list[tf.Tensor]
+    constants: dict[str, tf.Tensor]
+
+    def apply(self, kernel: str, *slot_names: str, **settings: Any) -> Any:
+        """Runs the dense or sparse form of one of TF1's own kernels, such as `Adagrad`."""
+        settings |= {"lr": self.rate, **dict(zip(slot_names, self.slots, strict=True))}
+        if self.indices is not None:
+            settings["indices"] = self.indices
+        op = f"Resource{'' if self.indices is None else 'Sparse'}Apply{kernel}"
+        return getattr(tf.raw_ops, op)(var=self.var.handle, grad=self.grad, **settings)
 
 
 class _Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
@@ -66,7 +86,7 @@ class _Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
         )
 
     def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable, apply_state: Any) -> Any:
-        return self._update(var, self._constants(var, apply_state), grad)
+        return self._update(self._step(var, grad, None, apply_state))
 
     def _resource_apply_sparse_duplicate_indices(
         self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: Any = None
@@ -78,22 +98,15 @@ class _Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
             lambda: grad,
             lambda: tf.math.unsorted_segment_sum(grad, places, tf.size(rows)),
         )
-        return self._update(var, self._constants(var, apply_state), by_row, rows)
+        return self._update(self._step(var, by_row, rows, apply_state))
 
-    def _constants(self, var: tf.Variable, apply_state: Any) -> dict[str, tf.Tensor]:
+    def _step(self, var: tf.Variable, grad: tf.Tensor, rows: Any, apply_state: Any) -> _Step:
         key = (var.device, var.dtype.base_dtype)
-        return (apply_state or {}).get(key) or self._fallback_apply_state(*key)
+        constants = (apply_state or {}).get(key) or self._fallback_apply_state(*key)
+        slots = [self.get_slot(var, suffix).handle for suffix in self.initial_slots()]
+        return _Step(var, grad, rows, constants["lr_t"], slots, constants)
 
-    def _handles(self, var: tf.Variable) -> list[tf.Tensor]:
-        return [self.get_slot(var, suffix).handle for suffix in self.initial_slots()]
-
-    def _update(
-        self,
-        var: tf.Variable,
-        constants: dict[str, tf.Tensor],
-        grad: tf.Tensor,
-        indices: tf.Tensor | None = None,
-    ) -> Any:
+    def _update(self, step: _Step) -> Any:
         raise NotImplementedError
 
 
@@ -159,28 +172,13 @@ class Adam(_Tf1Optimizer):
             beta2_power=tf.cast(tf.identity(self.beta2_power), var_dtype),
         )
 
-    def _update(
-        self,
-        var: tf.Variable,
-        constants: dict[str, tf.Tensor],
-        grad: tf.Tensor,
-        indices: tf.Tensor | None = None,
-    ) -> Any:
-        if indices is not None:  # TF1's sparse Adam moved every row too.
-            grad = tf.math.unsorted_segment_sum(grad, indices, tf.shape(var)[0])
-        m, v = self._handles(var)
-        return tf.raw_ops.ResourceApplyAdam(
-            var=var.handle,
-            m=m,
-            v=v,
-            beta1_power=constants["beta1_power"],
-            beta2_power=constants["beta2_power"],
-            lr=constants["lr_t"],
-            beta1=self.beta1,
-            beta2=self.beta2,
-            epsilon=self.epsilon,
-            grad=grad,
-        )
+    def _update(self, step: _Step) -> Any:
+        if step.indices is not None:  # TF1's sparse Adam moved every row too.
+            dense = tf.math.unsorted_segment_sum(step.grad, step.indices, tf.shape(step.var)[0])
+            step = step._replace(grad=dense, indices=None)
+        powers = {name: step.constants[name] for name in ("beta1_power", "beta2_power")}
+        betas = {"beta1": self.beta1, "beta2": self.beta2}
+        return step.apply("Adam", "m", "v", epsilon=self.epsilon, **betas, **powers)
 
 
 @tf_keras.utils.register_keras_serializable("lockstep")
@@ -201,29 +199,17 @@ class Momentum(_Tf1Optimizer):
     def initial_slots(self) -> dict[str, float]:
         return {"Momentum": 0.0}
 
-    def _update(
-        self,
-        var: tf.Variable,
-        constants: dict[str, tf.Tensor],
-        grad: tf.Tensor,
-        indices: tf.Tensor | None = None,
-    ) -> Any:
-        rate, (slot,) = constants["lr_t"], self._handles(var)
+    def _update(self, step: _Step) -> Any:
+        var, grad, indices, rate, (slot,), _ = step
+        momentum, nesterov = self.momentum, self.use_nesterov
         if indices is None:
-            return tf.raw_ops.ResourceApplyMomentum(
-                var=var.handle,
-                accum=slot,
-                lr=rate,
-                grad=grad,
-                momentum=self.momentum,
-                use_nesterov=self.use_nesterov,
-            )
+            return step.apply("Momentum", "accum", momentum=momentum, use_nesterov=nesterov)
         # The arithmetic of TF1's sparse kernel, which is slow and has one thread.
         sums = tf.raw_ops.ResourceGather(resource=slot, indices=indices, dtype=grad.dtype)
-        sums = sums * self.momentum + grad
+        sums = sums * momentum + grad
         stored = tf.raw_ops.ResourceScatterUpdate(resource=slot, indices=indices, updates=sums)
         with tf.control_dependencies([stored]):  # The product can then reuse the sums' memory.
-            moves = grad * rate + sums * self.momentum * rate if self.use_nesterov else sums * rate
+            moves = grad * rate + sums * momentum * rate if nesterov else sums * rate
         return tf.raw_ops.ResourceScatterSub(resource=var.handle, indices=indices, updates=moves)
 
 
@@ -247,30 +233,11 @@ class RMSProp(_Tf1Optimizer):
     def initial_slots(self) -> dict[str, float]:
         return {"RMSProp": 1.0, "RMSProp_1": 0.0} | ({"RMSProp_2": 0.0} if self.centered else {})
 
-    def _update(
-        self,
-        var: tf.Variable,
-        constants: dict[str, tf.Tensor],
-        grad: tf.Tensor,
-        indices: tf.Tensor | None = None,
-    ) -> Any:
-        mean_square, *mean_gradient, momentum = self._handles(var)
-        arguments = {
-            "var": var.handle,
-            "ms": mean_square,
-            "mom": momentum,
-            "lr": constants["lr_t"],
-            "rho": self.decay,
-            "momentum": self.momentum,
-            "epsilon": self.epsilon,
-            "grad": grad,
-        }
-        dense, sparse = tf.raw_ops.ResourceApplyRMSProp, tf.raw_ops.ResourceSparseApplyRMSProp
+    def _update(self, step: _Step) -> Any:
+        settings = {"rho": self.decay, "momentum": self.momentum, "epsilon": self.epsilon}
         if self.centered:
-            arguments["mg"] = mean_gradient[0]
-            dense = tf.raw_ops.ResourceApplyCenteredRMSProp
-            sparse = tf.raw_ops.ResourceSparseApplyCenteredRMSProp
-        return dense(**arguments) if indices is None else sparse(**arguments, indices=indices)
+            return step.apply("CenteredRMSProp", "ms", "mg", "mom", **settings)
+        return step.apply("RMSProp", "ms", "mom", **settings)
 
 
 @tf_keras.utils.register_keras_serializable("lockstep")
@@ -294,15 +261,5 @@ class Adagrad(_Tf1Optimizer):
     def initial_slots(self) -> dict[str, float]:
         return {"Adagrad": self.initial_accumulator_value}
 
-    def _update(
-        self,
-        var: tf.Variable,
-        constants: dict[str, tf.Tensor],
-        grad: tf.Tensor,
-        indices: tf.Tensor | None = None,
-    ) -> Any:
-        (total,) = self._handles(var)
-        arguments = {"var": var.handle, "accum": total, "lr": constants["lr_t"], "grad": grad}
-        if indices is None:
-            return tf.raw_ops.ResourceApplyAdagrad(**arguments)
-        return tf.raw_ops.ResourceSparseApplyAdagrad(**arguments, indices=indices)
+    def _update(self, step: _Step) -> Any:
+        return step.apply("Adagrad", "accum")

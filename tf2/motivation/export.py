@@ -3,28 +3,25 @@
 Usage: python -m tf2.motivation.export --checkpoint=CHECKPOINT --output=FOLDER [flags]
 """
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from lockstep_common import cli, console
 from lockstep_common.motivation.settings import Settings
-from lockstep_common.settings import ExportOptions
-from tf2.motivation.loading import load_predictor
+from lockstep_common.runs.settings import ExportOptions
+from tf2.motivation.evaluate import load_predictor
 
 
 def export(settings: Settings, destination: ExportOptions) -> Path:
     destination.require("output")
     _, predictor = load_predictor(settings)
-    from tf2.checkpoints.saved_model import export_module
+    from tf2.checkpoints.writing import export_module
 
     return export_module(predictor, predictor.signatures(), destination)
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, ExportOptions, Settings)
-    line.expect()
-    folder = export(line.options(Settings), line.options(ExportOptions))
-    console.say(f"Wrote the SavedModel to {folder}")
+def main(arguments: list[str]) -> None:
+    destination, settings = cli.read(arguments, __doc__, ExportOptions, Settings)
+    console.say(f"Wrote the SavedModel to {export(settings, destination)}")
 
 
 if __name__ == "__main__":

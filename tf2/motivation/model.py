@@ -8,7 +8,7 @@ import tf_keras
 
 from lockstep_common.motivation.settings import HEADS, INPUTS, KEEP_PROBABILITY, Settings
 from tf2.checkpoints.name_map import NameMap, layer_names
-from tf2.speed.dense import Dense
+from tf2.speed.functions import Dense
 
 Tensors = Mapping[str, tf.Tensor]
 

@@ -7,16 +7,15 @@ No label is read: each head is conditioned on the scores of those before it.
 """
 
 import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 
 from lockstep_common import cli, console
 from lockstep_common.errors import InputError
-from lockstep_common.motivation.class_names import read_class_names, with_class_counts
+from lockstep_common.motivation.arrays import read_class_names, with_class_counts
 from lockstep_common.motivation.examples import Examples, every_row, open_split
 from lockstep_common.motivation.settings import HEADS, PredictOptions, Settings
-from lockstep_common.settings import OutputOptions
-from tf2.motivation.loading import load_predictor
+from lockstep_common.runs.settings import OutputOptions
+from tf2.motivation.evaluate import load_predictor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,11 +74,12 @@ def _cell(guesses: list[Guess]) -> str:
     return "; ".join(f"{guess.name or guess.label} ({guess.score:.2f})" for guess in guesses)
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, PredictOptions, OutputOptions, Settings)
-    line.expect()
-    predictions = predict(line.options(Settings), line.options(PredictOptions))
-    if line.options(OutputOptions).json:
+def main(arguments: list[str]) -> None:
+    options, output, settings = cli.read(
+        arguments, __doc__, PredictOptions, OutputOptions, Settings
+    )
+    predictions = predict(settings, options)
+    if output.json:
         console.say_json([dataclasses.asdict(prediction) for prediction in predictions])
     else:
         rows = [(p.image, p.row, *map(_cell, (p.sc, p.ac, p.mc))) for p in predictions]

@@ -2,28 +2,45 @@
 
 import functools
 import time
+from collections.abc import Mapping
 
 import tensorflow as tf
 import tf_keras
 
 from lockstep_common import console
 from lockstep_common.checkpoints.record import Position
-from lockstep_common.motivation import logbook
-from lockstep_common.motivation.batches import validation_batch
-from lockstep_common.motivation.examples import open_split
+from lockstep_common.motivation import reporting
+from lockstep_common.motivation.examples import open_split, training_batch, validation_batch
 from lockstep_common.motivation.program import PROGRAM
 from lockstep_common.motivation.settings import HEADS, RATE_DECAY, Settings
-from lockstep_common.tensors import Computed
+from lockstep_common.tensors import Array, Computed
 from tf2 import faithful
 from tf2.checkpoints.name_map import NameMap
 from tf2.motivation import losses
-from tf2.motivation.data import training_batches
+from tf2.motivation.losses import report_on
 from tf2.motivation.model import HeadOutput, MotivationModel
-from tf2.motivation.report import report_on
 from tf2.training import trainer
 from tf2.training.distribution import apply_gradients, batch_mean, gradients_of
 from tf2.training.loop import Loop
 from tf2.training.trainer import Batch
+
+
+def training_batches(
+    settings: Settings, first_step: int, spec: Mapping[str, tf.TensorSpec]
+) -> tf.data.Dataset:
+    """Without end, since each batch is a fresh sample. The vectors stay outside the graph."""
+    _, examples = open_split(settings, "train")
+
+    def draw(step: Array) -> list[Array]:
+        batch = training_batch(examples, settings, int(step))
+        return [batch[name] for name in spec]
+
+    def batch_at(step: tf.Tensor) -> dict[str, tf.Tensor]:
+        values = tf.numpy_function(draw, [step], [s.dtype for s in spec.values()], stateful=False)
+        return {n: tf.ensure_shape(v, spec[n].shape) for n, v in zip(spec, values, strict=True)}
+
+    return tf.data.Dataset.counter(first_step).map(batch_at).prefetch(2)
+
 
 _POWER_SUFFIXES = {"sc": "", "ac": "_1", "mc": "_2"}
 
@@ -54,6 +71,7 @@ class Trainer(trainer.Trainer[Settings]):
         return training_batches(self.settings, position.step, self.batch_spec())
 
     def step(self, batch: Batch) -> Computed:
+        """Trains on one batch. Replaces the three `sess.run` calls and `average_gradients`."""
         # The heads share no weight and are conditioned on labels, so one pass serves all three.
         with tf.GradientTape() as tape:
             heads = self.model.run(batch, training=True)
@@ -82,11 +100,11 @@ class Trainer(trainer.Trainer[Settings]):
         return self.settings.max_steps
 
     def before_training(self, loop: Loop) -> None:
-        logbook.say_lists(self.settings)
+        reporting.say_lists(self.settings)
         _, self._test_examples = open_split(self.settings, "test")
         self._summary_folders = {
-            split: logbook.summary_folder(self.settings, split)
-            for split in logbook.REPORT_INTERVALS
+            split: reporting.summary_folder(self.settings, split)
+            for split in reporting.REPORT_INTERVALS
         }
 
     def before_step(self, loop: Loop, batch: Batch) -> None:
@@ -95,18 +113,18 @@ class Trainer(trainer.Trainer[Settings]):
     def after_step(self, loop: Loop, batch: Batch, scalars: dict[str, float]) -> None:
         settings, step = self.settings, loop.position.step - 1
         seconds = time.perf_counter() - self._began
-        logbook.say_step(step, seconds)
-        for split in logbook.splits_to_report(step, settings):
+        reporting.say_step(step, seconds)
+        for split in reporting.splits_to_report(step, settings):
             if split == "train":
                 shown = {name: value.numpy() for name, value in batch.items()}
             else:
                 shown = validation_batch(self._test_examples, settings, step)
             report = report_on(self.model, tf.nest.map_structure(tf.constant, shown), settings)
-            logbook.say_heading(split, step, seconds, settings)
-            logbook.say_figures(shown, report.scores, report.losses)
+            reporting.say_heading(split, step, seconds, settings)
+            reporting.say_figures(shown, report.scores, report.losses)
             summaries = report.summaries | {"learning_rate": self._schedule(self.global_step)}
             loop.write_scalars(self._summary_folders[split], summaries, step)
-        if logbook.is_checkpoint_due(step, settings):
+        if reporting.is_checkpoint_due(step, settings):
             loop.run.save(PROGRAM.checkpoint_name(loop.position, settings))
 
     def after_training(self, loop: Loop) -> None:

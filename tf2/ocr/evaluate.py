@@ -3,14 +3,11 @@
 Usage: python -m tf2.ocr.evaluate --test_dir=RECORDS --checkpoint=CHECKPOINT [flags]
 """
 
-from collections.abc import Sequence
-
 from lockstep_common import cli, console
-from lockstep_common.bad_items import SkipOptions
 from lockstep_common.ocr import evaluation, records
 from lockstep_common.ocr.settings import PIXELS_PER_FRAME, ReadingOptions, Settings
-from lockstep_common.program import diagnosing
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.program import diagnosing
+from lockstep_common.runs.settings import OutputOptions, SkipOptions
 from tf2.startup import load_tensorflow
 
 
@@ -42,12 +39,11 @@ def evaluate(
     return evaluation.score(truth, readings, losses, reader.batch_statistics)
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, ReadingOptions, SkipOptions, OutputOptions, Settings)
-    line.expect()
-    skip_bad = line.options(SkipOptions).skip_bad
-    result = evaluate(line.options(Settings), line.options(ReadingOptions), skip_bad)
-    evaluation.show(result, line.options(OutputOptions).json)
+def main(arguments: list[str]) -> None:
+    options, skipping, output, settings = cli.read(
+        arguments, __doc__, ReadingOptions, SkipOptions, OutputOptions, Settings
+    )
+    evaluation.show(evaluate(settings, options, skipping.skip_bad), output.json)
 
 
 if __name__ == "__main__":

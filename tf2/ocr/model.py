@@ -8,7 +8,7 @@ import tf_keras
 from lockstep_common.ocr.settings import HEIGHT
 from tf2.checkpoints.name_map import NameMap, layer_names
 from tf2.faithful import BatchNorm
-from tf2.speed.activations import leaky_relu
+from tf2.speed.functions import leaky_relu
 from tf2.speed.layers import Conv2D
 
 Taps = dict[str, tf.Tensor]

@@ -10,11 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from lockstep_common import cli, console
-from lockstep_common.bad_items import SkipOptions
 from lockstep_common.errors import InputError
-from lockstep_common.images import read_rgb, readable_images
+from lockstep_common.formats.images import read_rgb, readable_images
 from lockstep_common.ocr.settings import ReadingOptions, Settings
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.settings import OutputOptions, SkipOptions
 from tf2.startup import load_tensorflow
 
 
@@ -48,7 +47,7 @@ def predict(
     return predictions
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
     line = cli.parse(arguments, __doc__, ReadingOptions, SkipOptions, OutputOptions, Settings)
     skip_bad = line.options(SkipOptions).skip_bad
     predictions = predict(

@@ -14,8 +14,7 @@ from lockstep_common.ocr.settings import (
 )
 from tf2 import faithful
 from tf2.checkpoints.reading import open_checkpoint, restore
-from tf2.images import decode_rgb
-from tf2.inference import never_alone
+from tf2.images import decode_rgb, never_alone
 from tf2.ocr.data import scale
 from tf2.ocr.model import Recognizer
 

@@ -4,10 +4,10 @@ import tensorflow as tf
 
 from lockstep_common import console
 from lockstep_common.checkpoints.record import Position
-from lockstep_common.ocr import notices
+from lockstep_common.ocr import reporting
 from lockstep_common.ocr.program import PROGRAM
 from lockstep_common.ocr.settings import PIXELS_PER_FRAME, Settings
-from lockstep_common.seeds import derive_seed
+from lockstep_common.runs.seeds import derive_seed
 from lockstep_common.tensors import Computed
 from tf2 import faithful
 from tf2.checkpoints.name_map import NameMap, weights_of
@@ -39,6 +39,7 @@ class Trainer(trainer.Trainer[Settings]):
         return word_batches(self.settings.train_dir, self.settings, seed, skip=position.batch)
 
     def step(self, batch: Batch) -> Computed:
+        """Trains on one batch. Replaces `sess.run([train_op, total_loss])` in `run_training`."""
         lengths = batch["width"] // PIXELS_PER_FRAME
         infeasible = faithful.ctc_infeasible(batch["labels"], lengths)
         kernels = [weight for name, weight in self._weights.items() if name.endswith("/kernel")]
@@ -72,7 +73,7 @@ class Trainer(trainer.Trainer[Settings]):
         return position.epoch >= self.settings.n_epochs
 
     def before_training(self, loop: Loop) -> None:
-        notices.before_training(loop.start)
+        reporting.before_training(loop.start)
 
     def after_step(self, loop: Loop, batch: Batch, scalars: dict[str, float]) -> None:
         self._infeasible_words += round(scalars["infeasible_share"] * len(batch["width"]))
@@ -83,10 +84,10 @@ class Trainer(trainer.Trainer[Settings]):
     def after_epoch(self, loop: Loop) -> None:
         done = loop.position.epoch
         console.say(f"Finish epoch {done - 1}")
-        notices.infeasible_words(self._infeasible_words, self.settings)
+        reporting.infeasible_words(self._infeasible_words, self.settings)
         self._infeasible_words = 0
-        if done % self.settings.checkpoint_interval == 0:
-            loop.run.save(f"checkpoint-{done}epochs.ckpt")
+        if name := reporting.numbered_checkpoint(done, self.settings):
+            loop.run.save(name)
             console.say(f"Checkpoint {done} saved")
 
     def after_training(self, loop: Loop) -> None:

@@ -8,11 +8,10 @@ from lockstep_common.reid.naming import shadow_name
 from lockstep_common.reid.program import PROGRAM
 from lockstep_common.reid.settings import DISTRIBUTION_NET, FEATURES, Settings
 from tf2.checkpoints.reading import open_checkpoint, restore
-from tf2.images import decode_rgb
-from tf2.inference import never_alone
+from tf2.images import decode_rgb, never_alone
 from tf2.reid.model import WholeMapConvolution, head_names
-from tf2.reid.preprocessing import for_inference
 from tf2.reid.resnet import ResNet50
+from tf2.reid.utils import for_inference
 
 
 class Describer(tf.Module):

@@ -5,13 +5,12 @@ Usage: python -m tf2.reid.evaluate --dataset_dir=SETS [--checkpoint=CHECKPOINT] 
 Without --checkpoint or --model_name, it scores every run in --train_dir with `distri` in its name.
 """
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from lockstep_common import cli
 from lockstep_common.reid import evaluation
 from lockstep_common.reid.settings import Settings
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.settings import OutputOptions
 from tf2.startup import load_tensorflow
 
 
@@ -29,10 +28,9 @@ def _evaluate(path: str | Path, settings: Settings) -> evaluation.Evaluation:
     )
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, OutputOptions, Settings)
-    line.expect()
-    evaluation.show(evaluate(line.options(Settings)), line.options(OutputOptions).json)
+def main(arguments: list[str]) -> None:
+    output, settings = cli.read(arguments, __doc__, OutputOptions, Settings)
+    evaluation.show(evaluate(settings), output.json)
 
 
 if __name__ == "__main__":

@@ -3,20 +3,19 @@
 Usage: python -m tf2.reid.export --checkpoint=CHECKPOINT --output=FOLDER [flags]
 """
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from lockstep_common import cli, console
 from lockstep_common.reid.program import PROGRAM
 from lockstep_common.reid.settings import Settings
-from lockstep_common.settings import ExportOptions
+from lockstep_common.runs.settings import ExportOptions
 from tf2.startup import load_tensorflow
 
 
 def export(settings: Settings, destination: ExportOptions) -> Path:
     destination.require("output")
     load_tensorflow()
-    from tf2.checkpoints.saved_model import export_module
+    from tf2.checkpoints.writing import export_module
     from tf2.reid.describer import Describer
 
     describer = Describer(PROGRAM.checkpoint_to_use(settings), settings)
@@ -24,11 +23,9 @@ def export(settings: Settings, destination: ExportOptions) -> Path:
     return export_module(describer, signatures, destination)
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, ExportOptions, Settings)
-    line.expect()
-    folder = export(line.options(Settings), line.options(ExportOptions))
-    console.say(f"Wrote the SavedModel to {folder}")
+def main(arguments: list[str]) -> None:
+    destination, settings = cli.read(arguments, __doc__, ExportOptions, Settings)
+    console.say(f"Wrote the SavedModel to {export(settings, destination)}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import tf_keras
 from lockstep_common.reid.settings import BASELINE, FEATURES, KEEP_PROBABILITY, Settings
 from tf2.checkpoints.name_map import NameMap, layer_names
 from tf2.reid.resnet import SCOPE, ResNet50, Taps
-from tf2.speed.dense import affine
+from tf2.speed.functions import affine
 
 
 class WholeMapConvolution(tf_keras.layers.Layer):

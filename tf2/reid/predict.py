@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lockstep_common import cli, console
-from lockstep_common.files import staged_folder
-from lockstep_common.images import readable_images
+from lockstep_common.formats.images import readable_images
+from lockstep_common.formats.outputs import staged_folder
 from lockstep_common.reid.evaluation import check_finite
 from lockstep_common.reid.program import PROGRAM
 from lockstep_common.reid.ranking import PICTURES, Ranking, rank_and_draw
 from lockstep_common.reid.settings import RankingOptions, Settings
-from lockstep_common.settings import OutputOptions
+from lockstep_common.runs.settings import OutputOptions
 from lockstep_common.tensors import Array
 from tf2.startup import load_tensorflow
 
@@ -47,7 +47,7 @@ def _row(ranking: Ranking) -> tuple[str, ...]:
     return ranking.query, uncertainty, identities, ranking.picture
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
     line = cli.parse(arguments, __doc__, RankingOptions, OutputOptions, Settings)
     options = line.options(RankingOptions)
     rankings = predict(line.options(Settings), line.words, options)

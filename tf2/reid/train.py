@@ -3,22 +3,19 @@
 Usage: python -m tf2.reid.train --model_name=MODEL --dataset_dir=SETS [flags]
 """
 
-from collections.abc import Sequence
-
 from lockstep_common import cli
 from lockstep_common.reid.settings import Settings
-from lockstep_common.run import TrainingResult
+from lockstep_common.runs.run import TrainingResult
 from tf2.training.entry import train_program
 
 
 def train(settings: Settings) -> TrainingResult:
+    """Trains one stage. Replaces `legacy_tf1.reid.train.run_training`."""
     return train_program("reid", settings)
 
 
-def main(arguments: Sequence[str]) -> None:
-    line = cli.parse(arguments, __doc__, Settings)
-    line.expect()
-    train(line.options(Settings))
+def main(arguments: list[str]) -> None:
+    train(*cli.read(arguments, __doc__, Settings))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import tensorflow as tf
 
 from lockstep_common.checkpoints.record import Position
+from lockstep_common.reid.batches import stored_batches
 from lockstep_common.reid.program import PROGRAM
 from lockstep_common.reid.reporting import Reporter
 from lockstep_common.reid.settings import Settings
@@ -14,14 +15,29 @@ from lockstep_common.tensors import Computed
 from tf2.checkpoints.name_map import NameMap
 from tf2.reid import utils
 from tf2.reid.averages import MovingAverages
-from tf2.reid.data import training_batches
-from tf2.reid.losses import loss_terms, weight_penalty
 from tf2.reid.model import ReidNetwork
 from tf2.reid.resnet import Taps
+from tf2.reid.utils import for_training, loss_terms, weight_penalty
 from tf2.training import trainer
 from tf2.training.distribution import apply_gradients, gradients_of
 from tf2.training.loop import Loop
 from tf2.training.trainer import Batch
+
+
+def training_batches(settings: Settings, first_step: int) -> tf.data.Dataset:
+    """Endless, from this step on."""
+    example = next(stored_batches(settings, first_step))
+    stored = tf.data.Dataset.from_generator(
+        lambda: stored_batches(settings, first_step),
+        output_signature={name: tf.TensorSpec(v.shape, v.dtype) for name, v in example.items()},
+    )
+    return stored.map(_preprocessed).prefetch(2)
+
+
+def _preprocessed(stored: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    batch = dict(stored)
+    images = for_training(batch.pop("pixels"), batch.pop("mirror"), batch.pop("erasure", None))
+    return {"images": images, **batch}
 
 
 class Trainer(trainer.Trainer[Settings]):
@@ -33,7 +49,7 @@ class Trainer(trainer.Trainer[Settings]):
             tf.debugging.set_log_device_placement(True)
         self.model = ReidNetwork(settings)
         self._variables = self.model.name_map()
-        self._trained = utils._get_variables_to_train(self.model)
+        self._trained = utils._get_variables_to_train(self.model, settings)
         if settings.fixes("frozen_batch_norm"):
             self.model.backbone.freeze_statistics_outside(self._trained)
         self.optimizer = utils._configure_optimizer(self._learning_rate, settings)
@@ -54,6 +70,7 @@ class Trainer(trainer.Trainer[Settings]):
         return itertools.islice(self.batches(Position()), steps)
 
     def step(self, batch: Batch) -> Computed:
+        """Trains on one batch. Replaces `sess.run(train_op)` in `run_training`."""
         settings, rate = self.settings, self._learning_rate()
         one_hot = tf.one_hot(batch["labels"], settings.known("num_classes"))
         with tf.GradientTape(watch_accessed_variables=False) as tape:

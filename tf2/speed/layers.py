@@ -1,6 +1,6 @@
 """Keras's convolutions, with quicker ways on a CPU. A GPU's library already chooses its own.
 
-They take no activation, dilation or groups.
+With dilation or groups they run as Keras's own.
 """
 
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Conv2D(tf_keras.layers.Conv2D):
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         outputs = self._quickest(inputs, training)(inputs, tf.convert_to_tensor(self.kernel))
-        return tf.nn.bias_add(outputs, self.bias) if self.use_bias else outputs
+        return self.activation(tf.nn.bias_add(outputs, self.bias) if self.use_bias else outputs)
 
     def _quickest(self, inputs: tf.Tensor, training: bool) -> Callable[..., tf.Tensor]:
         if not _may_be_replaced(self, inputs) or self.kernel_size == (1, 1):
@@ -46,13 +46,14 @@ class Conv2DTranspose(tf_keras.layers.Conv2DTranspose):
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         is_suited = _is_wide(self) and _scales_by_two(self, inputs) and not self.use_bias
         if training and is_suited and _may_be_replaced(self, inputs):
-            return winograd.double(inputs, tf.convert_to_tensor(self.kernel))
+            return self.activation(winograd.double(inputs, tf.convert_to_tensor(self.kernel)))
         return super().call(inputs)
 
 
 def _may_be_replaced(layer: tf_keras.layers.Conv2D, inputs: tf.Tensor) -> bool:
     is_on_cpu = not tf.config.get_visible_devices("GPU")
-    return is_on_cpu and layer.padding == "same" and inputs.dtype == tf.float32
+    is_plain = (layer.padding, layer.dilation_rate, layer.groups) == ("same", (1, 1), 1)
+    return is_on_cpu and is_plain and inputs.dtype == tf.float32
 
 
 def _is_wide(layer: tf_keras.layers.Conv2D) -> bool:

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from lockstep_common.checkpoints.record import Position
 from lockstep_common.errors import InputError
-from lockstep_common.run import Team
+from lockstep_common.runs.run import Team
 from lockstep_common.tensors import Array
 
 _EXAMPLE = (

@@ -12,9 +12,9 @@ from typing import Any
 import tensorflow as tf
 
 from lockstep_common.errors import InputError
-from lockstep_common.settings import Settings
+from lockstep_common.runs.settings import Settings
+from tf2.internals import sums_in_fixed_order
 from tf2.training.cluster import check_tf_config
-from tf2.training.determinism import sums_in_fixed_order
 
 
 def choose_strategy(settings: Settings) -> tf.distribute.Strategy:

@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lockstep_common.run import TrainingResult
-from lockstep_common.settings import Settings
+from lockstep_common.runs.run import TrainingResult
+from lockstep_common.runs.settings import Settings
 from tf2.startup import load_tensorflow
 
 if TYPE_CHECKING:

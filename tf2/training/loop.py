@@ -8,16 +8,52 @@ from typing import Any
 import tensorflow as tf
 
 from lockstep_common.checkpoints.record import Position
-from lockstep_common.files import reporting_write_errors
-from lockstep_common.program import Start
-from lockstep_common.run import Run, TrainingResult
-from lockstep_common.settings import Settings
-from tf2.checkpoints.name_map import layout_of
+from lockstep_common.formats.outputs import reporting_write_errors
+from lockstep_common.runs.program import Start
+from lockstep_common.runs.run import Run, TrainingResult
+from lockstep_common.runs.settings import Settings
+from tf2.checkpoints.name_map import held, layout_of
 from tf2.checkpoints.reading import open_checkpoint
+from tf2.checkpoints.writing import write_tf2
 from tf2.training import cluster
 from tf2.training.distribution import choose_strategy, distribute
-from tf2.training.state import TrainerState
 from tf2.training.trainer import Batch, Trainer
+
+_SMALL = 2**16
+
+
+class TrainerState:
+    """Implements `lockstep_common.runs.run.State`."""
+
+    kind = "tf2"
+
+    def __init__(self, trainer: Trainer[Any], strategy: tf.distribute.Strategy) -> None:
+        self.variables = trainer.name_map()
+        self._model = trainer.model
+        # Reading one replica's copy needs no exchange between the workers.
+        self._floats = {
+            name: strategy.experimental_local_results(held(variable))[0]
+            for name, variable in self.variables.items()
+            if variable.dtype.is_floating
+        }
+
+    def save(self, prefix: Path) -> None:
+        write_tf2(prefix, self.variables, self._model)
+
+    def first_non_finite(self) -> str | None:
+        bad = (n for n, v in self._floats.items() if not tf.reduce_all(tf.math.is_finite(v)))
+        return next(bad, None)
+
+    @tf.function(autograph=False)
+    def looks_finite(self) -> tf.Tensor:
+        """Cheap enough for every step, because it reads only the small variables.
+
+        NaN in a layer's gradient reaches that layer's bias or batch norm in the same step.
+        """
+        small = [
+            tf.reduce_sum(v) for v in self._floats.values() if v.shape.num_elements() <= _SMALL
+        ]
+        return tf.math.is_finite(tf.reduce_sum(small))
 
 
 def run_training(trainer_class: type[Trainer[Any]], settings: Settings) -> TrainingResult:
@@ -56,7 +92,7 @@ class Loop:
             trainer.before_training(self)
             while not self._should_stop():
                 self._train_epoch()
-            if trainer.is_finished(run.position) and run.owes_ending:
+            if trainer.is_finished(run.position) and run.needs_final_checkpoint:
                 trainer.after_training(self)
         return run.result()
 

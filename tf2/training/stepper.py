@@ -9,12 +9,12 @@ import tensorflow as tf
 from lockstep_common.checkpoints.record import Position
 from lockstep_common.tensors import Array, Computed, Feed, TensorInfo
 from tf2.checkpoints.name_map import layout_of
-from tf2.training.determinism import sums_in_fixed_order
+from tf2.internals import sums_in_fixed_order
 from tf2.training.trainer import Trainer
 
 
 class TrainerStepper:
-    """Implements `lockstep_common.stepper.Stepper` on one device."""
+    """Implements `lockstep_common.runs.stepper.Stepper` on one device."""
 
     def __init__(self, trainer: Trainer[Any]) -> None:
         self._trainer = trainer

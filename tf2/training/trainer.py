@@ -9,8 +9,8 @@ import tensorflow as tf
 import tf_keras
 
 from lockstep_common.checkpoints.record import Position
-from lockstep_common.program import Program, diagnosing
-from lockstep_common.settings import S
+from lockstep_common.runs.program import Program, diagnosing
+from lockstep_common.runs.settings import S
 from lockstep_common.tensors import Computed
 from tf2.checkpoints.name_map import NameMap
 

@@ -2,40 +2,15 @@
 
 import ast
 import dataclasses
-import io
 import re
 import tokenize
 import warnings
-from collections.abc import Iterator, Sequence
 from pathlib import Path
-from tokenize import TokenInfo
 
-from converters.flags.script_text import ScriptText
 from lockstep_common.errors import InputError
 
-_OLD_SYNTAX = {"print", "exec", "raise", "except", "`", "async", "await", "nonlocal"}
-_EMPTY_HEADERS = {
-    "if": "if ...:",
-    "elif": "elif ...:",
-    "else": "else:",
-    "while": "while ...:",
-    "for": "for _ in ...:",
-    "with": "with ...:",
-    "try": "try:",
-    "except": "except ...:",
-    "finally": "finally:",
-    "def": "def _():",
-    "class": "class _:",
-}
-_SPACING = (tokenize.COMMENT, tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
-# Strings and comments come first, so that what looks like an old number in them stays.
-_OLD_LITERAL = re.compile(
-    r"""\#[^\n]*
-    |(?P<prefix>\b[uUbB]?[rR]?)?(?P<string>(?P<quote>'''|\"\"\"|'|")(?:\\.|[^\\])*?(?P=quote))
-    |(?<![\w.])(?<![\d.][eE][-+])(?P<integer>0[xX][\da-fA-F]+|\d+)[lL]?(?![\w.])
-    |(?P<unequal><>)""",
-    re.VERBOSE | re.DOTALL,
-)
+_SYNTAX_FIXERS = "except exec ne numliterals print raise repr tuple_params unicode"
+_LATER_KEYWORDS = ("async", "await", "nonlocal")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,37 +21,26 @@ class PythonSource:
 
 
 def read_python(path: Path) -> PythonSource:
-    text = _decoded(ScriptText(path))
-    is_python_2 = bool(re.match(r"#!.*python2", text))
     try:
+        with tokenize.open(path) as file:
+            text = file.read() + "\n"
         try:
-            tree = _parse(text)
+            tree, is_python_2 = _parse(text), bool(re.match(r"#!.*python2", text))
         except SyntaxError:
             tree, is_python_2 = _parse(_modernised(text)), True
-    except (SyntaxError, tokenize.TokenError) as error:
-        line = error.lineno if isinstance(error, SyntaxError) else error.args[1][0]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (SyntaxError, ValueError) as error:
+        line = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
         raise InputError(
-            f"{path}, line {line}: neither Python 2 nor Python 3 ({error.args[0]}). "
-            "Correct the line, or check the path."
+            f"{path}{line}: neither Python 2 nor Python 3 ({getattr(error, 'msg', error)}). "
+            "Correct it and save it as UTF-8, or check the path."
         ) from None
     except (RecursionError, MemoryError):
         raise InputError(f"{path} nests too deeply for Python's parser. Check it.") from None
     imports = [node for node in tree.body if isinstance(node, ast.ImportFrom)]
     future = {name.name for node in imports if node.module == "__future__" for name in node.names}
     return PythonSource(tree, is_python_2 and "division" not in future)
-
-
-def _decoded(source: ScriptText) -> str:
-    """Applies a `coding:` line to bytes that are not UTF-8. Without one, they are Latin-1."""
-    text = source.text.rstrip("\x1a") + "\n"
-    if not re.search("[\udc80-\udcff]", text):
-        return text
-    content = text.encode(errors="surrogateescape")
-    declared = re.match(r"(?:.*\n)?\s*#.*?coding[:=]\s*([-\w.]+)", text)
-    try:
-        return content.decode(declared[1] if declared else "latin-1", "replace")
-    except LookupError:
-        return content.decode("latin-1")
 
 
 def _parse(text: str) -> ast.Module:
@@ -86,51 +50,16 @@ def _parse(text: str) -> ast.Module:
 
 
 def _modernised(text: str) -> str:
-    """Python 3 with the same line numbers. A statement in old syntax that defines no flag goes."""
-    lines = _OLD_LITERAL.sub(_modern_literal, text).split("\n")
-    for tokens in _statements(lines):
-        first, last = tokens[0].start[0] - 1, tokens[-1].end[0]
-        body = lines[first].lstrip(" \t\f")
-        indent = lines[first].removesuffix(body).replace("\f", "").expandtabs(8)
-        lines[first] = indent + body
-        if stand_in := _stand_in([token.string for token in tokens]):
-            lines[first:last] = [indent + stand_in, *[""] * (last - first - 1)]
-    return "\n".join(lines)
+    """Rewrites Python 2 syntax as Python 3. What fissix cannot parse is returned as it is."""
+    from fissix import refactor
+    from fissix.pgen2 import parse, tokenize
 
-
-def _modern_literal(match: re.Match[str]) -> str:
-    if match["string"]:
-        prefix = (match["prefix"] or "").lower()
-        if prefix in ("u", "br"):
-            return match[0]
-        if "r" in prefix:
-            return f"r{match['string']}"
-        # In a byte string, as in 'C:\Users', these were not escapes.
-        return re.sub(r"\\(.)", lambda m: "\\" * (m[1] in "uUN") + m[0], match["string"])
-    if match["integer"]:
-        return re.sub(r"^0(?=\d)", "0o", match["integer"])
-    return "!=" if match["unequal"] else match[0]
-
-
-def _statements(lines: Sequence[str]) -> Iterator[list[TokenInfo]]:
-    # Without indentation, the tokenizer cannot object to a mixture of tabs and spaces.
-    stripped = io.StringIO("\n".join(line.lstrip(" \t\f") for line in lines))
-    tokens: list[TokenInfo] = []
-    for token in tokenize.generate_tokens(stripped.readline):
-        if token.type == tokenize.NEWLINE and tokens:
-            yield tokens
-            tokens = []
-        elif token.type not in _SPACING and token.string.strip():
-            tokens.append(token)
-
-
-def _stand_in(tokens: list[str]) -> str | None:
-    joined = " ".join(tokens)
-    unpacks_parameters = re.search(r"^def \w+ (\( \(|\(.* , \()|\blambda ([\w ,=]+ , )?\(", joined)
-    if not (unpacks_parameters or _OLD_SYNTAX & set(tokens)):
-        return None
-    if re.search(r"\b(add_argument|DEFINE_\w+) \(", joined):
-        return None
-    if tokens[0] in _EMPTY_HEADERS:
-        return _EMPTY_HEADERS[tokens[0]] + ("" if tokens[-1] == ":" else " pass")
-    return f"{tokens[0]} = unknown" if tokens[1:2] == ["="] else "pass"
+    text = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(8), text)
+    tool = refactor.RefactoringTool([f"fissix.fixes.fix_{n}" for n in _SYNTAX_FIXERS.split()])
+    try:
+        tree = tool.refactor_string(text, "source")
+    except (parse.ParseError, tokenize.TokenError):
+        return text
+    for leaf in tree.leaves():
+        leaf.value += "_" * (leaf.value in _LATER_KEYWORDS)
+    return str(tree)

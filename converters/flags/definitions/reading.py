@@ -6,10 +6,9 @@ from pathlib import Path
 
 from converters.flags.definitions.absl_module import absl_module
 from converters.flags.definitions.calls import Call, find_calls
-from converters.flags.definitions.definition import Definition, Unreadable, attribute_name
+from converters.flags.definitions.definition import Definition, Unreadable, attribute_name, mend
 from converters.flags.definitions.from_argparse import from_argparse
 from converters.flags.definitions.from_tf_flags import from_tf_flags, needs_absl
-from converters.flags.definitions.mending import mend
 from converters.flags.definitions.python_source import read_python
 from converters.flags.dialects import Dialect, OldFlag
 from converters.flags.old_script import OldScript

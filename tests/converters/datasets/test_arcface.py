@@ -6,7 +6,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from lockstep_common.arcface.bin_file import read_bin
-from lockstep_common.records import read_records
+from lockstep_common.formats.records import read_records
 from tests.support.arcface import encoded, picture, write_rec
 from tests.support.commands import run_command
 

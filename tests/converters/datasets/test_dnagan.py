@@ -4,7 +4,7 @@ from PIL import Image
 
 from converters.datasets import dnagan
 from lockstep_common.dnagan import alignment, annotations, records, sample
-from lockstep_common.records import read_records
+from lockstep_common.formats.records import read_records
 from tests.support.commands import run_command
 
 

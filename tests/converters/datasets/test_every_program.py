@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from lockstep_common.records import read_records
+from lockstep_common.formats.records import read_records
 from lockstep_common.registry import NAMES
 from lockstep_common.reid.image_sets import ImageSet
 from tests.support.commands import run_command

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from converters.datasets import motivation_clusters
+from converters.datasets import motivation as motivation_clusters
 from converters.datasets.motivation_table import read_phrases
 from lockstep_common.motivation.lists import read_list
 from tests.support import motivation

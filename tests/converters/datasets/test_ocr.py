@@ -4,8 +4,8 @@ import struct
 import pytest
 from PIL import Image
 
+from lockstep_common.formats.records import read_records
 from lockstep_common.ocr.settings import ALPHABET
-from lockstep_common.records import read_records
 from tests.support.commands import run_command
 from tests.support.ocr import train
 from tf2.checkpoints.reading import open_checkpoint

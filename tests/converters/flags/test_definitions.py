@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from converters.flags.definitions.mending import RESERVED_NAMES
+from converters.flags.definitions.definition import RESERVED_NAMES
 from converters.flags.definitions.reading import read_definitions
 from tests.support.commands import run_command
 

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from converters.flags.originals import PROGRAMS, original_scripts
-from lockstep_common.options import Options
+from lockstep_common.cli.options import Options
 from lockstep_common.registry import NAMES
 from tests.support.commands import run_command
 

@@ -28,8 +28,9 @@ def copy(zoo, tmp_path):
     return shutil.copytree(zoo("unnamed").prefix.parent, tmp_path / "copy")
 
 
-def old_version(meta, nodes):
-    meta.meta_info_def.tensorflow_version = "0.12.head"
+def dropped_attribute(meta, nodes):
+    """TensorFlow 0.x wrote `debug_name`, which no op has any longer."""
+    nodes["Tanh"].attr["debug_name"].s = b"old"
 
 
 def stale_shapes(meta, nodes):
@@ -61,7 +62,13 @@ def damage(folder, change):
 
 @pytest.mark.parametrize(
     "change",
-    [old_version, stale_shapes, absent_devices, unknown_op_elsewhere, empty_shape_for_unknown],
+    [
+        dropped_attribute,
+        stale_shapes,
+        absent_devices,
+        unknown_op_elsewhere,
+        empty_shape_for_unknown,
+    ],
 )
 def test_repairs(zoo, copy, change, tmp_path):
     damage(copy, change)

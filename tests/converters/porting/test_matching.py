@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 import tf_keras as k
 
+from converters.porting.filling import load_into
 from converters.porting.options import PortOptions
-from converters.porting.porting import load_into
 from legacy_tf1.compat import tf as v1
 from lockstep_common.errors import InputError
 from tests.support.checkpoints import save_tensors

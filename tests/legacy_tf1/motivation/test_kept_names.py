@@ -114,7 +114,7 @@ def test_each_tower_runs_on_its_own_device():
     graph = Graph(Settings(gpu_num=2, input_size=4, fc1_size=4, fc2_size=4))
     present = [device.name for device in graph.session.list_devices()]
     graph.close()
-    placed = [loss.device for loss in graph.tower_losses["mc"]]
+    placed = [loss.device for loss in graph.ops.tower_losses["mc"]]
     assert len(set(placed)) == 2
     assert all(any(name.endswith(device) for name in present) for device in placed)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lockstep_common.arcface import log, records
+from lockstep_common.arcface import records, reporting
 from lockstep_common.arcface.program import HEAD, PROGRAM
 from lockstep_common.arcface.settings import Settings
 from lockstep_common.errors import InputError
@@ -65,7 +65,7 @@ def test_prepared_records_bring_their_class_count(data):
 def test_boundaries_scale_with_the_batch_and_vanish_above_512(capsys):
     assert Settings(batch_size=100).rate_boundaries == [200_000, 300_000, 400_000]
     assert Settings(batch_size=513).rate_boundaries == [0, 0, 0]
-    log.before_training(Settings(batch_size=513))
+    reporting.before_training(Settings(batch_size=513))
     assert "every boundary of the schedule 0" in capsys.readouterr().err
 
 

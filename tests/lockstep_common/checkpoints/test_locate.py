@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from lockstep_common.checkpoints.adam import steps_from_powers
 from lockstep_common.checkpoints.locate import find_checkpoint
 from lockstep_common.checkpoints.names import name_of_key, object_key
+from lockstep_common.checkpoints.record import steps_from_powers
 from lockstep_common.errors import InputError
 from tests.support.checkpoints import save_tensors
 

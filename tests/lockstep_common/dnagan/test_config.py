@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from lockstep_common.dnagan.config import Config
+from lockstep_common.dnagan.dataset import Config
 from lockstep_common.errors import InputError
 
 

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from lockstep_common.motivation.evaluation import Hits, top_k_hits
-from lockstep_common.motivation.logbook import say_figures
+from lockstep_common.motivation.reporting import say_figures
 
 
 @pytest.mark.parametrize("k", [1, 5])

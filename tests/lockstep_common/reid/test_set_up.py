@@ -66,6 +66,15 @@ def test_a_scripts_own_flags_change_in_place(utils):
             | {"dataset_name": "Duke", "sub_dir": "x", "target": "duke"},
             "x_nclf_ts_re_hd_duke_targetduke",
         ),
+        ({"dataset_name": "market", "target": ""}, "resnet_v1_50"),
+        (
+            {"sampled_ce_loss_weight": 0.5, "sample_number": 2},
+            "resnet_v1_50_scelw0.5_sample2_targetmarket",
+        ),
+        (
+            {"model_name": DISTRIBUTION_NET, "sampled_ce_loss_weight": 0, "sample_number": 0},
+            f"{DISTRIBUTION_NET}_con_targetmarket",
+        ),
         ({"model_name": BASELINE}, f"{BASELINE}_con_targetmarket"),
         (
             {"model_name": DISTRIBUTION_NET, "entropy_loss": True, "standard": True},
@@ -77,16 +86,27 @@ def test_folder_names(flags, folder):
     assert naming.run_folder(Settings(**flags)) == f"./result/{folder}"
 
 
+def test_a_folder_under_the_first_releases_name_is_still_the_runs(tmp_path):
+    settings = Settings(train_dir=tmp_path, dataset_name="market", target="")
+    (released := tmp_path / "resnet_v1_50_market_target").mkdir()
+    assert naming.run_folder(settings) == str(released)
+    (original := tmp_path / "resnet_v1_50").mkdir()
+    assert naming.run_folder(settings) == str(original)
+
+
 def test_the_banner_and_flags_are_printed_and_logged(utils, tmp_path, capsys):
     done = utils.config_and_print_log(Settings(train_dir=tmp_path, rand_erase=True))
     assert done.train_dir == str(tmp_path / "resnet_v1_50_re_targetmarket")
-    log = (tmp_path / "logs" / "Market_resnet_v1_50_re_train.log").read_text(encoding="utf-8")
+    log = (tmp_path / "logs" / "market_resnet_v1_50_re_train.log").read_text(encoding="utf-8")
     assert capsys.readouterr().out.endswith(log)
 
     banner, title, *table = log.splitlines()
     assert (banner.strip("= "), title) == (RESNET, "Tensorflow flags:")
     header, *rows, last = [[c.strip() for c in r.split("│")[1:3]] for r in table if r[0] == "│"]
-    assert (header, last) == (["FLAG_NAME", "Value"], ["HOST_NAME", socket.gethostname()])
+    assert (header, last) == (
+        ["FLAG_NAME", "Value"],
+        ["HOST_NAME", socket.gethostname().split(".")[0]],
+    )
     assert [name for name, _ in rows] == sorted(name.upper() for name in done.values())
     assert ["BATCH_SIZE", "32"] in rows
 

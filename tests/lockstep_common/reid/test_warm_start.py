@@ -2,7 +2,7 @@ import pytest
 
 from lockstep_common.errors import InputError
 from lockstep_common.reid.settings import BASELINE, Settings
-from lockstep_common.reid.warm_start import find_warm_start
+from lockstep_common.reid.starting import find_warm_start
 from tests.support.reid import LOGITS, ROOT, SIG, stand_in_checkpoint
 from tf2.checkpoints.reading import open_checkpoint
 

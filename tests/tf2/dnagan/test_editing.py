@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tf2.dnagan import editing
+from tf2.dnagan import predict as editing
 
 FIRST, SECOND = np.eye(3)[:2]
 WHITE = [255] * 3

@@ -5,7 +5,7 @@ import tensorflow as tf
 from lockstep_common.checkpoints.record import Position
 from lockstep_common.dnagan.settings import Settings
 from tests.support.dnagan import QUICK, labels_of, numbers_of, write_data
-from tf2.dnagan.moving_statistics import counted_twice, not_counted
+from tf2.dnagan.model import counted_twice, not_counted
 from tf2.dnagan.trainer import Trainer
 from tf2.faithful import BatchNorm
 

@@ -1,6 +1,7 @@
 """Each quicker way against Keras's own layer in float64."""
 
 import functools
+import importlib
 
 import numpy as np
 import pytest
@@ -8,9 +9,7 @@ import tensorflow as tf
 import tf_keras
 
 from tf2.speed import layers
-from tf2.speed.activations import leaky_relu
-from tf2.speed.dense import Dense
-from tf2.speed.joining import joined
+from tf2.speed.functions import Dense, joined, leaky_relu
 
 # The class, kernel, strides and input, and the op that shows that the quicker way was taken.
 CASES = [
@@ -94,3 +93,10 @@ def test_leaky_relu_has_tensorflows_gradient_at_zero_too():
         [-0.5, 0, 3],
         [0.25, 0.25, 1],
     )
+
+
+@pytest.mark.parametrize("name", ["Conv2D", "Conv2DTranspose"])
+def test_an_activation_is_applied(name):
+    settings = {"padding": "same", "activation": "relu", "use_bias": False}
+    layer = getattr(importlib.import_module("tf2.speed.layers"), name)(64, 4, 2, **settings)
+    assert np.min(layer(tf.random.normal([2, 4, 4, 64]), training=True)) == 0

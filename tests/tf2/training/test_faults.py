@@ -123,7 +123,7 @@ def test_a_non_finite_update_stops_with_its_step_and_tensor(tmp_path, before_ste
 
 
 def test_a_large_tensor_is_checked_before_a_save(tmp_path, before_step, monkeypatch):
-    monkeypatch.setattr("tf2.training.state._SMALL", 0)
+    monkeypatch.setattr("tf2.training.loop._SMALL", 0)
     before_step(6, lambda loop: loop.trainer.name_map()["net/slope/Adam_1"].assign(np.inf))
     with pytest.raises(InputError, match="After step 6, net/slope"):
         train(tmp_path)

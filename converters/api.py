@@ -1,0 +1,82 @@
+"""Lockstep's public functions, under the names of their commands.
+
+Each raises `InputError` for wrong input. Importing this module does not import TensorFlow.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from converters.checkpoints import conversion
+from converters.checkpoints.conversion import Conversion, ConvertOptions
+from converters.checkpoints.copying import Mirror, MirrorOptions, is_archive, mirror
+from converters.checkpoints.detect import belongs_to_a_program, program_of
+from converters.checkpoints.inspection import inspect
+from converters.compare.comparing import CompareOptions, compare
+from converters.compare.differencing import DiffOptions, diff
+from converters.compare.graph_tracing import GraphOptions, list_endpoints, trace_graph
+from converters.compare.report import write_report
+from converters.compare.tracing import TraceOptions, trace
+from converters.datasets.preparation import prepare
+from converters.demo import DemoOptions, demo
+from converters.diagnosis.comparing import GraphCompareOptions, compare_graph
+from converters.flags.command_line import convert_command as flags
+from converters.flags.definitions.reading import read_definitions
+from converters.flags.launch_script import rewrite_script
+from converters.implementations import open_checkpoint
+from converters.porting import filling
+from converters.porting.filling import Port, load_into
+from converters.porting.options import PortOptions as ModelOptions
+from lockstep_common.cli.options import Options, flag_specs, refuse_other_flags, refuse_without
+from lockstep_common.errors import InputError
+
+# fmt: off
+__all__ = [
+    "CompareOptions", "ConvertOptions", "DemoOptions", "DiffOptions", "GraphCompareOptions",
+    "GraphOptions", "InputError", "ModelOptions", "TraceOptions", "compare", "compare_graph",
+    "convert", "demo", "diff", "flags", "inspect", "list_endpoints", "load_into", "prepare",
+    "read_definitions", "rewrite_script", "trace", "trace_graph", "write_report",
+]
+# fmt: on
+
+
+def convert(
+    source: str | Path,
+    destination: str | Path,
+    options: Options | None = None,
+    program_flags: Mapping[str, Any] | None = None,
+    **flags: Any,
+) -> Conversion | Mirror | Port:
+    """Converts a checkpoint as `lockstep convert` does, or raises and writes nothing.
+
+    Args:
+      source: A prefix, one of a checkpoint's files, or its folder.
+      destination: A folder, a prefix with `.ckpt` in its name, or an `.npz` or `.h5` file.
+      options: `ConvertOptions`, or `ModelOptions` to fill your own model.
+      program_flags: For one of the five programs, what names and shapes cannot tell.
+      **flags: Any of the command's flags by name, such as `to="tf1"` or `model="port.py:build"`.
+
+    Returns:
+      What was written: for one of the five programs, for any other checkpoint, or for your model.
+    """
+    chosen = {n: v for n, v in options.values().items() if options.is_given(n)} if options else {}
+    chosen |= {**(program_flags or {}), **flags}
+    if "model" in chosen:
+        if chosen.get("to") == "tf2":
+            del chosen["to"]
+        refuse_other_flags(chosen, [ModelOptions], "with --model")
+        return filling.port(source, destination, ModelOptions.from_values(chosen))
+
+    refuse_without(chosen, flag_specs(ModelOptions).keys() - flag_specs(MirrorOptions), "--model")
+    own = {name: chosen[name] for name in chosen.keys() & flag_specs(ConvertOptions)}
+    program, checkpoint = ConvertOptions.from_values(own).program, open_checkpoint(source)
+    if not is_archive(destination) and (program or belongs_to_a_program(checkpoint)):
+        refuse_without(chosen, ["ema"], "a checkpoint with averaged shadows")
+        rest = {name: value for name, value in chosen.items() if name not in own}
+        return conversion.convert(source, destination, ConvertOptions.from_values(own), rest)
+
+    if chosen.pop("program", ""):
+        program_of(checkpoint, program)
+    subject = destination if is_archive(destination) else f"{source}, which is no known program's"
+    refuse_other_flags(chosen, [MirrorOptions], f"to {subject}")
+    return mirror(source, destination, MirrorOptions.from_values(chosen))

@@ -1,0 +1,45 @@
+"""Prints a comparison, and writes its report."""
+
+import dataclasses
+
+from converters.compare.findings import SUMMARY_HEADERS, Comparison
+from converters.compare.report import check_report_path, write_report
+from lockstep_common import console
+from lockstep_common.cli.options import flag
+from lockstep_common.runs.settings import OutputOptions
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReportOptions(OutputOptions):
+    report: str = flag("", "The HTML report to write.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.report:
+            check_report_path(self.report)
+
+
+def show_comparison(comparison: Comparison, options: ReportOptions) -> int:
+    """Writes the report, prints the result, and returns the exit status."""
+    report = str(write_report(comparison, options.report).resolve()) if options.report else None
+    if options.json:
+        console.say_json({"report": report, **comparison.as_json()})
+    else:
+        print_summary(comparison)
+        console.say(comparison.verdict() + (f"\nReport: {report}" if report else ""))
+    return 0 if comparison.equal else 1
+
+
+def print_summary(comparison: Comparison) -> None:
+    for warning in comparison.warnings[:10]:
+        console.warn(warning)
+    if len(comparison.warnings) > 10:
+        console.warn(f"{len(comparison.warnings) - 10} more warnings are in the report and --json.")
+    console.say(console.table(comparison.summary(), SUMMARY_HEADERS) + "\n")
+    if comparison.drift:
+        last = comparison.drift[-1]
+        console.say(f"Free run: outputs differ by {last.error:.1e} at step {last.step}.")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,76 @@
+"""Running anyone's saved TF1 graph on a feed."""
+
+import dataclasses
+from pathlib import Path
+
+from converters.checkpoints.census import take_census
+from converters.graphs import feeds, running
+from converters.graphs.endpoints import Endpoint, likely_inputs, likely_outputs
+from converters.graphs.pruning import prune
+from converters.graphs.saved import open_graph
+from converters.implementations import open_checkpoint
+from lockstep_common import console
+from lockstep_common.cli.options import Options, flag
+from lockstep_common.errors import InputError, listing
+from lockstep_common.formats.traces import writing_trace
+from lockstep_common.tensors import Array
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GraphOptions(Options):
+    graph: str = flag("", "A TF1 checkpoint with its .meta file, or a TF1 SavedModel.")
+    feed: tuple[str, ...] = flag(
+        (),
+        "With --graph: an .npz file whose keys are tensors, or TENSOR=FILE.npy, "
+        "TENSOR=FILE.npz:KEY or TENSOR=NUMBER, with commas between them.",
+    )
+    fetch: tuple[str, ...] = flag((), "The graph's outputs. Default: the likely ones.")
+    tf1_python: str = flag("", "Run the graph with this Python, which has TensorFlow 1.")
+    ema: bool = flag(False, "Take the averaged shadows in place of the weights.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Endpoints:
+    graph: Path
+    inputs: list[Endpoint]
+    outputs: list[Endpoint]
+
+
+@dataclasses.dataclass(frozen=True)
+class GraphTrace:
+    graph: Path
+    tensorflow: str
+    """The version that ran it."""
+    values: dict[str, Array]
+
+
+def list_endpoints(checkpoint: str | Path) -> Endpoints:
+    """The tensors that are most likely the graph's inputs and outputs."""
+    graph = open_graph(open_checkpoint(checkpoint))
+    outputs = likely_outputs(graph)
+    return Endpoints(graph.path, likely_inputs(graph, [end.tensor for end in outputs]), outputs)
+
+
+def trace_graph(options: GraphOptions, output: str | Path = "") -> GraphTrace:
+    """Computes the fetches, and writes them as a trace if `output` names a file."""
+    options.require("graph")
+    sources = (item.rpartition("=")[2].partition(".npz:") for item in options.feed)
+    if output and Path(output).resolve() in [Path(a + b[:-1]).resolve() for a, b, _ in sources]:
+        raise InputError(f"{output} is the feed itself. Choose another --output.")
+    graph = open_graph(open_checkpoint(options.graph))
+    fed = feeds.read_feeds(graph, options.feed)
+    fetches = feeds.read_fetches(graph, options.fetch)
+    if not fetches:
+        fetches = {tensor: tensor for tensor in feeds.default_fetches(graph, fed)}
+        console.notice(f"No --fetch was given, so this fetches {listing(fetches)}.")
+    tensors = list(dict.fromkeys(fetches.values()))
+    fed = feeds.with_switches(graph, fed, tensors)
+    feeds.check_complete(graph, fed, tensors)
+    shadows = take_census(graph.checkpoint, graph).averaged() if options.ema else {}
+    run = running.run(graph, prune(graph, tensors, fed, shadows), fed, tensors, options.tf1_python)
+    values = {name: run.values[tensor] for name, tensor in fetches.items()}
+    if output:
+        with writing_trace(Path(output), "") as add:
+            for name, value in values.items():
+                add(name, value)
+    return GraphTrace(graph.path, run.tensorflow, values)

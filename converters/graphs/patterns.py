@@ -1,0 +1,50 @@
+"""Describes a cluster of ops as a tree with named parts, and finds it in a graph."""
+
+import dataclasses
+import itertools
+
+from converters.graphs import op_types
+from converters.graphs.dataflow import Dataflow
+
+Captures = dict[str, str]
+"""The tensor that each named part stands for."""
+_COMMUTATIVE = op_types.ADDITIONS | {"Mul", "Maximum", "Minimum"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Pattern:
+    """Matches a tensor. A name that occurs twice must stand for the same tensor both times."""
+
+    types: frozenset[str] = frozenset()
+    """The ops that may produce it. Empty allows any."""
+    inputs: tuple["Pattern", ...] = ()
+    name: str = ""
+    is_number: bool = False
+
+    def match(self, flow: Dataflow, tensor: str, found: Captures | None = None) -> Captures | None:
+        """Returns the named parts, or None. Copies such as `Identity` are looked through."""
+        tensor, found = flow.origin(tensor), found or {}
+        op = flow.producer(tensor)
+        if self.types and op.type not in self.types:
+            return None
+        if (self.is_number and flow.number(tensor) is None) or found.get(
+            self.name, tensor
+        ) != tensor:
+            return None
+        found = found | {self.name: tensor} if self.name else found
+        orders = itertools.permutations(op.inputs) if op.type in _COMMUTATIVE else [op.inputs]
+        for order in orders:
+            captured: Captures | None = found
+            for pattern, source in zip(self.inputs, order, strict=False):
+                captured = None if captured is None else pattern.match(flow, source, captured)
+            if captured is not None:
+                return captured
+        return None
+
+
+def made_by(types: str | frozenset[str], *inputs: Pattern) -> Pattern:
+    return Pattern(frozenset([types]) if isinstance(types, str) else types, inputs)
+
+
+def number(name: str) -> Pattern:
+    return Pattern(name=name, is_number=True)

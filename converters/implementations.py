@@ -1,0 +1,61 @@
+"""Reaching either path of a program by name. `legacy_tf1` is imported only when asked for."""
+
+import importlib
+import importlib.util
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from lockstep_common.checkpoints.locate import find_checkpoint
+from lockstep_common.checkpoints.stored import StoredCheckpoint
+from lockstep_common.errors import InputError
+from lockstep_common.runs.program import Program, Start
+from lockstep_common.runs.run import TrainingResult
+from lockstep_common.runs.settings import Settings
+from lockstep_common.runs.stepper import Stepper
+from tf2.startup import load_tensorflow
+from tf2.training.entry import train_program, trainer_class
+
+IMPLEMENTATIONS = ("tf1", "tf2")
+
+
+def open_checkpoint(path: str | Path) -> StoredCheckpoint:
+    prefix = find_checkpoint(path)  # A wrong path is reported before TensorFlow's slow import.
+    load_tensorflow()
+    from tf2.checkpoints import reading
+
+    return reading.open_checkpoint(prefix)
+
+
+def open_stepper(program: Program[Any], impl: str, start: Start[Any]) -> Stepper:
+    """One path, in the state that `start` gives."""
+    stepper = new_stepper(program, impl, start.settings)
+    for name, value in program.starting_values(start, stepper.layout()):
+        stepper.write(name, value)
+    return stepper
+
+
+def new_stepper(program: Program[Any], impl: str, settings: Settings) -> Stepper:
+    load_tensorflow()
+    import tensorflow as tf
+
+    from tf2.training.stepper import TrainerStepper
+
+    # TF32 keeps 10 bits of a float32's 23, which would drown what is being looked for.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    if impl == "tf1":
+        return _legacy_module(program, "graph").Graph(settings)
+    return TrainerStepper(trainer_class(program.name).create(settings))
+
+
+def train(program: Program[Any], impl: str, settings: Settings) -> TrainingResult:
+    if impl == "tf2":
+        return train_program(program.name, settings)
+    module, function = program.legacy_entry.split(":")
+    return getattr(_legacy_module(program, module), function)(settings)
+
+
+def _legacy_module(program: Program[Any], module: str) -> ModuleType:
+    if importlib.util.find_spec("legacy_tf1") is None:
+        raise InputError("This needs the package legacy_tf1, which is gone. Reinstall tf-lockstep.")
+    return importlib.import_module(f"legacy_tf1.{program.name}.{module}")

@@ -1,0 +1,223 @@
+"""Converting anyone's checkpoint into their own model."""
+
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from converters.checkpoints.census import Census, take_census
+from converters.checkpoints.copying import is_archive
+from converters.checkpoints.destination import check_free, destination_prefix, publish_at
+from converters.checkpoints.optimizer_states import optimizer_states
+from converters.checkpoints.step import record_of, recover_step
+from converters.graphs.endpoints import inference_values, likely_inputs, likely_outputs
+from converters.graphs.saved import SavedGraph, graph_if_any
+from converters.implementations import open_checkpoint
+from converters.internals import is_keras
+from converters.porting.map_file import write_map
+from converters.porting.options import PortOptions
+from converters.porting.user_model import UserModel, blaming, load_model, wrap_model
+from lockstep_common import console
+from lockstep_common.errors import InputError, listing
+from lockstep_common.formats.outputs import reporting_write_errors, staged_file
+from lockstep_common.tensors import Array
+
+if TYPE_CHECKING:
+    from converters.porting.model_layers import ModelParts
+    from converters.porting.plan import Plan
+
+WEIGHTS_SUFFIX = ".weights.h5"
+
+_ANY_SIZE = 32
+_BUILD = "To build it yourself, call it once in the factory."
+
+
+@dataclasses.dataclass(frozen=True)
+class MapRow:
+    variable: str
+    shape: tuple[int, ...]
+    sources: tuple[str, ...]
+    transform: str
+    matched_by: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Port:
+    source: Path
+    destination: Path | None
+    step: int | None
+    step_source: str
+    optimizer: str | None
+    """How to make the optimizer whose state was carried over."""
+    map: list[MapRow]
+    unused: list[str]
+    """The checkpoint's weights for which the model has no place."""
+
+
+def load_into(
+    model: Any, source: str | Path, optimizer: Any = None, options: PortOptions | None = None
+) -> Port:
+    """Fills a model, and a `tf2.faithful` optimizer if one is given, from a checkpoint."""
+    options = options or PortOptions()
+    user = wrap_model(model, optimizer)
+    if user.optimizer is None:
+        options = options.updated(optimizer_state="none")
+    return _fill(_census_of(source), user, options)[0]
+
+
+def port(source: str | Path, destination: str | Path, options: PortOptions) -> Port:
+    """Fills every variable of `options.model` and writes it, or raises `InputError`."""
+    options.require("model")
+    destination = Path(destination)
+    is_weights_file = destination.name.endswith(WEIGHTS_SUFFIX)
+    if is_archive(destination) and not is_weights_file:
+        raise InputError(
+            f"With --model, {destination} must be a folder, a prefix or a {WEIGHTS_SUFFIX} file."
+        )
+    census = _census_of(source)
+    if is_weights_file:
+        check_free(written := destination, options.force)
+    else:
+        written = destination_prefix(destination, census.checkpoint.prefix, options.force)
+    user = load_model(options.model)
+    if is_weights_file:
+        done = _port_to_weights_file(census, user, options, written)
+    else:
+        done, optimizer = _fill(census, user, options)
+        record = record_of(census, "tf2", (done.step, done.step_source))
+        publish_at(written, destination, lambda p: _write(p, user.model, optimizer), record)
+    return dataclasses.replace(done, destination=written)
+
+
+def built_parts(user: UserModel, census: Census) -> "ModelParts":
+    """A model that makes its variables when first called is called on zeros."""
+    from converters.porting.model_layers import ModelParts
+
+    zeros = zero_inputs(census.graph) if census.graph else []
+    if is_built(user):
+        user.note_order_of_use(zeros)
+    elif zeros:
+        try:
+            user.call(zeros)
+        except InputError as error:
+            shapes = listing(str(list(value.shape)) for value in zeros)
+            raise InputError(f"{error} It was given zeros of shape {shapes}. {_BUILD}") from error
+    else:
+        raise InputError(
+            f"{user.origin} has not made its variables yet, and no graph shows its input. {_BUILD}"
+        )
+    parts = ModelParts(user)
+    require_variables(parts, user)
+    return parts
+
+
+def is_built(user: UserModel) -> bool:
+    from converters.porting.model_layers import ModelParts
+
+    return bool(ModelParts(user).variables) and getattr(user.model, "built", True)
+
+
+def require_variables(parts: "ModelParts", user: UserModel) -> None:
+    if not parts.variables:
+        raise InputError(f"{user.origin} has no variables. Return the model that has them.")
+
+
+def zero_inputs(graph: SavedGraph) -> list[Array]:
+    """For the graph's likely inputs, or none where a number of channels is unknown."""
+    switches = inference_values(graph)
+    found = likely_inputs(graph, [end.tensor for end in likely_outputs(graph)])
+    zeros = []
+    for end in (end for end in found if end.tensor not in switches):
+        if not end.shape or not ("int" in end.dtype or ("float" in end.dtype and end.shape[-1])):
+            return []
+        sizes = [end.shape[0] or 2, *(size or _ANY_SIZE for size in end.shape[1:])]
+        zeros.append(np.zeros(sizes, end.dtype))
+    return zeros
+
+
+def warn_of_unused(plan: "Plan") -> None:
+    if unused := plan.unused():
+        console.warn(f"The model has no place for {listing(unused)}.")
+
+
+def _census_of(source: str | Path) -> Census:
+    checkpoint = open_checkpoint(source)
+    return take_census(checkpoint, graph_if_any(checkpoint))
+
+
+def _fill(census: Census, user: UserModel, options: PortOptions) -> tuple[Port, Any]:
+    from converters.porting.optimizer_transfer import NONE, carry_over, choose_transfer
+    from converters.porting.plan import make_plan
+
+    if options.write_map:
+        check_free(Path(options.write_map), options.force)
+    plan = make_plan(census, built_parts(user, census), options)
+    if options.write_map:
+        recipes = {name: plan.recipes.get(name) for name in plan.parts.variables}
+        write_map(Path(options.write_map), recipes, {n: g.candidates for n, g in plan.gaps.items()})
+    if plan.gaps:
+        draft = options.write_map or "the file of --write_map"
+        mend = f"Mend the model, or complete {draft} and pass it as --map."
+        raise plan.gap_error(user.origin, plan.gaps, mend)
+    _refuse_reset_after(plan, user.origin)
+    states = optimizer_states(census)
+    step = recover_step(census, states) if options.step is None else (options.step, "given")
+    label = options.optimizer_state
+    if options.ema and not label and states:
+        console.notice("The optimizer's state belongs to the last weights, so --ema leaves it out.")
+        label = NONE
+    transfer = choose_transfer(plan, states, label, user.optimizer)
+    plan.assign()
+    if transfer:
+        carry_over(plan, transfer, step[0])
+    warn_of_unused(plan)
+    variables = plan.parts.variables
+    if broken := [name for name in plan.filled() if not np.isfinite(variables[name].numpy()).all()]:
+        console.warn(f"The checkpoint has NaN or infinity for {listing(broken)}.")
+    rows = [
+        MapRow(
+            name,
+            plan.shape_of(name),
+            tuple(plan.shadows.get(source, source) for source in recipe.sources),
+            recipe.describe(),
+            plan.reasons[name],
+        )
+        for name, recipe in plan.recipes.items()
+    ]
+    spelling = transfer.spelling() if transfer else None
+    done = Port(census.checkpoint.prefix, None, *step, spelling, rows, plan.unused())
+    return done, transfer.optimizer if transfer else None
+
+
+def _port_to_weights_file(
+    census: Census, user: UserModel, options: PortOptions, path: Path
+) -> Port:
+    if not hasattr(user.model, "save_weights") or not is_keras(user.model):
+        raise InputError(f"{user.origin} is no Keras model, so it has no {path}. Name a folder.")
+    if options.optimizer_state not in ("", "none"):
+        raise InputError(f"{path} cannot hold the optimizer's state. Name a folder instead.")
+    done, _ = _fill(census, user, options.updated(optimizer_state="none"))
+    if not options.optimizer_state and any(optimizer_states(census).values()):
+        console.notice(f"{path.name} holds weights only. A folder as DEST gets the optimizer too.")
+    with staged_file(path) as staged, blaming(user.origin):
+        user.model.save_weights(str(staged))
+    return done
+
+
+def _refuse_reset_after(plan: "Plan", origin: str) -> None:
+    for name, recipe in plan.recipes.items():
+        if recipe.transform == "gru_bias" and len(plan.shape_of(name)) == 2:
+            raise InputError(
+                f"{origin}: {name.rpartition('/')[0]} applies its reset gate after the product, "
+                "and TF1's GRUCell before it, so no weights make them equal. "
+                "Pass reset_after=False."
+            )
+
+
+def _write(prefix: Path, model: Any, optimizer: Any) -> None:
+    import tensorflow as tf
+
+    edges = {"model": model} | ({"optimizer": optimizer} if optimizer else {})
+    with reporting_write_errors(tf.errors.OpError, prefix):
+        tf.train.Checkpoint(**edges).write(str(prefix))

@@ -1,0 +1,1 @@
+"""Readers and writers for the file formats that the programs and the converters share."""

@@ -1,0 +1,1 @@
+"""What a training run needs in either path: settings, progress, checkpoints and seeds."""

@@ -1,0 +1,32 @@
+"""The view of an implementation through which traces and comparisons drive either path."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from lockstep_common.checkpoints.record import Position
+from lockstep_common.tensors import Array, Computed, Feed, TensorInfo
+
+
+class ForwardStepper(Protocol):
+    """What a comparison needs in order to judge a forward pass."""
+
+    def trace_inference(self, feed: Feed) -> Computed:
+        """Runs the network once, and changes no state."""
+
+
+class Stepper(ForwardStepper, Protocol):
+    """All state goes by TF1 checkpoint names, and all values are NumPy arrays."""
+
+    def layout(self) -> dict[str, TensorInfo]: ...
+
+    def read(self, name: str) -> Array: ...
+
+    def write(self, name: str, value: Array) -> None: ...
+
+    def feeds(self, position: Position) -> Iterator[Feed]:
+        """What training would be fed from this position to the end of its epoch."""
+
+    def trace_step(self, feed: Feed) -> Computed:
+        """The step that training runs, update included."""
+
+    def close(self) -> None: ...
