@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 # A file's tests share trained models, and each process needs several GB.
-PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-all lint
 
@@ -19,8 +19,8 @@ demo: install
 test: install
 	$(PYTEST) -m 'not slow'
 
-test-all: test
-	$(PYTEST) -m slow
+test-all: install
+	$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .

@@ -39,7 +39,7 @@ setup(
             "import-linter>=2.7,<3",
             "mypy>=1.11",
             "pytest>=8,<10",
-            "pytest-xdist>=3.6,<4",
+            "pytest-xdist>=3.8,<4",
             "ruff>=0.6",
             "types-tabulate",
             "types-tqdm",

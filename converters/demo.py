@@ -44,6 +44,15 @@ class Demo:
 
 
 def demo(program_name: str, options: DemoOptions | None = None) -> Demo:
+    """Trains in TF1 on sample data, converts, compares, and continues in TF2.
+
+    Args:
+      program_name: One of the five programs.
+      options: The folder to work in, and the numbers of steps.
+
+    Returns:
+      Both paths' losses, the comparisons, and the report's path.
+    """
     program, options = program_named(program_name), options or DemoOptions()
     folder = _claim(Path(options.output) / program.name)
     data, tf1, converted, converted_back, tf2 = (folder / stage for stage in _STAGES)

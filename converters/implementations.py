@@ -1,4 +1,4 @@
-"""Reaching either path of a program by name. `legacy_tf1` is imported only when asked for."""
+"""Reaches either path of a program by name. `legacy_tf1` is imported only when asked for."""
 
 import importlib
 import importlib.util
@@ -28,7 +28,7 @@ def open_checkpoint(path: str | Path) -> StoredCheckpoint:
 
 
 def open_stepper(program: Program[Any], impl: str, start: Start[Any]) -> Stepper:
-    """One path, in the state that `start` gives."""
+    """Builds one path in the state that `start` gives."""
     stepper = new_stepper(program, impl, start.settings)
     for name, value in program.starting_values(start, stepper.layout()):
         stepper.write(name, value)

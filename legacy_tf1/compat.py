@@ -43,7 +43,7 @@ tf: Any = _LazyV1()
 
 @contextlib.contextmanager
 def building(graph: Any) -> Iterator[None]:
-    """`graph.as_default()` for code that calls `tf.layers`.
+    """Enters `graph.as_default()` for code that calls `tf.layers`.
 
     Making a layer in a graph gives its Keras class TF1's base class, which breaks the TF2 models
     that the process already has. Making one outside changes it back.

@@ -43,7 +43,7 @@ def silenced() -> Iterator[None]:
 def progress(
     items: Iterable[Any] | None = None, *, unit: str, total: int | None = None, initial: int = 0
 ) -> "tqdm[Any]":
-    """A bar on a terminal; in a log file, a line every half minute."""
+    """Shows a progress bar on a terminal, or a line every half minute in a log file."""
     if sys.stderr.isatty():
         return tqdm(items, unit=unit, total=total, initial=initial, leave=False)
     line = "{n_fmt}/{total_fmt} [{elapsed}<{remaining}, {rate_fmt}{postfix}]\n"
@@ -54,7 +54,7 @@ def progress(
 
 
 def table(rows: Iterable[Sequence[object]], headers: Sequence[str] = ()) -> str:
-    """A plain table whose cells stay as written: the word `007` is not the number 7."""
+    """Formats a table whose cells stay as written: the word `007` is not the number 7."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     layout = "simple" if headers else "plain"
     return tabulate(cells, headers, tablefmt=layout, disable_numparse=bool(cells))

@@ -9,14 +9,14 @@ class InputError(ValueError):
 
 
 def suggestion(name: str, candidates: Iterable[str]) -> str:
-    """A sentence that offers the nearest candidate, with a leading space, or nothing."""
+    """Returns a sentence that offers the nearest candidate, with a leading space, or nothing."""
     by_folded = {candidate.casefold(): candidate for candidate in candidates}
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[nearest[0]]}?" if nearest else ""
 
 
 def listing(names: Iterable[str], limit: int = 5) -> str:
-    """The first few names, and how many more there are."""
+    """Returns the first few names, and how many more there are."""
     names = list(names)
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more

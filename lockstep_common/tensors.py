@@ -27,7 +27,7 @@ class TensorInfo:
 
     def admits(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == len(self.shape) and all(
-            mine in (None, theirs) for mine, theirs in zip(self.shape, shape, strict=True)
+            own in (None, other) for own, other in zip(self.shape, shape, strict=True)
         )
 
     def __str__(self) -> str:
@@ -49,7 +49,7 @@ class Computed(NamedTuple):
 
 
 def conform_feed(feed: Feed, layout: Layout, origin: str) -> dict[str, Array]:
-    """The entries that a step needs, checked and cast to its types."""
+    """Returns the entries that a step needs, checked and cast to its types."""
     conformed = {}
     for name, info in layout.items():
         if name not in feed:

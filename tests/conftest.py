@@ -1,18 +1,51 @@
+import contextlib
+import os
 from pathlib import Path
 
 import pytest
 
 from tests.support.ocr import train, write_words
+from tests.support.shallow import narrow_networks
 from tf2.startup import load_tensorflow
 
+# The longest files start first, so that neither worker is left alone with one at the end.
+LONGEST = (
+    "test_reference",
+    "test_cluster",
+    "test_demo",
+    "test_reid",
+    "test_killed",
+    "test_arcface",
+)
 
-def pytest_configure():
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        return next((i for i, name in enumerate(LONGEST) if item.path.stem.startswith(name)), 99)
+
+    items.sort(key=rank)
+
+
+def pytest_configure(config):
+    os.fsync = lambda descriptor: None  # No test outlives a power cut, and some write gigabytes.
+    if config.getoption("numprocesses", None):
+        # This process only hands out tests. Each worker gets one core.
+        os.environ.update(TF_NUM_INTRAOP_THREADS="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+        return
     load_tensorflow()
     import tensorflow as tf
 
     # Devices are fixed once TensorFlow starts, and the tests of distribution need two.
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def network_size(request):
+    """Narrows `ocr` and `dnagan`, except in a file that is marked `full_size`."""
+    is_full = request.node.get_closest_marker("full_size")
+    with contextlib.nullcontext() if is_full else narrow_networks():
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -38,5 +71,6 @@ def ocr_words(tmp_path_factory):
 def ocr_run(tmp_path_factory, ocr_words):
     """A folder in which `legacy_tf1.ocr` trained for four steps, into its second epoch."""
     folder = tmp_path_factory.mktemp("ocr_run")
-    train("legacy_tf1", ocr_words, folder, "--step_limit=4").check()
+    with narrow_networks():
+        train("legacy_tf1", ocr_words, folder, "--step_limit=4").check()
     return folder

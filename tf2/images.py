@@ -1,4 +1,4 @@
-"""Encoded images as tensors, for SavedModels that take files."""
+"""Decodes image files and runs a network on them, for prediction and for SavedModels."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,7 @@ import tensorflow as tf
 
 
 def never_alone(network: Callable[[tf.Tensor], Any], images: tf.Tensor) -> Any:
-    """`network(images)`, with a batch of one run as two copies. Its results are per example.
+    """Calls `network(images)`, and runs a batch of one as two copies. Results must be per example.
 
     With oneDNN, a convolution over one example takes a reference kernel that is about a hundred
     times slower. A copy changes neither the example's result nor the batch's statistics.
@@ -18,7 +18,7 @@ def never_alone(network: Callable[[tf.Tensor], Any], images: tf.Tensor) -> Any:
 
 
 def decode_rgb(encoded: tf.Tensor) -> tf.Tensor:
-    """The pixels that `predict` gets from Pillow: the exact JPEG transform, and white for alpha."""
+    """Decodes an image to the pixels that Pillow gives: exact JPEG, and white for alpha."""
 
     def png() -> tf.Tensor:
         rgba = tf.cast(tf.io.decode_png(encoded, channels=4), tf.float32)

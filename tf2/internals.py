@@ -1,4 +1,4 @@
-"""Keeping a compiled step's result independent of the timing of threads."""
+"""The private TensorFlow APIs that `tf2` relies on, all in one place."""
 
 import contextlib
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from tensorflow.python.eager import context
 
 @contextlib.contextmanager
 def sums_in_fixed_order(replicas: int = 1) -> Iterator[None]:
-    """For calls of a `tf.function`.
+    """Makes the `tf.function` calls inside the block add their terms in a fixed order.
 
     In a large graph, Grappler's memory optimizer adds a weight's gradients in the order in which
     they arrive, so the last bits vary from run to run. It has no public switch.

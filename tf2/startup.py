@@ -1,4 +1,4 @@
-"""Importing TensorFlow late and quietly, so that `--help` and flag errors answer at once."""
+"""Imports TensorFlow late and quietly, so that `--help` and flag errors answer at once."""
 
 from lockstep_common.startup import quiet_startup
 

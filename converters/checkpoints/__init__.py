@@ -1,1 +1,1 @@
-"""Inspecting and converting checkpoints."""
+"""Inspects and converts checkpoints."""

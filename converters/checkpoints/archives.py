@@ -1,4 +1,4 @@
-"""Writing a checkpoint's tensors to an `.npz` or `.h5` file, one at a time."""
+"""Writes a checkpoint's tensors to an `.npz` or `.h5` file, one at a time."""
 
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
@@ -18,7 +18,7 @@ SUFFIXES = (".npz", ".h5", ".hdf5")
 
 
 def write_archive(path: Path, checkpoint: StoredCheckpoint, sources: Mapping[str, str]) -> None:
-    """`sources` gives each name to write, and the checkpoint's tensor to write there."""
+    """Writes an archive. `sources` maps each name to write to the checkpoint's tensor for it."""
     write = _write_npz if path.suffix.lower() == ".npz" else _write_h5
     with staged_file(path) as staged:
         write(staged, checkpoint, sources)
@@ -43,7 +43,10 @@ def _write_h5(path: Path, checkpoint: StoredCheckpoint, sources: Mapping[str, st
 
 
 def _h5_path(name: str, names: Collection[str]) -> str:
-    """A dataset has no members, so `x/kernel/Adam` lies beside `x/kernel` as `kernel%2FAdam`."""
+    """Returns the HDF5 path for a tensor's name.
+
+    A dataset has no members, so `x/kernel/Adam` lies beside `x/kernel` as `kernel%2FAdam`.
+    """
     parts = name.split("/")
     for index, part in enumerate(parts):
         if part in ("", ".") or "/".join(parts[: index + 1]) in names:
@@ -63,7 +66,7 @@ def _announced(
 
 
 def _plain(value: Array) -> Array:
-    """In a type that any reader knows, without pickle."""
+    """Converts a value to a type that any reader knows without pickle."""
     if value.dtype == object:
         return value.astype(bytes)
     return value.astype(np.float32) if value.dtype.name == "bfloat16" else value

@@ -1,4 +1,4 @@
-"""Converting a program's checkpoint between the name-based and the object-based kind."""
+"""Converts a program's checkpoint between the name-based and the object-based kind."""
 
 import collections
 import dataclasses
@@ -136,7 +136,7 @@ def _recalibrate(trainer: Any, checkpoint: StoredCheckpoint) -> tuple[int, dict[
 
 
 def _settings_to_record(settings: Settings, checkpoint: StoredCheckpoint) -> dict[str, Any]:
-    """What the source recorded, such as its `--fix`, stays unless a flag replaces it."""
+    """Merges the source's recorded settings, such as its `--fix`, with the given flags."""
     recorded = checkpoint.record.settings if checkpoint.record else {}
     return recorded | {
         name: value

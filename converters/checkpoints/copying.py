@@ -1,18 +1,17 @@
-"""Converting anyone's checkpoint without a model, under the names that it has."""
+"""Converts anyone's checkpoint without a model, under the names that it has."""
 
 import collections
 import dataclasses
 from pathlib import Path
 
 from converters.checkpoints import archives
-from converters.checkpoints.census import take_census
+from converters.checkpoints.census import optimizer_states, take_census
 from converters.checkpoints.destination import (
     check_free,
     destination_prefix,
     publish_copy,
     refuse_same_kind,
 )
-from converters.checkpoints.optimizer_states import optimizer_states
 from converters.checkpoints.step import record_of, recover_step
 from converters.graphs.saved import graph_if_any
 from converters.implementations import IMPLEMENTATIONS, open_checkpoint

@@ -19,14 +19,20 @@ def check_free(file: Path, force: bool) -> None:
 
 
 def publish_at(prefix: Path, destination: Path, write: publishing.Writer, record: Record) -> None:
-    """A prefix that the user chose does not displace the latest checkpoint of its folder."""
+    """Publishes a checkpoint, and marks it as the folder's latest.
+
+    A prefix that the user chose does not displace the latest checkpoint of its folder.
+    """
     publishing.publish(prefix, write, record)
     if prefix != destination or not (prefix.parent / STATE_FILE).exists():
         publishing.mark_latest(prefix)
 
 
 def destination_prefix(destination: Path, source: Path, force: bool) -> Path:
-    """A name with `.ckpt` in it is a prefix. In a folder, the source's name is kept."""
+    """Returns the prefix to write, and raises if something is in the way.
+
+    A name with `.ckpt` in it is a prefix. In a folder, the source's name is kept.
+    """
     is_prefix = ".ckpt" in destination.name and not destination.is_dir()
     if not is_prefix and destination.exists() and not destination.is_dir():
         raise InputError(f"{destination} is a file. Name a folder, or a prefix such as model.ckpt.")

@@ -1,4 +1,4 @@
-"""Telling which program a checkpoint belongs to."""
+"""Tells which program a checkpoint belongs to."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ def detect_program(checkpoint: StoredCheckpoint) -> Program[Any] | None:
 
 
 def program_of(checkpoint: StoredCheckpoint, expected: str = "") -> Program[Any]:
-    """The checkpoint's program, which must be the expected one if one is named."""
+    """Returns the checkpoint's program, which must be the expected one if one is named."""
     program = program_named(expected) if expected else detect_program(checkpoint)
     if program is None:
         raise InputError(
@@ -26,5 +26,8 @@ def program_of(checkpoint: StoredCheckpoint, expected: str = "") -> Program[Any]
 
 
 def belongs_to_a_program(checkpoint: StoredCheckpoint) -> bool:
-    """Also by its record, so that a damaged one is refused and not taken for a stranger's."""
+    """Returns whether the checkpoint is one of the five programs'.
+
+    Also by its record, so that a damaged one is refused and not taken for a stranger's.
+    """
     return bool(checkpoint.record and checkpoint.record.program) or bool(detect_program(checkpoint))

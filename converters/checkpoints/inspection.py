@@ -8,9 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from converters.checkpoints.census import Census, take_census
+from converters.checkpoints.census import (
+    SLOT_COUNTS,
+    Census,
+    OptimizerState,
+    optimizer_states,
+    take_census,
+)
 from converters.checkpoints.detect import detect_program
-from converters.checkpoints.optimizer_states import SLOT_COUNTS, OptimizerState, optimizer_states
 from converters.checkpoints.step import recover_step
 from converters.graphs.saved import graph_if_any
 from converters.implementations import open_checkpoint
@@ -56,7 +61,14 @@ class Inspection:
 
 
 def inspect(path: str | Path) -> Inspection:
-    """Reads every tensor, one at a time, so a damaged file raises `InputError`."""
+    """Describes a checkpoint's tensors, optimizers and step, and what looks wrong.
+
+    Args:
+      path: A prefix, one of a checkpoint's files, its folder, or a TF1 SavedModel.
+
+    Returns:
+      The description. Every tensor is read, so a damaged file raises `InputError`.
+    """
     checkpoint = open_checkpoint(path)
     program = detect_program(checkpoint)
     census = take_census(checkpoint, None if program else graph_if_any(checkpoint))
@@ -106,14 +118,14 @@ def _value_warnings(census: Census, can_recalibrate: bool) -> Iterator[str]:
         yield f"NaN or infinity in {listing(not_finite)}."
     if untouched := [layer for layer, found in is_initial.items() if all(found)]:
         which = "" if len(untouched) == len(is_initial) else f" of {listing(untouched)}"
-        mend = (
+        advice = (
             "Set them with `lockstep convert SOURCE DEST --recalibrate=DATA`."
             if can_recalibrate
             else "Training probably never ran the UPDATE_OPS. Estimate them from the training data."
         )
         yield (
             f"The moving statistics{which} are untouched (mean 0, variance 1), so inference mode "
-            f"will give nonsense. {mend}"
+            f"will give nonsense. {advice}"
         )
 
 

@@ -1,12 +1,11 @@
-"""Recovering the step of anyone's checkpoint."""
+"""Recovers the step of anyone's checkpoint."""
 
 import math
 import re
 from collections.abc import Mapping
 
-from converters.checkpoints.census import Census
+from converters.checkpoints.census import Census, OptimizerState
 from converters.checkpoints.detect import detect_program
-from converters.checkpoints.optimizer_states import OptimizerState
 from lockstep_common.checkpoints.names import path_of_key
 from lockstep_common.checkpoints.record import Position, Record, steps_from_powers
 from lockstep_common.checkpoints.roles import Role
@@ -19,7 +18,10 @@ Step = tuple[int | None, str]
 
 
 def recover_step(census: Census, optimizers: Mapping[str, OptimizerState]) -> Step:
-    """A counter may have any name, so one that is not plainly the step needs a second witness."""
+    """Returns the step of anyone's checkpoint, and how it is known.
+
+    A counter may have any name, so one that is not plainly the step needs a second witness.
+    """
     checkpoint, record = census.checkpoint, census.checkpoint.record
     if record and (record.program or _SOURCE_KEY in record.settings):
         return record.position.step, "recorded"
@@ -53,7 +55,7 @@ def recover_step(census: Census, optimizers: Mapping[str, OptimizerState]) -> St
 
 
 def record_of(census: Census, kind: str, step: Step) -> Record:
-    """The record for a conversion of a checkpoint that belongs to no program."""
+    """Returns the record for a conversion of a checkpoint that belongs to no program."""
     count, source = step
     settings = {} if count is None else {_SOURCE_KEY: source}
     origin = str(census.checkpoint.prefix.resolve())

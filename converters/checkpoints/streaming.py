@@ -1,4 +1,4 @@
-"""Writing a checkpoint of either kind without a model, a few tensors at a time."""
+"""Writes a checkpoint of either kind without a model, a few tensors at a time."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -56,7 +56,7 @@ def write_streamed(
 
 
 def _shards(checkpoint: StoredCheckpoint, sources: Mapping[str, str]) -> Iterator[list[str]]:
-    """No shard is larger than the largest tensor, which has to fit in memory anyway."""
+    """Groups the tensors into shards, none larger than the largest tensor."""
     layouts = {name: checkpoint.layout[source] for name, source in sources.items()}
     sizes = {name: info.size * tf.as_dtype(info.dtype).size for name, info in layouts.items()}
     limit = max([_LEAST_SHARD_BYTES, *sizes.values()])
@@ -72,7 +72,7 @@ def _shards(checkpoint: StoredCheckpoint, sources: Mapping[str, str]) -> Iterato
 
 
 def _read(checkpoint: StoredCheckpoint, name: str) -> tf.Tensor:
-    """Straight into a tensor, which saves NumPy's copy and suits every type."""
+    """Reads a stored tensor without NumPy's copy. On failure, reads again for a clearer error."""
     try:
         with tf.device("CPU:0"):
             return tf.raw_ops.RestoreV2(
@@ -86,7 +86,7 @@ def _read(checkpoint: StoredCheckpoint, name: str) -> tf.Tensor:
 
 
 def _object_graph(keys: Mapping[str, str], aliases: Mapping[ObjectPath, str] | None) -> bytes:
-    """Each variable is reached as `tf1["dense/kernel"]` and as `dense.kernel`."""
+    """Serialises an object graph that reaches each variable as `tf1["a/b"]` and by its alias."""
     graph = protos("protobuf.trackable_object_graph").TrackableObjectGraph()
     graph.nodes.add()
     ids: dict[tuple[str, ...], int] = {(): 0}

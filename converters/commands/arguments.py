@@ -11,7 +11,7 @@ from lockstep_common.registry import all_programs
 def parse_with_program_flags(
     arguments: Sequence[str], usage: str, *own: type[Options]
 ) -> tuple[cli.CommandLine, dict[str, Any]]:
-    """The command line, and the flags in it that are left for the program.
+    """Returns the command line, and the flags in it that are left for the program.
 
     The program may be known only later, from a checkpoint, so every program's flags parse here.
     """

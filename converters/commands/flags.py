@@ -53,7 +53,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """Without `--`, everything from a leading `python` on is still plainly the old command."""
+    """Separates our flags from the old command, which starts after `--` or at `python`."""
     if "--" in arguments:
         return arguments[: arguments.index("--")], arguments[arguments.index("--") + 1 :]
     start = next((i for i, word in enumerate(arguments) if is_python(word)), len(arguments))

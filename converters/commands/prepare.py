@@ -15,7 +15,7 @@ from lockstep_common.runs.settings import OutputOptions
 
 
 def _program_in(arguments: Sequence[str]) -> str | None:
-    """In `--output ocr reid`, the first name is a folder's."""
+    """Finds the program's name among the arguments. In `--output ocr reid` it is `reid`."""
     named = [word for word in arguments if word in NAMES]
     if len(named) > 1 and arguments[0] not in NAMES:
         every = [options_class(name) for name in NAMES]

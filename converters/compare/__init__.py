@@ -1,1 +1,1 @@
-"""Tracing the two paths and judging whether they agree."""
+"""Traces the two paths and judges whether they agree."""

@@ -1,4 +1,4 @@
-"""Comparing a program's two paths on the user's data and checkpoint, or on sample data."""
+"""Compares a program's two paths on the user's data and checkpoint, or on sample data."""
 
 import contextlib
 import dataclasses
@@ -25,9 +25,16 @@ class CompareOptions(Options):
 def compare(
     program_name: str, settings: Settings | None = None, options: CompareOptions | None = None
 ) -> Comparison:
-    """Without a checkpoint it starts from new weights, and without data it makes a sample.
+    """Steps a program's two paths from one state, and judges everything that they compute.
 
-    `fix` and `mixed_precision` apply to TF2 alone, which shows what they change.
+    Args:
+      program_name: One of the five programs.
+      settings: Its flags. Without a checkpoint it starts from new weights, and without data it
+        makes a sample. `fix` and `mixed_precision` apply to TF2 alone.
+      options: How many steps to take.
+
+    Returns:
+      One finding for each tensor, and the verdict.
     """
     program, options = program_named(program_name), options or CompareOptions()
     settings = settings or program.settings_class()

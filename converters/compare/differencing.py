@@ -1,4 +1,4 @@
-"""Comparing two files: traces, or checkpoints of either kind."""
+"""Compares two files: traces, or checkpoints of either kind."""
 
 import contextlib
 import dataclasses
@@ -31,6 +31,16 @@ class DiffOptions(Options):
 
 
 def diff(first: str | Path, second: str | Path, options: DiffOptions | None = None) -> Comparison:
+    """Compares two traces, or two checkpoints of either kind, element by element.
+
+    Args:
+      first: An `.npz` trace or a checkpoint.
+      second: Another of the same sort.
+      options: A common start, or a tolerance of your own.
+
+    Returns:
+      One finding for each tensor, and the verdict.
+    """
     options = options or DiffOptions()
     if _is_trace(first) != _is_trace(second):
         trace, other = (first, second) if _is_trace(first) else (second, first)

@@ -40,7 +40,7 @@ class Finding:
 
     @property
     def layer(self) -> str | None:
-        """The layer that computes this tensor or owns this variable."""
+        """Returns the layer that computes this tensor or owns this variable."""
         if self.kind in (Kind.INPUT, Kind.OUTPUT):
             return None
         if self.kind is Kind.LAYER:
@@ -103,13 +103,13 @@ class Comparison:
         if first := self.first_difference:
             return (
                 f"DIFFERENT: {len(self.differences)} of {count} tensors. "
-                f"The first to part ways is {first.describe()}."
+                f"The first to differ is {first.describe()}."
             )
         exact = all(finding.identical for finding in self.findings)
         return f"EQUAL: all {count} tensors agree {'bit for bit' if exact else 'within tolerance'}."
 
     def summary(self) -> list[tuple[str, str, str, str, str, str]]:
-        """Rows for `SUMMARY_HEADERS`, each with the worst tensor of its kind."""
+        """Returns rows for `SUMMARY_HEADERS`, each with the worst tensor of its kind."""
         rows = []
         for kind in Kind:
             if found := [finding for finding in self.findings if finding.kind is kind]:

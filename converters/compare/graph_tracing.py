@@ -1,4 +1,4 @@
-"""Running anyone's saved TF1 graph on a feed."""
+"""Runs anyone's saved TF1 graph on a feed."""
 
 import dataclasses
 from pathlib import Path
@@ -45,14 +45,22 @@ class GraphTrace:
 
 
 def list_endpoints(checkpoint: str | Path) -> Endpoints:
-    """The tensors that are most likely the graph's inputs and outputs."""
+    """Returns the tensors that are most likely the graph's inputs and outputs."""
     graph = open_graph(open_checkpoint(checkpoint))
     outputs = likely_outputs(graph)
     return Endpoints(graph.path, likely_inputs(graph, [end.tensor for end in outputs]), outputs)
 
 
 def trace_graph(options: GraphOptions, output: str | Path = "") -> GraphTrace:
-    """Computes the fetches, and writes them as a trace if `output` names a file."""
+    """Runs a saved TF1 graph on a feed.
+
+    Args:
+      options: The graph, the feed and the fetches.
+      output: An `.npz` file to write the values to, if any.
+
+    Returns:
+      The fetched values by name.
+    """
     options.require("graph")
     sources = (item.rpartition("=")[2].partition(".npz:") for item in options.feed)
     if output and Path(output).resolve() in [Path(a + b[:-1]).resolve() for a, b, _ in sources]:

@@ -26,7 +26,7 @@ class Tolerances:
 
 
 def noise_floor(gradients: Iterable[Array]) -> float:
-    """Below this, a gradient is what rounding left of a sum that should cancel."""
+    """Returns the size below which a gradient is only the rounding left by a sum that cancels."""
     return _NOISE_SHARE * max(map(largest, gradients), default=0.0)
 
 
@@ -46,7 +46,7 @@ class Judge:
         return self._judge(kind, name, first, second, tolerance, measure)
 
     def output(self, name: str, first: Mapping[str, Array], second: Mapping[str, Array]) -> Finding:
-        """One of a pass's outputs, at the scale of its terms if they cancel."""
+        """Judges one output, at the scale of its terms if they cancel."""
         terms = first.get(self.output_scales.get(name, ""))
         rule = functools.partial(measure, floor=0.0 if terms is None else largest(terms))
         tolerance = self.tolerances.output
@@ -66,7 +66,7 @@ class Judge:
         start: Array | None,
         gradients: tuple[Array, Array] | None,
     ) -> Finding:
-        """State after one step from `start`, given the gradients of the variable it belongs to."""
+        """Judges a variable after one step from `start`, given its gradient on each side."""
         kind = state_kind(name)
         if role_of(name) in (Role.POWER, Role.COUNTER):
             return self._judge(kind, name, first, second, self.tolerances.stored, measure)
@@ -77,7 +77,7 @@ class Judge:
     def outcome(
         self, name: str, first: Array | None, second: Array | None, start: Array | None
     ) -> Finding:
-        """State after free steps from `start`, which inherits their gradients' errors."""
+        """Judges a variable after several free steps from `start`, by the gradients' rule."""
         kind = state_kind(name)
         if role_of(name) in (Role.POWER, Role.COUNTER):
             return self._judge(kind, name, first, second, self.tolerances.stored, measure)

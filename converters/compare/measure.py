@@ -67,7 +67,7 @@ def measure(
 
 
 def largest(values: Array) -> float:
-    """The largest finite magnitude."""
+    """Returns the largest finite magnitude."""
     peak = float(max(values.max(initial=0), -values.min(initial=0)))
     if math.isfinite(peak):
         return peak

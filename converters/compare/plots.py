@@ -38,7 +38,7 @@ _STYLE: Any = {
 
 @matplotlib.rc_context(_STYLE)
 def error_by_layer(comparison: Comparison) -> bytes | None:
-    """Each layer's worst error of each kind, over all steps."""
+    """Plots each layer's worst error of each kind, over all steps."""
     findings = [finding for finding in comparison.findings if finding.layer]
     if not findings:
         return None
@@ -54,7 +54,7 @@ def error_by_layer(comparison: Comparison) -> bytes | None:
 
 @matplotlib.rc_context(_STYLE)
 def error_by_step(comparison: Comparison) -> bytes | None:
-    """Each step's worst error of each kind, beside the drift of a free run."""
+    """Plots each step's worst error of each kind, beside the drift of a free run."""
     findings = [finding for finding in comparison.findings if finding.phase]
     if not findings:
         return None
@@ -71,7 +71,7 @@ def error_by_step(comparison: Comparison) -> bytes | None:
 
 @matplotlib.rc_context(_STYLE)
 def loss_curve(losses: Mapping[str, Mapping[int, float]]) -> bytes:
-    """Each path's loss by step."""
+    """Plots each path's loss by step."""
     figure = Figure(figsize=(10, 3), layout="constrained")
     axes = figure.subplots()
     for (label, curve), colour in zip(losses.items(), ("#e69f00", "#0072b2"), strict=False):

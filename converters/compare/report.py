@@ -11,7 +11,7 @@ _MOST_DIFFERENCES = 50
 
 
 def check_report_path(path: str | Path) -> None:
-    """A report replaces only a page, and never, say, the trace that it is about."""
+    """Raises if the report would replace anything but a page."""
     is_named_as_page = Path(path).suffix.lower() in (".html", ".htm")
     check_output_file(Path(path), [b"" if is_named_as_page else b"<!DOCTYPE html>"])
 
@@ -21,7 +21,16 @@ def write_report(
     path: str | Path,
     losses: Mapping[str, Mapping[int, float]] | None = None,
 ) -> Path:
-    """`losses` adds a plot of each path's training loss by step."""
+    """Writes a comparison as one self-contained HTML page.
+
+    Args:
+      comparison: What `compare`, `compare_graph` or `diff` returned.
+      path: The file to write.
+      losses: Each path's training loss by step, to add as a plot.
+
+    Returns:
+      The page's path.
+    """
     import jinja2
 
     from converters.compare import plots

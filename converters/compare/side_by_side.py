@@ -1,4 +1,4 @@
-"""Running two steppers on the same feeds and judging everything that they compute."""
+"""Runs two steppers on the same feeds and judges everything that they compute."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -62,7 +62,7 @@ def run_side_by_side(
 
 
 def _feeds(stepper: Stepper, position: Position) -> Iterator[Feed]:
-    """Epoch after epoch, from the start of the one that the position is in."""
+    """Yields batches epoch after epoch, from the start of the position's epoch."""
     position = Position(position.step, position.epoch)
     while True:
         for feed in stepper.feeds(position):
@@ -75,9 +75,9 @@ def _feeds(stepper: Stepper, position: Position) -> Iterator[Feed]:
 
 def _align(tf1: Stepper, tf2: Stepper) -> dict[str, Array]:
     """Gives TF2 the state of TF1, and returns the part whose moves are judged."""
-    theirs, before = tf2.layout(), {}
+    other, before = tf2.layout(), {}
     for name, info in tf1.layout().items():
-        if theirs.get(name) == info:  # Any other is reported with the state.
+        if other.get(name) == info:  # Any other is reported with the state.
             value = tf1.read(name)
             tf2.write(name, value)
             if state_kind(name) is Kind.UPDATE:

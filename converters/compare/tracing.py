@@ -1,4 +1,4 @@
-"""Recording one path's named tensors for a given checkpoint and feed."""
+"""Records one path's named tensors for a given checkpoint and feed."""
 
 import contextlib
 import dataclasses
@@ -29,7 +29,16 @@ class TraceOptions(Options):
 
 
 def trace(program_name: str, settings: Settings, options: TraceOptions) -> Path:
-    """Runs inference on step 0's feed, then one training step for each group in the feed."""
+    """Records one path's inference on step 0's feed, and a training step for each group.
+
+    Args:
+      program_name: One of the five programs.
+      settings: Its flags, with the checkpoint to start from.
+      options: The path to run, the feed and the file to write.
+
+    Returns:
+      The trace's path.
+    """
     program = program_named(program_name)
     options.require("feed", "output")
     output = Path(options.output)

@@ -1,1 +1,1 @@
-"""Writing each program's data. A program's module has an `Options` class and `prepare`."""
+"""Writes each program's data. A program's module has an `Options` class and `prepare`."""

@@ -14,7 +14,7 @@ from converters.datasets.preparation import Prepared, PrepareOptions
 from lockstep_common import console
 from lockstep_common.arcface import records, sample
 from lockstep_common.arcface.bin_file import write_bin
-from lockstep_common.arcface.faces import encoded_face
+from lockstep_common.arcface.records import encoded_face
 from lockstep_common.arcface.settings import RESIZE_HELP
 from lockstep_common.cli.options import flag
 from lockstep_common.errors import InputError
@@ -105,7 +105,7 @@ def _rec_faces(options: Options, bad: BadItems) -> Iterator[tuple[bytes, int]]:
 
 
 def _identity_folders(root: Path) -> list[Path]:
-    """Those that hold an image, in the order of their classes."""
+    """Lists the folders that hold an image, in the order of their classes."""
     people = [
         entry
         for entry in sorted(root.iterdir())

@@ -43,7 +43,9 @@ class RecordFile:
         self._keys, self._offsets = _read_index(self._index_path)
 
     def image_keys(self) -> Array:
-        """In rising order, without the header and the bookkeeping that InsightFace adds."""
+        """Lists the images' keys in rising order, without InsightFace's header and identity
+        records.
+        """
         if self._keys[0] != 0:
             return self._keys
         header = self.read(0)
@@ -81,7 +83,7 @@ class RecordFile:
 
 
 def _read_index(path: Path) -> tuple[Array, Array]:
-    """Sorted keys and their offsets, as arrays because there may be millions."""
+    """Returns sorted keys and their offsets, as arrays because there may be millions."""
     table = read_table(
         path, lambda cells: bool(_INDEX_ROW.fullmatch(" ".join(cells))), "a key and a byte offset"
     )

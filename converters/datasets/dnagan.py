@@ -61,7 +61,7 @@ def prepare(options: Options) -> Prepared:
     with staged_folder(output, force=options.force) as staged:
         count = _write(staged, listed.names, _photographs(listed, options, bad))
         if count == 0:
-            raise InputError(f"No row of {options.labels} is usable. Mend the faults named above.")
+            raise InputError(f"No row of {options.labels} is usable. Fix the faults named above.")
     return Prepared(output, {"records": count}, bad.count)
 
 
@@ -84,7 +84,10 @@ def _photographs(
 
 
 def _landmark_finder(path: Path, bad: BadItems) -> Callable[[str], Array | None]:
-    """The two lists may spell a name differently. A skipped row is counted with its image."""
+    """Returns a function from an image's name to its landmarks.
+
+    The two lists may spell a name differently. A skipped row is counted with its image.
+    """
     listed = annotations.read_landmarks(path, BadItems(bad.skip))
 
     @functools.cache

@@ -21,7 +21,7 @@ from lockstep_common.formats.outputs import staged_folder
 from lockstep_common.motivation import arrays, sample
 from lockstep_common.motivation import arrays as class_names
 from lockstep_common.motivation.arrays import StoredVectors, blocks_of
-from lockstep_common.motivation.lists import write_list
+from lockstep_common.motivation.examples import write_list
 from lockstep_common.motivation.settings import HEADS, Settings
 from lockstep_common.runs.seeds import derive_seed, generator
 from lockstep_common.tensors import Array
@@ -31,8 +31,9 @@ MAX_FITTED_BYTES = 2**28
 
 
 def cluster(vectors: StoredVectors, rows: Array, classes: int, seed: int) -> Array:
-    """Each row's class. With fewer distinct vectors than classes, each is a class of its own.
+    """Returns each row's class.
 
+    With fewer distinct vectors than classes, each is a class of its own.
     Past `MAX_FITTED_BYTES` of distinct vectors, the centres are fitted to a seeded sample.
     """
     from sklearn.cluster import KMeans  # Slow to import, and --help does not need it.
@@ -54,7 +55,7 @@ def cluster(vectors: StoredVectors, rows: Array, classes: int, seed: int) -> Arr
 
 
 def name_classes(labels: Array, phrases: Sequence[str], classes: int) -> list[str]:
-    """The commonest phrase of each class, and an empty name for a class without rows."""
+    """Returns the commonest phrase of each class, and an empty name for a class without rows."""
     members: list[collections.Counter[str]] = [collections.Counter() for _ in range(classes)]
     for label, phrase in zip(labels, phrases, strict=True):
         members[label][phrase] += 1
@@ -130,7 +131,7 @@ def _sample_phrases(labels: Mapping[str, Array]) -> list[Fields]:
 def _read(
     table: Path, vectors_path: Path, bad: BadItems
 ) -> tuple[list[Fields], dict[str, StoredVectors], Array]:
-    """The usable rows' phrases, all vectors, and the usable rows' numbers among those."""
+    """Returns the usable rows' phrases, all vectors, and the usable rows' numbers among those."""
     rows = list(read_phrases(table))
     vectors = arrays.read_vectors(vectors_path)
     if len(rows) != len(vectors["sc"]):
@@ -145,7 +146,7 @@ def _read(
             arrays.check_finite(vectors, number, vectors_path)
             kept.append(number)
     if not kept:
-        raise InputError(f"No row of {table} is usable. Mend the faults named above.")
+        raise InputError(f"No row of {table} is usable. Fix the faults named above.")
     return [rows[number].fields for number in kept], vectors, np.array(kept)
 
 
@@ -158,18 +159,20 @@ def _check_phrases(row: PhraseRow) -> None:
 
 
 def _splits(rows: Sequence[Fields], options: Options) -> list[str]:
-    """All rows of an image go to one side, so that the test shows nothing that was trained on."""
+    """Splits the rows into train and test, with all rows of an image on one side."""
     if "split" in rows[0]:
-        splits, mend = [row["split"].casefold() for row in rows], "Correct the split column."
+        splits, advice = [row["split"].casefold() for row in rows], "Correct the split column."
     else:
         images = list(dict.fromkeys(row["image"] for row in rows))
         generator(options.seed, "split").shuffle(images)
         held_out = set(images[: round(options.test_share * len(images))])
         splits = ["test" if row["image"] in held_out else "train" for row in rows]
-        mend = "Give more images or another --test_share."
+        advice = "Give more images or another --test_share."
     for split in _SPLITS:
         if split not in splits:
-            raise InputError(f"{options.table or 'The sample'} leaves no row to {split} on. {mend}")
+            raise InputError(
+                f"{options.table or 'The sample'} leaves no row to {split} on. {advice}"
+            )
     return splits
 
 

@@ -1,4 +1,4 @@
-"""Reading a table of images with their action, scene and motivation phrases."""
+"""Reads a table of images with their action, scene and motivation phrases."""
 
 import re
 import unicodedata
@@ -54,7 +54,7 @@ def read_phrases(path: Path) -> Iterator[PhraseRow]:
 
 
 def _refuse_partial_header(path: Path, row: Row) -> None:
-    """Without it, the columns would be taken in the usual order although one is missing."""
+    """Raises for a header that lacks a column, which would otherwise be read in the usual order."""
     named = _named_columns(row.cells)
     lacking = [field for field in FIELDS if field not in named]
     if len(named) > 2 and lacking and not any(map(is_image_name, row.cells)):
@@ -81,7 +81,7 @@ def _named_columns(cells: list[str]) -> dict[str, int]:
 
 
 def _columns(cells: list[str]) -> dict[str, int]:
-    """Where each field is if these cells are a header, and otherwise nothing."""
+    """Returns where each field is if these cells are a header, and otherwise nothing."""
     columns = _named_columns(cells)
     unnamed = [place for place in range(len(cells)) if place not in columns.values()]
     if unnamed:

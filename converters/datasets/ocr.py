@@ -99,7 +99,7 @@ def read_labels(labels: Path, images: Path, bad: BadItems | None = None) -> Iter
 
 
 def _rejoined(row: Row, is_text_first: bool) -> Row:
-    """A spaced row as two cells, although the path or the text holds unquoted spaces."""
+    """Joins a spaced row into two cells, although the path or the text holds spaces."""
     if is_text_first:
         return Row(row.line, [row.cells[0], " ".join(row.cells[1:])])
     path, rest = split_off_path(row.cells)
@@ -112,13 +112,16 @@ def _mjsynth_word(name: str) -> str:
 
 
 def _is_mjsynth(row: Row) -> bool:
-    """Its lines are `./2425/1/115_Lube_45484.jpg 45484`: the number is the word's in a lexicon."""
+    """Returns whether this is one of MJSynth's annotation files.
+
+    Its lines are `./2425/1/115_Lube_45484.jpg 45484`: the number is the word's in a lexicon.
+    """
     match = _MJSYNTH_NAME.fullmatch(re.split(r"[/\\]", row.cells[0])[-1])
     return match is not None and row.cells[1:] in ([], [match[2]])
 
 
 def _header(table: Table) -> list[str]:
-    """The names of the columns, if one of them is the text's."""
+    """Returns the names of the columns, if one of them is the text's."""
     names = [cell.casefold() for cell in table.preamble[-1].cells] if table.preamble else []
     return names if len(names) > 1 and set(names) & set(_TEXT_HEADERS) else []
 
@@ -173,7 +176,7 @@ def prepare(options: Options) -> Prepared:
     with staged_folder(output, force=options.force, outdates=["words-*.tfrecord"]) as staged:
         count = _write(staged, _labelled(labels, options, bad), options)
         if count == 0:
-            raise InputError(f"No row of {labels} is usable. Mend the faults named above.")
+            raise InputError(f"No row of {labels} is usable. Fix the faults named above.")
     return Prepared(output, {"records": count}, bad.count)
 
 

@@ -35,7 +35,15 @@ def options_class(program_name: str) -> type[PrepareOptions]:
 
 
 def prepare(program_name: str, options: PrepareOptions) -> Prepared:
-    """`options` is an instance of `options_class(program_name)`."""
+    """Writes a program's data from raw files, or a small sample.
+
+    Args:
+      program_name: One of the five programs.
+      options: An instance of `options_class(program_name)`.
+
+    Returns:
+      The folder, and how much was written and skipped.
+    """
     options.require("output")
     try:
         return _module(program_name).prepare(options)

@@ -1,1 +1,1 @@
-"""Comparing a saved TF1 graph with a port, and finding the layer where the port goes wrong."""
+"""Compares a saved TF1 graph with a port, and finds the layer where the port goes wrong."""

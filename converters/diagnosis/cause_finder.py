@@ -45,15 +45,15 @@ class CauseFinder:
             return [omission(self.pairing, skipped, is_input=True), *causes]
         if not ops and not causes and (lacking := lacking_after(self.pairing, pair.tensor)):
             return [omission(self.pairing, lacking, is_input=True)]
-        theirs, mine = reference.closest_view(pair.tensor, pair.rerun), pair.rerun
+        in_graph, in_model = reference.closest_view(pair.tensor, pair.rerun), pair.rerun
         before = pair.given[:1]
         if pair.weights:
             plain = reference.tensors_of(self.pairing.plain_ops(reference.after(pair.weights)))
-            before = [reference.closest_view(tensor, mine) for tensor in plain[:1]]
+            before = [reference.closest_view(tensor, in_model) for tensor in plain[:1]]
         if not causes and before:
-            causes += value_causes.activation_causes(before[0], theirs, mine)
-        causes = causes or [*self._resize_causes(ops, theirs, mine)]
-        causes = causes or [*value_causes.value_causes(theirs, mine)]
+            causes += value_causes.activation_causes(before[0], in_graph, in_model)
+        causes = causes or [*self._resize_causes(ops, in_graph, in_model)]
+        causes = causes or [*value_causes.value_causes(in_graph, in_model)]
         if not causes and not is_built_in(pair.call.layer):
             causes += norm_causes.graph_epsilon(reference, ops)
             if not causes and pair is self.pairing.first_difference():
@@ -77,26 +77,26 @@ class CauseFinder:
             causes += window_causes(reference, windowed[0], pair)
         reductions = [op.type for op in ops if op.type in ("Mean", "Max", "Sum")]
         if pair.call.is_a("GlobalAverage", "GlobalMax") and reductions:
-            mine = "Max" if pair.call.is_a("GlobalMax") else "Mean"
-            if mine != reductions[0]:
+            in_model = "Max" if pair.call.is_a("GlobalMax") else "Mean"
+            if in_model != reductions[0]:
                 causes.append(Cause("pooling", f"the graph takes the {reductions[0].lower()}"))
         return causes
 
     def in_code(self, value: Array, wanted: str, previous: Pair | None) -> list[Cause]:
-        """For a value that no layer made, but code between the layers."""
+        """Finds causes for a wrong value that code between the layers made."""
         reference = self.pairing.reference
         leading = reference.leading_to([wanted])
         start = previous.tensor if previous and previous.tensor in leading else leading[-1]
         ops = significant(self.pairing, reference.between(start or wanted, wanted) or [])
-        theirs = reference.closest_view(wanted, value)
+        in_graph = reference.closest_view(wanted, value)
         functions = (
-            value_causes.activation_causes(reference.values[t], theirs, value)
+            value_causes.activation_causes(reference.values[t], in_graph, value)
             for t in leading[::-1][:8]
         )
         found = (
-            [*self._resize_causes(ops, theirs, value)]
+            [*self._resize_causes(ops, in_graph, value)]
             or [*self._connection_causes(start or wanted, value)]
-            or [*value_causes.value_causes(theirs, value)]
+            or [*value_causes.value_causes(in_graph, value)]
             or next(filter(None, map(list, functions)), [])
             or self._step_causes(significant(self.pairing, reference.unweighted_before(wanted)))
         )
@@ -117,14 +117,14 @@ class CauseFinder:
         return [Cause(topic_of([missed]) or "code between layers", text)]
 
     def _block_causes(self, block: Pair, last: Pair) -> list[Cause]:
-        """If its layers are right, the fault lies in its own code after the last of them."""
+        """Finds causes in a block's own code, after the last of its layers."""
         if block is not self.pairing.first_difference() or block.tensor is None:
             return []
         output = block.call.outputs[0]
         return [*weight_causes(self.plan, block)] or self.in_code(output, block.tensor, last)
 
     def _connection_causes(self, start: str, value: Array) -> Iterator[Cause]:
-        """The graph adds a shortcut and applies a function, and the model only applies it."""
+        """Detects a shortcut that the graph adds and the model leaves out."""
         reference = self.pairing.reference
         for op in reference.flow.readers(start):
             joined = reference.flow.data_inputs(op)
@@ -134,8 +134,12 @@ class CauseFinder:
                 if function and function.partition(" ")[0].replace("_", "") in later:
                     yield Cause("missing connection", f"the graph joins {listing(joined)}")
 
-    def _resize_causes(self, ops: Sequence[Op], theirs: Array, mine: Array) -> Iterator[Cause]:
+    def _resize_causes(
+        self, ops: Sequence[Op], in_graph: Array, in_model: Array
+    ) -> Iterator[Cause]:
         values = self.pairing.reference.values
         for op in ops:
-            if (resize := read_resize(op)) and op.inputs[0] in values and mine.ndim == 4:
-                yield from value_causes.resize_causes(resize, values[op.inputs[0]], theirs, mine)
+            if (resize := read_resize(op)) and op.inputs[0] in values and in_model.ndim == 4:
+                yield from value_causes.resize_causes(
+                    resize, values[op.inputs[0]], in_graph, in_model
+                )

@@ -1,4 +1,4 @@
-"""Comparing anyone's saved TF1 graph with their port of it."""
+"""Compares anyone's saved TF1 graph with their port of it."""
 
 import dataclasses
 import functools
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from converters.porting.plan import Plan
 
 _AS_BUILT = "factory"
-_MEND = "Mend the model, or complete the map of `lockstep convert --write_map` and pass --map."
+_ADVICE = "Fix the model, or complete the map of `lockstep convert --write_map` and pass --map."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,14 @@ class GraphCompareOptions(GraphOptions, MatchOptions):
 
 
 def compare_graph(options: GraphCompareOptions) -> GraphComparison:
-    """Runs both on one feed, layer by layer, and diagnoses the first difference."""
+    """Runs a saved TF1 graph and your port on one feed, and explains the first difference.
+
+    Args:
+      options: The graph, the model's factory, and the feed.
+
+    Returns:
+      One finding for each layer and output, the verdict, and the likely cause of a difference.
+    """
     options.require("graph", "model")
     graph = open_graph(open_checkpoint(options.graph))
     given = feeds.read_feeds(graph, options.feed)
@@ -85,7 +92,7 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
     with running_eagerly():
         found = judge_model(first, second, fed, plan, options.tolerance)
     if found.equal and plan.gaps and not options.weights:
-        raise plan.gap_error(user.origin, plan.gaps, _MEND)
+        raise plan.gap_error(user.origin, plan.gaps, _ADVICE)
     warn_of_unused(plan)
     if left := [tensor for tensor in chosen if all(f.name != tensor for f in found.findings)]:
         console.warn(f"The model has no output for {listing(left)}.")
@@ -103,7 +110,7 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
 
 
 def _ported(graph: SavedGraph, fetches: list[str], fed: Collection[str], plan: "Plan") -> list[str]:
-    """Without the outputs of other networks, and of heads that the model does not have."""
+    """Drops the outputs of other networks, and of heads that the model does not have."""
     used = {source for recipe in plan.recipes.values() for source in recipe.sources}
     behind = {tensor: _weights_behind(graph, [tensor], fed) for tensor in fetches}
     return [
@@ -114,7 +121,7 @@ def _ported(graph: SavedGraph, fetches: list[str], fed: Collection[str], plan: "
 
 
 def _mention_later_scores(graph: SavedGraph, fetches: Collection[str], compared: set[str]) -> None:
-    """A port may rightly end at the logits, or have lost its last activation."""
+    """Says so if the graph goes on from the model's logits."""
     for tensor in (tensor for tensor in fetches if tensor not in compared):
         op = graph.flow.producer(tensor)
         if op.type in op_types.ACTIVATIONS and op.inputs[0] in compared:
@@ -129,12 +136,12 @@ def _weights_behind(graph: SavedGraph, fetches: Collection[str], fed: Collection
 
 
 def _check_decided(plan: "Plan", user: UserModel) -> None:
-    """A layer that nothing fits is a finding, and may be why later ones tie. A tie is none."""
+    """Raises if matching is ambiguous. Unmatched layers are reported later."""
     require_variables(plan.parts, user)
     tied = [name for name, gap in plan.gaps.items() if gap.candidates]
     is_tie_first = bool(tied) and tied[0] == next(iter(plan.gaps))
     if is_tie_first or not plan.recipes:
-        raise plan.gap_error(user.origin, tied or plan.gaps, _MEND)
+        raise plan.gap_error(user.origin, tied or plan.gaps, _ADVICE)
 
 
 def _load_weights(plan: "Plan", user: UserModel, weights: str) -> None:

@@ -17,7 +17,7 @@ from lockstep_common.errors import listing
 def first_step_missed(
     reference: Reference, ops: Sequence[Op], run: Callable[[], object], tolerance: float
 ) -> Op | None:
-    """The first of these ops whose result no step of `run` gives, nor any that follows from it."""
+    """Returns the first of these ops whose result the model never computes, nor any later one."""
     ops = [op for op in ops if op.outputs[0] in reference.values]
     reached = _reached(reference, {op.outputs[0] for op in ops}, run, tolerance)
     passed = set(reference.flow.upstream(map(reference.flow.producer, reached)))
@@ -49,7 +49,7 @@ _TOPICS = {
 
 
 def ops_of(pairing: Pairing, pair: Pair) -> list[Op]:
-    """The graph's ops for this layer, with those that prepare its weights."""
+    """Returns the graph's ops for this layer, with those that prepare its weights."""
     reference = pairing.reference
     flow = reference.flow
     if pair.tensor is None:
@@ -75,14 +75,14 @@ def significant(pairing: Pairing, ops: Sequence[Op]) -> list[Op]:
 
 
 def model_applies(pairing: Pairing, ops: Sequence[Op]) -> bool:
-    """Whether these ops have weights, and the model has layers for them all."""
+    """Returns whether these ops have weights, and the model has layers for them all."""
     held = {name for pair in pairing.pairs.values() for name in pair.weights}
     weights = {name for op in ops for name in pairing.reference.weighted.get(op, ())}
     return bool(weights) and weights <= held
 
 
 def lacking_after(pairing: Pairing, tensor: str) -> list[Op]:
-    """The ops that read it next with weights for which the model has no layer."""
+    """Returns the ops that read it next with weights for which the model has no layer."""
     reference = pairing.reference
     following = reference.flow.readers(tensor, op_types.PASS_THROUGH)
     return [o for o in following if o in reference.weighted and not model_applies(pairing, [o])]
@@ -93,8 +93,8 @@ def omission(pairing: Pairing, ops: Sequence[Op], is_input: bool) -> Cause:
     where = "before this layer" if is_input else "after the model's last layer"
     weights = sorted({name for op in ops for name in reference.weighted.get(op, ())})
     if weights:
-        mend = "add that layer, or check the map" if is_input else "add it, or choose a --fetch"
-        return Cause("missing layer", f"the graph applies {listing(weights, 3)} {where}; {mend}")
+        advice = "add that layer, or check the map" if is_input else "add it, or choose a --fetch"
+        return Cause("missing layer", f"the graph applies {listing(weights, 3)} {where}; {advice}")
     noise = [op for op in reference.flow.ops if op.type in op_types.RANDOM]
     noisy = set(reference.flow.downstream(noise, lambda op: op not in reference.weighted))
     masking = op_types.ARITHMETIC | {"Select", "SelectV2"}

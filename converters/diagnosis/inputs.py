@@ -1,4 +1,4 @@
-"""Choosing what the graph and the model are both run on."""
+"""Chooses what the graph and the model are both run on."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -25,7 +25,7 @@ def completed_feed(
     user: UserModel,
     training: bool,
 ) -> dict[str, Array]:
-    """With the switches set, and with random numbers if no data are given."""
+    """Completes the feed with mode switches, and with random numbers if no data are given."""
     fed = feeds.with_switches(graph, given, fetches, training)
     if not any(value.ndim for value in given.values()):
         specs = user.input_specs()
@@ -47,7 +47,7 @@ def model_inputs(
     user: UserModel,
     chosen: Sequence[str],
 ) -> list[Array]:
-    """The fed arrays that the model takes, in its order."""
+    """Returns the fed arrays that the model takes, in its order."""
     specs = user.input_specs()
     if chosen:
         tensors = [feeds.find_tensor(graph, name, "inputs") or name for name in chosen]
@@ -67,12 +67,12 @@ def model_inputs(
 
 
 def _shape_for(end: Endpoint, spec: Any) -> list[int] | None:
-    theirs = tuple(spec.shape) if spec is not None else None
-    shape = end.shape if end.shape is not None else theirs
+    in_graph = tuple(spec.shape) if spec is not None else None
+    shape = end.shape if end.shape is not None else in_graph
     if not shape:
         return None
-    known = theirs if theirs and len(theirs) == len(shape) else shape
-    sizes = [mine or other or _ANY_SIZE for mine, other in zip(shape, known, strict=True)]
+    known = in_graph if in_graph and len(in_graph) == len(shape) else shape
+    sizes = [in_model or other or _ANY_SIZE for in_model, other in zip(shape, known, strict=True)]
     return [shape[0] or known[0] or _BATCH, *sizes[1:]]
 
 
@@ -97,7 +97,7 @@ def _for_spec(
 
 
 def _laid_out(value: Array, spec: Any) -> Array:
-    """A graph often takes an image flat, or a signal with an axis of length 1."""
+    """Reshapes a fed array for the model, such as a flat image or an extra axis of length 1."""
     sizes = list(spec.shape[1:])
     if TensorInfo((None, *sizes)).admits(value.shape):
         return value

@@ -57,10 +57,10 @@ class Explainer:
         return self.handed(call.inputs[0], call.producers[0], pair.reference_inputs[0], pair)
 
     def handed(self, value: Array, producer: Call | None, wanted: str, taker: Pair | None) -> Blame:
-        """Why a sound layer, or the caller, got `value` where the graph has `wanted`."""
+        """Explains why a correct layer, or the caller, got `value` where the graph has `wanted`."""
         pairing, reference = self.pairing, self.pairing.reference
-        theirs = reference.closest_view(wanted, value)
-        if error(theirs, value) <= pairing.tolerance:
+        in_graph = reference.closest_view(wanted, value)
+        if error(in_graph, value) <= pairing.tolerance:
             return self.amplified(taker) or Blame(taker, [_AMPLIFIED])
         maker = pairing.pairs[producer] if producer else None
         position = (maker.tensor if maker else None) or reference.equal_to(value, pairing.tolerance)
@@ -86,13 +86,13 @@ class Explainer:
         return Blame(taker or maker, [omission(self.pairing, steps, taker is not None)])
 
     def amplified(self, pair: Pair | None) -> Blame | None:
-        """A wrong setting may pass in its own layer, until later ones enlarge the error."""
+        """Finds an earlier layer with a wrong setting, whose small error later layers enlarge."""
         for earlier in self.pairing.pairs.values():
             if earlier is pair:
                 break
-            theirs, mine = self.pairing.values_of(earlier)
+            in_graph, in_model = self.pairing.values_of(earlier)
             floor = _NOTICEABLE * self.pairing.tolerance
-            if earlier.agrees and theirs is not None and error(theirs, mine) > floor:
+            if earlier.agrees and in_graph is not None and error(in_graph, in_model) > floor:
                 self.pairing.rerun(earlier)
                 is_own = (earlier.own_error or 0) > floor
                 if is_own and (causes := self.causes.in_settings(earlier)):
@@ -100,7 +100,7 @@ class Explainer:
         return None
 
     def _joined(self, pair: Pair) -> Blame:
-        """A layer with several inputs that is right on the graph's own."""
+        """Explains a layer with several inputs that is right on the graph's own inputs."""
         reference, tolerance = self.pairing.reference, self.pairing.tolerance
         wanted = pair.reference_inputs
         found = [reference.equal_to(value, tolerance, wanted) for value in pair.call.inputs]
@@ -118,8 +118,8 @@ _SIDES = ("the graph", "the model")
 
 class _Output(NamedTuple):
     tensor: str
-    theirs: Array
-    mine: Array
+    in_graph: Array
+    in_model: Array
     producer: Call | None
 
 
@@ -136,8 +136,8 @@ def judge_model(
     if first := pairing.first_difference():
         blame = explainer.first_layer(first)
     elif wrong := [end for end in outputs if end.tensor in failed]:
-        blame = explainer.handed(wrong[0].mine, wrong[0].producer, wrong[0].tensor, None)
-    if blame is None and all(ignores_input(end.theirs) for end in outputs):
+        blame = explainer.handed(wrong[0].in_model, wrong[0].producer, wrong[0].tensor, None)
+    if blame is None and all(ignores_input(end.in_graph) for end in outputs):
         console.warn(
             "The graph gives every example of the feed the same output, so a mistake could go "
             "unseen. Compare on real data too."
@@ -162,24 +162,26 @@ class _Aligner:
         tolerance = self.judge.tolerances.output
         self.outputs = list(_paired_outputs(recording, reference, self.graph.fetches))
         self.pairing = Pairing(recording, reference, self.plan, tolerance)
-        self.pairing.settle(all(error(end.theirs, end.mine) <= tolerance for end in self.outputs))
+        self.pairing.settle(
+            all(error(end.in_graph, end.in_model) <= tolerance for end in self.outputs)
+        )
         first, second = Computed({}, {}, {}), Computed({}, {}, {})
         for pair in (pair for pair in self.pairing.pairs.values() if pair.is_judged):
             name = pair.call.name
             first.layers[name], second.layers[name] = self.pairing.values_of(pair)
         for end in self.outputs:
-            first.outputs[end.tensor], second.outputs[end.tensor] = end.theirs, end.mine
+            first.outputs[end.tensor], second.outputs[end.tensor] = end.in_graph, end.in_model
         return first, second
 
 
 def _paired_outputs(
     recording: Recording, reference: Reference, fetches: Sequence[str]
 ) -> Iterator[_Output]:
-    """Each of the fewer goes with the closest of the more, so their order does not matter."""
+    """Pairs model outputs with graph outputs by smallest error."""
 
     def distance(end: _Output) -> tuple[float, bool, int]:
-        is_misshapen = reference.values[end.tensor].shape != end.mine.shape
-        return error(end.theirs, end.mine), is_misshapen, reference.place(end.tensor)
+        is_misshapen = reference.values[end.tensor].shape != end.in_model.shape
+        return error(end.in_graph, end.in_model), is_misshapen, reference.place(end.tensor)
 
     options = [
         [_Output(t, reference.closest_view(t, value), value, producer) for t in fetches]
@@ -189,9 +191,9 @@ def _paired_outputs(
         options = [list(column) for column in zip(*options, strict=True)]
     taken: set[tuple[str, int]] = set()
     for row in sorted(options, key=lambda row: min(map(distance, row))):
-        free = [e for e in row if all(e.tensor != t and id(e.mine) != v for t, v in taken)]
+        free = [e for e in row if all(e.tensor != t and id(e.in_model) != v for t, v in taken)]
         best = min(free, key=distance)
-        taken.add((best.tensor, id(best.mine)))
+        taken.add((best.tensor, id(best.in_model)))
         yield best
 
 

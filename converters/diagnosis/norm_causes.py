@@ -15,37 +15,39 @@ _SAME = 1e-4
 
 
 def mode_causes(reference: Reference, ops: Sequence[Op], pair: Pair) -> Iterator[Cause]:
-    """Seen in how the layer behaves, because a flag may be set anywhere."""
+    """Detects a wrong training mode from how the layer behaves."""
     if pair.rerun is None or not pair.given:
         return
     again = pair.replay(pair.given)
     if again is not None and error(again, pair.rerun) > _SAME:
-        mend = "it gives another result each time, so do not call it with training=True"
-        yield Cause("training mode", f"the layer's dropout or noise is on: {mend}")
+        advice = "it gives another result each time, so do not call it with training=True"
+        yield Cause("training mode", f"the layer's dropout or noise is on: {advice}")
         return
     if len(pair.given) > 1 or pair.given[0].dtype.kind != "f" or not _norms(reference, ops):
         return
     batch = pair.given[0]
     diluted = pair.replay([np.concatenate([batch, 2 * batch + 1])])
-    mine = diluted is not None and error(diluted[: len(batch)], pair.rerun) > _SAME
-    theirs = any(takes_batch_statistics(reference.flow, op) for op in ops)
-    if mine != theirs:
-        sides = (f"{'batch' if side else 'moving'} statistics" for side in (theirs, mine))
-        yield contrast("training mode", next(sides), next(sides), f"call it with training={theirs}")
+    in_model = diluted is not None and error(diluted[: len(batch)], pair.rerun) > _SAME
+    in_graph = any(takes_batch_statistics(reference.flow, op) for op in ops)
+    if in_model != in_graph:
+        sides = (f"{'batch' if side else 'moving'} statistics" for side in (in_graph, in_model))
+        yield contrast(
+            "training mode", next(sides), next(sides), f"call it with training={in_graph}"
+        )
 
 
 def norm_causes(reference: Reference, ops: Sequence[Op], pair: Pair) -> Iterator[Cause]:
     layer = pair.call.layer
-    theirs = _epsilon_of(reference, ops)
-    mine = next(
+    in_graph = _epsilon_of(reference, ops)
+    in_model = next(
         (getattr(layer, n) for n in ("epsilon", "eps", "_epsilon") if hasattr(layer, n)), None
     )
     if (
-        theirs is not None
-        and isinstance(mine, float)
-        and not math.isclose(theirs, mine, rel_tol=2e-3)
+        in_graph is not None
+        and isinstance(in_model, float)
+        and not math.isclose(in_graph, in_model, rel_tol=2e-3)
     ):
-        yield contrast("epsilon", f"{theirs:.4g}", f"{mine:.4g}")
+        yield contrast("epsilon", f"{in_graph:.4g}", f"{in_model:.4g}")
     means = [reference.flow.constant(op.inputs[1]) for op in ops if op.type == "Mean"]
     if pair.call.is_a("LayerNormalization") and means and means[0] is not None and pair.given:
         rank = pair.given[0].ndim
@@ -55,7 +57,7 @@ def norm_causes(reference: Reference, ops: Sequence[Op], pair: Pair) -> Iterator
 
 
 def graph_epsilon(reference: Reference, ops: Sequence[Op]) -> Iterator[Cause]:
-    """For a layer that does not show its own."""
+    """States the graph's epsilon, for a layer that does not show its own."""
     if (epsilon := _epsilon_of(reference, ops)) is not None:
         yield Cause("epsilon", f"the graph normalises with {epsilon:.4g}; check the model's")
 

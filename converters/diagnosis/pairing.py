@@ -1,4 +1,4 @@
-"""Finding each layer's counterpart in the graph, and re-running it on the graph's input."""
+"""Finds each layer's counterpart in the graph, and re-running it on the graph's input."""
 
 import dataclasses
 import itertools
@@ -78,12 +78,12 @@ class Pairing:
                 self.rerun(pair)
 
     def values_of(self, pair: Pair, output: Array | None = None) -> tuple[Array | None, Array]:
-        """The graph's value and the layer's, laid out alike."""
+        """Returns the graph's value and the layer's, laid out alike."""
         value = pair.call.outputs[0] if output is None else output
         return self._aligned(pair.tensor, value, pair.call) if pair.tensor else (None, value)
 
     def position(self, call: Call, index: int = 0) -> str | None:
-        """The tensor that this input equals, or that its layer stands for."""
+        """Returns the tensor that this input equals, or that its layer stands for."""
         if index >= len(call.inputs):
             return None
         producer = call.producers[index]
@@ -92,7 +92,7 @@ class Pairing:
         return self.reference.equal_to(call.inputs[index], self.tolerance)
 
     def last_position(self, call: Call | None) -> Pair | None:
-        """The last layer before this one, or of all, that has a counterpart."""
+        """Returns the last layer before this one, or of all, that has a counterpart."""
         earlier = itertools.takewhile(lambda pair: pair.call is not call, self.pairs.values())
         return next((pair for pair in reversed([*earlier]) if pair.tensor), None)
 
@@ -100,7 +100,7 @@ class Pairing:
         return next((p for p in self.pairs.values() if p.is_judged and not p.agrees), None)
 
     def last_inside(self, pair: Pair) -> Pair | None:
-        """The last layer within a block that has a counterpart."""
+        """Returns the last layer within a block that has a counterpart."""
         inside = (self.pairs[call] for call in reversed(pair.call.inside))
         return next((other for other in inside if other.tensor), None)
 
@@ -148,7 +148,7 @@ class Pairing:
         pair.agrees = pair.tensor is not None
 
     def _excuse(self, outputs_agree: bool) -> None:
-        """A layer that matches nothing is no fault if what is made from it matches again."""
+        """Leaves a layer unjudged if it matches nothing but what is made from it matches again."""
         calls = self.recording.calls
         outputs_agree = outputs_agree and not all(map(_says_little, self.recording.outputs))
         is_sound: dict[Call, bool] = {}
@@ -166,12 +166,12 @@ class Pairing:
 
     def _after_weights(self, pair: Pair) -> list[str]:
         reference, call = self.reference, pair.call
-        zone = reference.after(pair.weights)
+        region = reference.after(pair.weights)
         if call.is_a("RNN", "Bidirectional"):  # An unrolled cell's gates have its output's shape.
-            return reference.tensors_of(op for op in zone if op.type not in ("Split", "Sigmoid"))
+            return reference.tensors_of(op for op in region if op.type not in ("Split", "Sigmoid"))
         if not is_built_in(call.layer) or call.is_a("Model", "Attention"):
-            return reference.tensors_of(zone)
-        plain = self.plain_ops(zone)
+            return reference.tensors_of(region)
+        plain = self.plain_ops(region)
         activation = getattr(getattr(call.layer, "activation", None), "__name__", None)
         if getattr(call.layer, "activation", None) is not None and activation != "linear":
             following = [
@@ -186,14 +186,16 @@ class Pairing:
             )
         return reference.tensors_of(plain)
 
-    def plain_ops(self, zone: list[Op]) -> list[Op]:
-        """Where a zone begins: a layer's output before any activation."""
-        flow, inside = self.reference.flow, set(zone)
-        heads = [op for op in zone if inside.isdisjoint(map(flow.producer, flow.value_inputs(op)))]
+    def plain_ops(self, region: list[Op]) -> list[Op]:
+        """Returns the ops that give a layer's output before any activation."""
+        flow, inside = self.reference.flow, set(region)
+        heads = [
+            op for op in region if inside.isdisjoint(map(flow.producer, flow.value_inputs(op)))
+        ]
         return list(flow.downstream(heads, lambda op: op.type in op_types.PASS_THROUGH))
 
     def _by_place(self, pair: Pair) -> list[str]:
-        """The op of its family that follows its input. If none does, it should change nothing."""
+        """Finds the op of a layer's family that follows its input, or else that input itself."""
         reference, call, value = self.reference, pair.call, pair.call.outputs[0]
         known = [self.position(pair.first, index) for index in range(len(call.inputs))]
         previous = self.last_position(call)
@@ -253,7 +255,7 @@ class Pairing:
                 yield [tensor], [value]
 
     def _closest(self, tensors: Sequence[str], value: Array, call: Call) -> str | None:
-        """The one with the least error, or else the first of the same rank."""
+        """Returns the tensor with the least error, or else the first of the same rank."""
         values = self.reference.values
         whole = [tensor for tensor in tensors if values[tensor].size == value.size]
 
@@ -264,16 +266,18 @@ class Pairing:
         return min(whole or tensors, key=distance, default=None)
 
     def _aligned(self, tensor: str, value: Array, call: Call) -> tuple[Array, Array]:
-        theirs = self.reference.closest_view(tensor, value)
-        if call.is_a("RNN") and value.ndim == 3 and theirs.shape == value.shape[::2]:
+        in_graph = self.reference.closest_view(tensor, value)
+        if call.is_a("RNN") and value.ndim == 3 and in_graph.shape == value.shape[::2]:
             # Only the final state shows, which each row reaches at its own length.
-            steps = np.abs(value - theirs[:, np.newaxis]).max(axis=-1).argmin(axis=1)
-            return theirs, value[np.arange(len(value)), steps]
-        return theirs, value
+            steps = np.abs(value - in_graph[:, np.newaxis]).max(axis=-1).argmin(axis=1)
+            return in_graph, value[np.arange(len(value)), steps]
+        return in_graph, value
 
 
 def _weights_of(call: Call, plan: Plan, unused: set[str]) -> list[str]:
-    """With the parts that the stored layer has and this one lacks, such as a bias."""
+    """Lists the stored weights of a call, with parts that the model's layer lacks, such as
+    a bias.
+    """
     recipes = [plan.recipes[name] for name in call.variables if name in plan.recipes]
     names = dict.fromkeys(source for recipe in recipes for source in recipe.sources)
     homes = [layer for layer in plan.sources if not names.keys().isdisjoint(layer.parts.values())]
@@ -281,7 +285,7 @@ def _weights_of(call: Call, plan: Plan, unused: set[str]) -> list[str]:
 
 
 def _says_little(value: Array) -> bool:
-    """A softmax that is sure, or what follows dead units, would agree after almost any mistake."""
+    """Returns whether a value would agree after almost any mistake, as a saturated softmax does."""
     if value.dtype.kind != "f" or not value.size:
         return True
     sizes = np.abs(value)
@@ -290,7 +294,7 @@ def _says_little(value: Array) -> bool:
 
 
 def ignores_input(value: Array) -> bool:
-    """Whether it is the same for every example of the batch."""
+    """Returns whether a value is the same for every example of the batch."""
     if value.dtype.kind != "f" or not value.ndim or len(value) < 2:
         return False
     return error(value, np.broadcast_to(value[0], value.shape)) <= 1e-3

@@ -1,4 +1,4 @@
-"""Running a model once and keeping what went into and came out of each layer."""
+"""Runs a model once and keeps what went into and came out of each layer."""
 
 import contextlib
 import dataclasses
@@ -47,7 +47,7 @@ class Call:
         return any(not np.all(mask) for mask in _arrays(masks))
 
     def replay(self, inputs: Sequence[Array], **changed: Any) -> Array | None:
-        """Its first output for these inputs, or None if it does not take them."""
+        """Runs the layer on other inputs. Returns its first output, or None if it raises."""
         replacements = iter(inputs)
 
         def replaced(value: Any) -> Any:
@@ -103,7 +103,7 @@ def record(
 
 @contextlib.contextmanager
 def running_eagerly() -> Iterator[None]:
-    """Layers inside a `tf.function` have no values to look at."""
+    """Runs `tf.function`s eagerly inside the block, so that their layers have values."""
     before = tf.config.functions_run_eagerly()
     tf.config.run_functions_eagerly(True)
     try:
@@ -181,7 +181,7 @@ class _Recorder:
 
 
 def _is_atomic(module: Any) -> bool:
-    """Keras's own layers are judged whole, and a cell has no counterpart for each step."""
+    """Returns whether to judge a layer whole, as with Keras's own layers and with RNNs."""
     names = class_names(module)
     return (is_built_in(module) and "Model" not in names) or "RNN" in names
 
@@ -192,7 +192,7 @@ def _statistics(parts: ModelParts, names: Iterable[str]) -> list[tf.Variable]:
 
 @contextlib.contextmanager
 def _keeping(frozen: Sequence[tf.Variable]) -> Iterator[None]:
-    """A batch norm in training mode moves its statistics at every call."""
+    """Restores these variables after the block, such as a batch norm's moving statistics."""
     before = [variable.numpy() for variable in frozen]
     try:
         yield

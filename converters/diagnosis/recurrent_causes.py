@@ -32,11 +32,11 @@ def recurrent_causes(reference: Reference, pair: Pair) -> Iterator[Cause]:
         functions.discard("maximum")
         if not np.isclose(cell.recurrent_activation(tf.ones([])), 0.7):
             hard = "TF1 Keras's hard_sigmoid gates, clip(0.2 x + 0.5, 0, 1),"
-            mend = "Keras 3's hard_sigmoid has the slope 1/6" if gate == "hard_sigmoid" else ""
-            yield contrast("gate settings", hard, f"recurrent_activation={gate}", mend)
-    theirs = sorted(functions - {"sigmoid"}) or sorted(functions)
-    if activation and theirs and activation.replace("_", "") not in theirs:
-        yield contrast("activation", f"{theirs[0]} in the cell", activation)
+            advice = "Keras 3's hard_sigmoid has the slope 1/6" if gate == "hard_sigmoid" else ""
+            yield contrast("gate settings", hard, f"recurrent_activation={gate}", advice)
+    in_graph = sorted(functions - {"sigmoid"}) or sorted(functions)
+    if activation and in_graph and activation.replace("_", "") not in in_graph:
+        yield contrast("activation", f"{in_graph[0]} in the cell", activation)
     if getattr(cell, "reset_after", False) and not any("recurrent_" in n for n in pair.weights):
         where = "the reset gate before the product"
         yield contrast("gate settings", where, "after it", "pass reset_after=False")
@@ -61,15 +61,15 @@ def _is_in_cell(reference: Reference, op: Op, own: Sequence[Op]) -> bool:
     return not leaves and (op in own or op not in reference.weighted)
 
 
-def _mask_causes(theirs: Any, mine: Any) -> Iterator[Cause]:
-    """The graph stops each row at its length, so rows of full length agree."""
-    if theirs.shape != mine.shape:
+def _mask_causes(in_graph: Any, in_model: Any) -> Iterator[Cause]:
+    """Detects a missing mask: the graph stops each row at its length, so only full rows agree."""
+    if in_graph.shape != in_model.shape:
         return
-    gaps = np.abs(theirs - mine).reshape(len(mine), -1).max(axis=1)
-    is_padded = theirs.ndim == 3 and np.any(~theirs.any(axis=-1) & mine.any(axis=-1))
-    if is_padded or gaps.min() <= _SAME * np.abs(theirs).max():
-        mend = "pass a mask, and zero_output_for_mask=True"
-        yield Cause("masking", f"the graph stops at each row's sequence_length; {mend}")
+    gaps = np.abs(in_graph - in_model).reshape(len(in_model), -1).max(axis=1)
+    is_padded = in_graph.ndim == 3 and np.any(~in_graph.any(axis=-1) & in_model.any(axis=-1))
+    if is_padded or gaps.min() <= _SAME * np.abs(in_graph).max():
+        advice = "pass a mask, and zero_output_for_mask=True"
+        yield Cause("masking", f"the graph stops at each row's sequence_length; {advice}")
 
 
 def _name_of(cell: Any, attribute: str) -> str | None:

@@ -54,7 +54,7 @@ class Reference:
         self._has_recurrence = any(op.type in ("Enter", "Unpack", "Split") for op in flow.ops)
 
     def views(self, tensor: str, shape: tuple[int, ...]) -> Iterator[Array]:
-        """Its value in each way that a port may rightly lay it out in this shape."""
+        """Yields a tensor's value in each way that a correct port may lay it out in this shape."""
         value = self.values[tensor]
         if value.size == math.prod(shape):
             yield value.reshape(shape)
@@ -70,7 +70,7 @@ class Reference:
     def equal_to(
         self, value: Array, tolerance: float, among: Collection[str] | None = None
     ) -> str | None:
-        """The last tensor with this value, in this shape if there is one."""
+        """Returns the last tensor with this value, in this shape if there is one."""
         found = [
             tensor
             for tensor in self._by_size[value.size]
@@ -91,7 +91,9 @@ class Reference:
         return [op for op, weights in self.weighted.items() if not weights.isdisjoint(names)]
 
     def after(self, names: Collection[str]) -> list[Op]:
-        """The ops that all these weights have acted on, and no later ones; first to last."""
+        """Returns the ops that all these weights have acted on, and no later ones; first to
+        last.
+        """
         own = set(self.ops_weighted_by(names))
         reaches = [
             set(self.flow.downstream(start, lambda op: op in own or op not in self.weighted))
@@ -110,7 +112,7 @@ class Reference:
         return sorted(done, key=self.flow.place.__getitem__)
 
     def before(self, names: Collection[str]) -> list[str]:
-        """The tensors that lead up to the first use of these weights, nearest first."""
+        """Returns the tensors that lead up to the first use of these weights, nearest first."""
         own = self.ops_weighted_by(names)
         inside = set(self.flow.downstream(own)) & set(self.flow.upstream(own))
         entries = [
@@ -122,7 +124,7 @@ class Reference:
         return self.leading_to(entries)
 
     def leading_to(self, tensors: Iterable[str]) -> list[str]:
-        """These and those upstream, nearest first, as far as the output of a layer with weights."""
+        """Lists these tensors and those upstream, nearest first, back to a layer with weights."""
         found = list(dict.fromkeys(tensors))
         seen = set(found)
         for tensor in found:
@@ -134,17 +136,17 @@ class Reference:
         return [tensor for tensor in found if tensor in self.values]
 
     def unweighted_before(self, tensor: str) -> list[Op]:
-        """The ops that make it from the outputs of layers with weights, first to last."""
+        """Returns the ops that make it from the outputs of layers with weights, first to last."""
         ops = set(map(self.flow.producer, self.leading_to([tensor]))) - self.weighted.keys()
         return sorted((op for op in ops if op.inputs), key=self.flow.place.__getitem__)
 
     def following(self, tensor: str) -> list[Op]:
-        """The ops without weights that follow it, nearest first."""
+        """Returns the ops without weights that follow it, nearest first."""
         start = [op for op in self.flow.consumers(tensor) if op not in self.weighted]
         return list(self.flow.downstream(start, lambda op: op not in self.weighted))
 
     def between(self, first: str, last: str) -> list[Op] | None:
-        """The ops that make the last from the first, or None if it is not made from it."""
+        """Returns the ops that make the last from the first, or None if it is not made from it."""
         leading = set(self.flow.upstream([self.flow.producer(last)]))
         start = [op for op in self.flow.consumers(first) if op in leading]
         path = sorted(
@@ -154,7 +156,7 @@ class Reference:
 
 
 def error(first: Array, second: Array) -> float:
-    """As `Judge` measures an output."""
+    """Measures two values' error as `Judge` measures an output's."""
     if first.shape != second.shape or not {first.dtype.kind, second.dtype.kind} <= set("fiub"):
         return math.inf
     if not np.array_equal(np.isfinite(first), np.isfinite(second)):

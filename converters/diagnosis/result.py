@@ -16,9 +16,9 @@ class Cause(NamedTuple):
         return f"{self.topic}: {self.text}"
 
 
-def contrast(topic: str, graph: object, model: object, mend: str = "") -> Cause:
+def contrast(topic: str, graph: object, model: object, advice: str = "") -> Cause:
     return Cause(
-        topic, f"the graph has {graph} and the model {model}" + (f"; {mend}" if mend else "")
+        topic, f"the graph has {graph} and the model {model}" + (f"; {advice}" if advice else "")
     )
 
 

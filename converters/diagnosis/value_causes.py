@@ -29,7 +29,7 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 def activation_between(before: Array, after: Array) -> str | None:
-    """The name of the function that makes the one from the other."""
+    """Names the activation that turns `before` into `after`, if a known one does."""
     if before.size != after.size or before.dtype.kind != "f" or not before.ndim:
         return None
     before = before.reshape(after.shape)
@@ -46,8 +46,8 @@ def activation_between(before: Array, after: Array) -> str | None:
     return next(fitting, None)
 
 
-def activation_causes(before: Array, theirs: Array, mine: Array) -> Iterator[Cause]:
-    model, graph = activation_between(before, mine), activation_between(before, theirs)
+def activation_causes(before: Array, in_graph: Array, in_model: Array) -> Iterator[Cause]:
+    model, graph = activation_between(before, in_model), activation_between(before, in_graph)
     if model and model != graph and (graph or model != "no activation"):
         yield contrast("activation", graph or "another function", model)
 
@@ -75,16 +75,20 @@ def resize_causes(graph: Resize, images: Array, expected: Array, found: Array) -
     yield Cause("resize convention", f"the graph has {graph}; {advice}")
 
 
-def value_causes(theirs: Array, mine: Array) -> Iterator[Cause]:
-    """Simple relations between two outputs of one shape."""
-    if theirs.shape != mine.shape or theirs.size < 4 or not np.isfinite(mine + theirs).all():
+def value_causes(in_graph: Array, in_model: Array) -> Iterator[Cause]:
+    """Detects a reordering, a scaling or a missing bias between two outputs of one shape."""
+    if (
+        in_graph.shape != in_model.shape
+        or in_graph.size < 4
+        or not np.isfinite(in_model + in_graph).all()
+    ):
         return
-    if error(np.sort(theirs, axis=None), np.sort(mine, axis=None)) <= _SAME:
-        is_reversed = error(theirs[..., ::-1], mine) <= _SAME
+    if error(np.sort(in_graph, axis=None), np.sort(in_model, axis=None)) <= _SAME:
+        is_reversed = error(in_graph[..., ::-1], in_model) <= _SAME
         how = "with the channels reversed" if is_reversed else "in another order; check the axes"
         yield Cause("layout", f"the model has the graph's values {how}")
         return
-    x, y = theirs.astype(np.float64), mine.astype(np.float64)
+    x, y = in_graph.astype(np.float64), in_model.astype(np.float64)
     factor = float(np.mean((x - x.mean()) * (y - y.mean())) / x.var()) if x.var() else math.nan
     shift = float(y.mean() - factor * x.mean())
     if error(factor * x + shift, y) <= _SAME:

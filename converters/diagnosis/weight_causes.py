@@ -43,11 +43,11 @@ def _against_fit(plan: Plan, target: Layer, source: Layer) -> Iterator[Cause]:
 def _how_it_differs(name: str, recipe: Recipe, wanted: Array, held: Array) -> Cause:
     gates = {"lstm": 4, "gru": 3}.get(recipe.transform.partition("_")[0])
     if gates:
-        theirs, mine = np.split(wanted, gates, axis=-1), np.split(held, gates, axis=-1)
-        differing = [i for i in range(gates) if error(theirs[i], mine[i]) > _SAME]
+        in_graph, in_model = np.split(wanted, gates, axis=-1), np.split(held, gates, axis=-1)
+        differing = [i for i in range(gates) if error(in_graph[i], in_model[i]) > _SAME]
         if recipe.transform == "lstm_bias" and differing == [1]:
             bias = recipe.forget_bias or 0.0
-            has = round(bias + float(np.mean(mine[1] - theirs[1])), 4) + 0.0
+            has = round(bias + float(np.mean(in_model[1] - in_graph[1])), 4) + 0.0
             return contrast("gate settings", f"the forget bias {bias:g}", f"{has:g}")
         order = "i, f, j, o from TF1's i, j, f, o" if gates == 4 else "u, r, c from TF1's r, u, c"
         return Cause("gate settings", f"its weights do not have the gate order {order}")

@@ -19,10 +19,10 @@ def window_causes(reference: Reference, op: Op, pair: Pair) -> Iterator[Cause]:
         _of_model(pair, len(lengths)),
     )
     if op.type in op_types.POOLS and pair.call.is_a("Pool"):
-        theirs, mine = "Max" in op.type, pair.call.is_a("Max")
-        if theirs != mine:
+        in_graph, in_model = "Max" in op.type, pair.call.is_a("Max")
+        if in_graph != in_model:
             yield contrast(
-                "pooling", *(f"{'max' if m else 'average'} pooling" for m in (theirs, mine))
+                "pooling", *(f"{'max' if m else 'average'} pooling" for m in (in_graph, in_model))
             )
         if graph.size and model.size and graph.size != model.size:
             yield contrast("pooling", f"the window {graph.size}", model.size)
@@ -45,16 +45,16 @@ def window_causes(reference: Reference, op: Op, pair: Pair) -> Iterator[Cause]:
 
 
 def _from_shapes(
-    graph: Window, model: Window, lengths: Sizes, theirs: Sequence[int], mine: Sequence[int]
+    graph: Window, model: Window, lengths: Sizes, in_graph: Sequence[int], in_model: Sequence[int]
 ) -> Iterator[Cause]:
-    """For a layer that does not show its settings: padding moves a size a little, a stride much."""
-    if len(theirs) != len(mine) or tuple(theirs) == tuple(mine):
+    """Tells padding from stride by the output's size, for a layer that hides its settings."""
+    if len(in_graph) != len(in_model) or tuple(in_graph) == tuple(in_model):
         return
     steps = [
         [round(n / max(1, size)) for n, size in zip(lengths, sizes, strict=False)]
-        for sizes in (theirs, mine)
+        for sizes in (in_graph, in_model)
     ]
-    sizes = f"and gives the size {list(theirs)}, where the model gives {list(mine)}"
+    sizes = f"and gives the size {list(in_graph)}, where the model gives {list(in_model)}"
     if steps[0] == steps[1] or model.strides == graph.strides:
         yield Cause("padding", f"the graph has '{graph.padding}' {sizes}")
     elif model.strides is None:
@@ -86,7 +86,7 @@ def _of_model(pair: Pair, rank: int) -> Window:
 
 
 def _zeros(window: Window, lengths: Sizes, size: Sizes, graph: Window) -> list[Sizes]:
-    """'same' puts the odd zero after the data, where a padding layer is usually symmetric."""
+    """Counts the zeros before and after each axis. 'same' puts an odd zero after the data."""
     zeros = []
     for axis, length in enumerate(lengths):
         before, after = window.explicit[axis] if window.explicit else (0, 0)

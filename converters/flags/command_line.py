@@ -1,4 +1,4 @@
-"""Converting one old command line."""
+"""Converts one old command line."""
 
 import dataclasses
 import shlex
@@ -8,13 +8,13 @@ from converters.flags.invocation import Invocation, find_invocation
 from converters.flags.old_script import NewCommand, OldScript, convert_invocation
 from converters.flags.options import FlagsOptions
 from converters.flags.recognition import recognise
-from converters.flags.spelling import flag_words
+from converters.flags.translation import flag_words
 from lockstep_common.cli.flagfiles import needs_own_line
 from lockstep_common.errors import InputError
 
 
 def into_flagfile(command: NewCommand, path: str) -> tuple[str, NewCommand]:
-    """The flagfile's text, and the command that reads its flags from `path`."""
+    """Returns the flagfile's text, and the command that reads its flags from `path`."""
     flags = tuple(word for name in command.flags for word in flag_words(name, ""))
     in_file = [group for group in command.arguments if group[0].startswith(flags)]
     others = [group for group in command.arguments if group not in in_file]
@@ -24,7 +24,7 @@ def into_flagfile(command: NewCommand, path: str) -> tuple[str, NewCommand]:
 
 
 def _lines(flag: str) -> list[str]:
-    """A spelling that absl's reader and our more lenient one take alike."""
+    """Spells a flag so that absl's flagfile reader and ours take it alike."""
     name, _, value = flag.partition("=")
     if not needs_own_line(value):
         return [flag]
@@ -37,7 +37,10 @@ def _lines(flag: str) -> list[str]:
 
 
 def _checked(line: str) -> str:
-    """absl takes each line as it stands, without quotes, but strips it."""
+    """Raises for a line that absl would not read back unchanged.
+
+    absl takes each line as it stands, without quotes, but strips it.
+    """
     is_undecodable = any("\ud800" <= char <= "\udfff" or char == "\ufffd" for char in line)
     if line != line.strip() or "\n" in line or "\r" in line or is_undecodable:
         raise InputError(
@@ -50,9 +53,10 @@ def _checked(line: str) -> str:
 def convert_command(
     command: str | Sequence[str], options: FlagsOptions | None = None, own: OldScript | None = None
 ) -> NewCommand:
-    """Today's command for an old one, given as words or as one quoted line.
+    """Converts an old command line to today's.
 
-    `own` is the `script` of the user's definitions. Without it, the program is recognised.
+    The command is given as words or as one quoted line. The result prints as the new command, and
+    its `notes` say what became of each changed flag.
     """
     options = options or FlagsOptions()
     invocation = _invocation(_words(command), options.program, own)

@@ -1,4 +1,4 @@
-"""Reading an old command line with argparse, which TF 1.3's `tf.app.flags` used too."""
+"""Reads an old command line with argparse, which TF 1.3's `tf.app.flags` used too."""
 
 import argparse
 import dataclasses
@@ -47,7 +47,7 @@ class OldFlag:
 
 
 def tf13_boolean(name: str) -> tuple[OldFlag, OldFlag]:
-    """`DEFINE_boolean` as TensorFlow 1.3 had it."""
+    """Declares a flag as `DEFINE_boolean` did in TensorFlow 1.3."""
     return (
         OldFlag(name, TF13_BOOLEAN, nargs="?", const=True),
         OldFlag(name, options=(f"--no{name}",), nargs=0, const=False),
@@ -55,7 +55,7 @@ def tf13_boolean(name: str) -> tuple[OldFlag, OldFlag]:
 
 
 def typed(reader: Reader, names: str) -> list[OldFlag]:
-    """Plain `--name VALUE` flags, one for each of these space-separated names."""
+    """Declares a plain `--name VALUE` flag for each of these space-separated names."""
     return [OldFlag(name, reader) for name in names.split()]
 
 
@@ -113,7 +113,7 @@ def read(
     arguments: Sequence[str],
     may_hold_flags: Callable[[str], bool] = lambda word: False,
 ) -> Reading:
-    """The settings that the old program took from these arguments."""
+    """Returns the settings that the old program took from these arguments."""
     reading = Reading()
     arguments = list(_with_lists_apart(dialect, arguments))
     for number, (segment, forwarded) in enumerate(_segments(dialect, arguments, may_hold_flags)):
@@ -154,7 +154,7 @@ _HELP = OldFlag("help", nargs=0)
 
 
 def _parse(dialect: Dialect, arguments: Sequence[str]) -> tuple[list[_Use], list[int]]:
-    """Each use of a flag, in order, and the places of the words that were left over."""
+    """Returns each use of a flag, in order, and the places of the words that were left over."""
     uses: list[_Use] = []
 
     class Record(argparse.Action):
@@ -183,7 +183,7 @@ def _parse(dialect: Dialect, arguments: Sequence[str]) -> tuple[list[_Use], list
 
 
 def _as_written(option: str, arguments: Sequence[str], dialect: Dialect) -> str:
-    """The abbreviation that argparse took for this option, if it was not written out."""
+    """Returns the abbreviation that argparse took for this option, if it was not written out."""
     written = [word.partition("=")[0] for word in arguments if re.match(r"--[^=]", word)]
     shorter = [w for w in written if option.startswith(w) and w not in dialect.spellings]
     return shorter[-1] if shorter and option not in written else option
@@ -220,7 +220,7 @@ def _segments(
 
 
 def _is_complete(dialect: Dialect, arguments: Sequence[str]) -> bool:
-    """Whether no flag is still waiting for its value."""
+    """Returns whether no flag is still waiting for its value."""
     try:
         _parse(dialect, arguments)
     except InputError:
@@ -229,7 +229,10 @@ def _is_complete(dialect: Dialect, arguments: Sequence[str]) -> bool:
 
 
 def _with_lists_apart(dialect: Dialect, arguments: Sequence[str]) -> Iterator[str]:
-    """After `--lr=[0.1,` argparse would take no more words, so the flag is set apart."""
+    """Separates a bracketed list from its flag.
+
+    After `--lr=[0.1,` argparse would take no more words, so the flag is set apart.
+    """
     lists = Dialect([flag for flag in dialect.flags if isinstance(flag.reader, BracketedNumbers)])
     for word in arguments:
         option, _, value = word.partition("=")

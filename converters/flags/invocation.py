@@ -1,4 +1,4 @@
-"""Telling a command's launcher, interpreter, script and arguments apart."""
+"""Tells a command's launcher, interpreter, script and arguments apart."""
 
 import dataclasses
 import re
@@ -43,7 +43,7 @@ class Invocation:
         return self.interpreter is not None and is_python_2(self.words[self.interpreter])
 
     def starting(self, module: str | None) -> list[str]:
-        """The words up to the flags, to run this module or else the same script."""
+        """Returns the words up to the flags, to run this module or else the same script."""
         script = ["-m", module] if module else self.words[self.script : self.arguments]
         if self.interpreter is None:
             return [*self.launcher, *(["python"] if module else []), *script]

@@ -1,4 +1,4 @@
-"""Rewriting the old commands in a shell script, and nothing else in it."""
+"""Rewrites the old commands in a shell script, and nothing else in it."""
 
 import dataclasses
 import re
@@ -123,7 +123,7 @@ class _Rewriter:
         return recognise_in_script(invocation, self._options.program)
 
     def _resolve(self, word: Word, command: Command, inlined: list[str]) -> list[Word]:
-        """The word or, for a variable that hides the script or its flags, what it holds."""
+        """Returns the word or, for a variable that hides the script or its flags, what it holds."""
         held = self._variables.words_of(word.text, word.start, command.blocks)
         if held is None:
             return [word]

@@ -24,11 +24,11 @@ class Reader:
         return self.kind(word)
 
     def defer(self, word: str) -> Any:
-        """Today's value for a word that the shell fills in."""
+        """Returns today's value for a word that the shell fills in."""
         return word
 
     def remark(self, word: str) -> str:
-        """What to tell the user about this word, if anything."""
+        """Returns what to tell the user about this word, if anything."""
         return ""
 
 

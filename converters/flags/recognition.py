@@ -15,7 +15,7 @@ _TRAINS = re.compile(r"train", re.IGNORECASE)
 
 
 def recognise(invocation: Invocation, program: str | None) -> OldScript:
-    """The script of a command that the user asked to convert, also under another name."""
+    """Returns the script of a command that the user asked to convert, also under another name."""
     name, flags = invocation.script_name, _flags_of(invocation)
     scripts = original_scripts(program)
     named = [script for script in scripts if script.name == name]
@@ -28,7 +28,7 @@ def recognise(invocation: Invocation, program: str | None) -> OldScript:
 
 
 def recognise_in_script(invocation: Invocation, program: str | None) -> OldScript | None:
-    """As `recognise`, but None for another program's command, which a script may well hold."""
+    """Works as `recognise`, but returns None for another program's command."""
     name, flags = invocation.script_name, _flags_of(invocation)
     candidates = [script for script in original_scripts() if script.name == name]
     if len(candidates) == 1:
@@ -42,7 +42,7 @@ def recognise_in_script(invocation: Invocation, program: str | None) -> OldScrip
 
 
 def why_not_recognised(invocation: Invocation) -> str | None:
-    """A remark on a command that was left alone, if it resembles an original's."""
+    """Returns a remark on a command that was left alone, if it resembles an original's."""
     name, flags = invocation.script_name, _flags_of(invocation)
     named = [script for script in original_scripts() if script.name == name]
     if named:
@@ -70,7 +70,7 @@ def _knows_all(script: OldScript, flags: Sequence[str]) -> bool:
 
 
 def _told_by_flags(name: str, flags: Sequence[str]) -> list[OldScript]:
-    """One flag in common is too little to go on when the name says nothing."""
+    """Recognises a script by its flags alone, which takes more than one flag in common."""
     if len(flags) < 2:
         return []
     fitting = [script for script in original_scripts() if _knows_all(script, flags)]
@@ -78,7 +78,7 @@ def _told_by_flags(name: str, flags: Sequence[str]) -> list[OldScript]:
 
 
 def _in_role(scripts: Sequence[OldScript], name: str) -> Sequence[OldScript]:
-    """Those that evaluate if the name says so, and those that train if it says that."""
+    """Keeps the scripts that evaluate, or those that train, if the name says which."""
     if _TRAINS.search(name):
         return [script for script in scripts if script.command == "train"]
     if _EVALUATES.search(name):
@@ -96,7 +96,7 @@ def _best(scripts: Sequence[OldScript], flags: Sequence[str]) -> list[OldScript]
 
 
 def _only(scripts: Sequence[OldScript], invocation: Invocation) -> OldScript:
-    """Among one program's scripts that fit equally, a telltale decides, or else their order."""
+    """Chooses among scripts that fit equally: by a telltale flag, or else by their order."""
     programs = list(dict.fromkeys(script.program for script in scripts))
     if len(programs) == 1:
         values = {word.rpartition("=")[2] for word in invocation.words}

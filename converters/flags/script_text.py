@@ -41,7 +41,7 @@ class ScriptText:
         return self.text != self._stored
 
     def edited(self, edits: Iterable[Edit]) -> str:
-        """The text as stored. Edits go by places in `text`, in order, and keep their line's end."""
+        """Applies the edits to the stored text. They go by places in `text`, and keep line ends."""
         pieces, position = [], 0
         for edit in edits:
             start, end = (place + bisect.bisect_left(self._returns, place) for place in edit[:2])

@@ -6,9 +6,49 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
+from absl import flags
+
 from converters.flags.dialects import Reading, Setting
 from converters.flags.shell import words
-from converters.flags.spelling import flag_words
+from lockstep_common.cli.options import spell
+from lockstep_common.errors import InputError
+
+
+def flag_words(name: str, value: Any, *, repeated: bool = False) -> list[str]:
+    """Spells a flag and its value as command-line words.
+
+    `repeated` is for absl's `DEFINE_multi_…`, which takes the flag once for each item.
+    """
+    if not isinstance(value, list | tuple):
+        text = spell(value)
+        return [f"--{name}", text] if words.has_pattern(text) else [f"--{name}={text}"]
+    items = [spell(item) for item in value]
+    if not repeated:
+        return [f"--{name}={_with_commas(name, items)}"]
+    return [word for item in items for word in _each(name, item)]
+
+
+def _each(name: str, item: str) -> list[str]:
+    if not words.may_split(item):
+        return flag_words(name, item)
+    command = f"$(printf -- '--{name}=%s ' {words.quote(item)})"
+    return [words.expansion(command, words.Quoting.BARE)]
+
+
+def _with_commas(name: str, items: list[str]) -> str:
+    if any(map(words.may_split, items)):
+        cells = [item if words.is_deferred(item) else spell([item]) for item in items]
+        return words.output_of(f'set -- {words.join(cells)}; IFS=,; printf %s "$*"')
+    text = spell(items)
+    for item in items:
+        if item != item.strip():
+            raise InputError(
+                f"--{name}: absl strips the space around a list's items, so {words.shown(item)!r} "
+                "would change. Rename it without that space."
+            )
+    if flags.ListParser().parse(text) != items:
+        raise InputError(f"--{name}: an absl list cannot hold {items!r}. Rename those items.")
+    return text
 
 
 class Fate(enum.Enum):
@@ -73,7 +113,7 @@ class Translation:
         self._general.append(text)
 
     def arguments(self) -> list[list[str]]:
-        """Each flag's words, in an order that keeps which setting overrides which."""
+        """Returns each flag's words, in an order that keeps which setting overrides which."""
         segments = {
             new_name: self.old[name].segment
             for name, outcome in self._outcomes.items()
@@ -86,7 +126,7 @@ class Translation:
         return [group for group in ordered if group]
 
     def notes(self) -> list[str]:
-        """A line for each flag that did not simply stay, then the general ones."""
+        """Returns a line for each flag that did not simply stay, then the general ones."""
         lines = []
         for name, outcome in self._outcomes.items():
             if not outcome.reasons:

@@ -1,1 +1,1 @@
-"""Reading, repairing and running the graph that TF1 saved beside a checkpoint."""
+"""Reads, repairs and runs the graph that TF1 saved beside a checkpoint."""

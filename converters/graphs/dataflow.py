@@ -55,7 +55,7 @@ class Dataflow:
         return [tensor for tensor in self.value_inputs(op) if self.is_data(tensor)]
 
     def is_data(self, tensor: str) -> bool:
-        """Whether it depends on an input, as opposed to weights and constants alone."""
+        """Returns whether a tensor depends on an input, and not on weights and constants alone."""
         return self.producer(tensor) in self._data_ops
 
     def is_fetchable(self, tensor: str) -> bool:
@@ -65,7 +65,7 @@ class Dataflow:
     def downstream(
         self, start: Iterable[Op], through: Callable[[Op], bool] = lambda _: True
     ) -> Iterator[Op]:
-        """These ops and what follows, nearest first. An op that fails `through` is left out."""
+        """Yields these ops and what follows, nearest first, stopping at ops that fail `through`."""
         return _walk(start, lambda op: (c for t in op.outputs for c in self.consumers(t)), through)
 
     def upstream(
@@ -74,7 +74,7 @@ class Dataflow:
         return _walk(start, lambda op: map(self.producer, self.value_inputs(op)), through)
 
     def readers(self, tensor: str, through: frozenset[str] = op_types.TRANSPARENT) -> list[Op]:
-        """The first ops that do more with a tensor than the `through` types do."""
+        """Returns the first ops that do more with a tensor than the `through` types do."""
 
         def onward(op: Op) -> Iterator[Op]:
             return (c for t in op.outputs for c in self.consumers(t) if op.type in through)
@@ -83,7 +83,7 @@ class Dataflow:
         return [op for op in found if op.type not in through]
 
     def origin(self, tensor: str, through: frozenset[str] = op_types.TRANSPARENT) -> str:
-        """The tensor of which this one is only a copy."""
+        """Returns the tensor of which this one is only a copy."""
         op = self.producer(tensor)
         while op.type in through and op.inputs and (op.type != "Merge" or len(op.inputs) == 1):
             tensor = op.inputs[0]
@@ -97,7 +97,7 @@ class Dataflow:
         return tf.make_ndarray(op.attr["value"].tensor) if op.type == "Const" else None
 
     def number(self, tensor: str) -> float | None:
-        """A constant scalar, spelled as briefly as its type allows."""
+        """Returns a constant scalar, spelled as briefly as its type allows."""
         value = self.constant(tensor)
         is_number = value is not None and value.size == 1 and value.dtype.kind in "fiu"
         return float(str(value.reshape(-1)[0])) if value is not None and is_number else None
@@ -155,7 +155,7 @@ class Dataflow:
 
 @functools.cache
 def _unknown(tensor: str) -> Op:
-    """Stands for a node that a damaged graph names but does not hold."""
+    """Makes a stand-in for a node that a damaged graph names but does not hold."""
     return Op(node_name(tensor), "", [], [tensor])
 
 

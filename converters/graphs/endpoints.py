@@ -66,7 +66,7 @@ def likely_inputs(graph: SavedGraph, outputs: Collection[str]) -> list[Endpoint]
 
 
 def likely_outputs(graph: SavedGraph) -> list[Endpoint]:
-    """Those of the signature, and what follows the last layers and comes before a loss."""
+    """Lists the signature's outputs, and what follows the last layers and comes before a loss."""
     notes = {t: f"`{key}` in the signature" for key, t in graph.signature("outputs").items()}
     flow = graph.flow
     weighted = {op for op in weighted_ops(flow, graph.storage) if not _is_averaging(op)}
@@ -89,7 +89,7 @@ def likely_outputs(graph: SavedGraph) -> list[Endpoint]:
 
 
 def inference_values(graph: SavedGraph, training: bool = False) -> dict[str, bool | float]:
-    """For the inputs that switch modes or set dropout, the values that turn dropout off."""
+    """Returns the value for each mode switch and dropout input that turns dropout off."""
     flow = graph.flow
     values: dict[str, bool | float] = {}
     for op in flow.ops:
@@ -104,7 +104,7 @@ def inference_values(graph: SavedGraph, training: bool = False) -> dict[str, boo
 
 
 def _may_be_a_prediction(end: Endpoint) -> bool:
-    """A loop also hands on its lists, and a summary counts a layer's zeros."""
+    """Returns whether it is neither a handle, as from a loop, nor a scalar, as for a summary."""
     return end.dtype not in op_types.HANDLE_TYPES and end.shape != ()
 
 
@@ -113,7 +113,7 @@ def _is_averaging(op: Op) -> bool:
 
 
 def _finishes(flow: Dataflow, op: Op, network: set[Op], last: set[Op]) -> bool:
-    """Whether it goes on shaping a prediction. A loss needs labels, which no layer reads."""
+    """Returns whether an op goes on shaping a prediction, and needs no labels."""
     is_loop_output = op.type.startswith(("TensorArray", "TensorList"))
     is_pooling = op.type in ("Mean", "Max") and _keeps_batch(flow, op)
     if flow.is_fetchable(op.outputs[0]) and not (
@@ -127,7 +127,10 @@ def _finishes(flow: Dataflow, op: Op, network: set[Op], last: set[Op]) -> bool:
 
 
 def _is_input(flow: Dataflow, op: Op, network: set[Op]) -> bool:
-    """A reader may yield the labels beside the images, on an output that no layer takes."""
+    """Returns whether an op is an input, or reads one that no layer takes.
+
+    A reader may yield the labels beside the images, on an output that no layer takes.
+    """
     return op.type in op_types.PLACEHOLDERS | op_types.READERS or any(
         flow.producer(tensor).type in op_types.READERS
         and network.isdisjoint(flow.consumers(tensor))

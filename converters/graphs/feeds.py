@@ -1,4 +1,4 @@
-"""Reading `--feed` and `--fetch` against a saved graph."""
+"""Reads `--feed` and `--fetch` against a saved graph."""
 
 import contextlib
 import fnmatch
@@ -24,7 +24,9 @@ _MEMBER = re.compile(r"(.+\.npz):(.+)", re.IGNORECASE)
 
 
 def find_tensor(graph: SavedGraph, name: str, side: str) -> str | None:
-    """The tensor that a name means: with or without `:0`, or from the signature's `side`."""
+    """Returns the tensor that a name means: with or without `:0`, or from the signature's
+    `side`.
+    """
     tensor = tensor_name(graph.signature(side).get(name, name))
     node, index = graph.nodes.get(node_name(tensor)), tensor.partition(":")[2]
     if node is None or not index.isdigit() or tensor.startswith("^"):
@@ -34,7 +36,7 @@ def find_tensor(graph: SavedGraph, name: str, side: str) -> str | None:
 
 
 def read_fetches(graph: SavedGraph, names: Sequence[str]) -> dict[str, str]:
-    """The tensors, under the names that the user gave them. A `*` matches any text."""
+    """Returns the tensors, under the names that the user gave them. A `*` matches any text."""
     fetches: dict[str, str] = {}
     for name in names:
         if "*" in name:
@@ -55,7 +57,7 @@ def read_fetches(graph: SavedGraph, names: Sequence[str]) -> dict[str, str]:
 
 
 def default_fetches(graph: SavedGraph, fed: Collection[str]) -> list[str]:
-    """The likely outputs; only those that follow from the feed, if any do."""
+    """Returns the likely outputs; only those that follow from the feed, if any do."""
     likely = [end.tensor for end in likely_outputs(graph)]
     if not likely:
         raise InputError(f"{graph.path} has no obvious output. Name one with --fetch.")
@@ -64,7 +66,10 @@ def default_fetches(graph: SavedGraph, fed: Collection[str]) -> list[str]:
 
 
 def read_feeds(graph: SavedGraph, items: Sequence[str]) -> dict[str, Array]:
-    """Items are `FILE.npz`, `TENSOR=FILE.npy`, `TENSOR=FILE.npz:KEY` or `TENSOR=NUMBER`."""
+    """Reads the values of `--feed`, by tensor.
+
+    Items are `FILE.npz`, `TENSOR=FILE.npy`, `TENSOR=FILE.npz:KEY` or `TENSOR=NUMBER`.
+    """
     feeds: dict[str, Array] = {}
     for item in items:
         name, is_named, source = item.partition("=")
@@ -80,7 +85,9 @@ def read_feeds(graph: SavedGraph, items: Sequence[str]) -> dict[str, Array]:
 def with_switches(
     graph: SavedGraph, feeds: Mapping[str, Array], fetches: Collection[str], training: bool = False
 ) -> dict[str, Array]:
-    """The feeds, with a value for each mode switch and dropout rate that the fetches need."""
+    """Returns the feeds, with a value for each mode switch and dropout rate that the
+    fetches need.
+    """
     completed = dict(feeds)
     needed = needed_nodes(graph, fetches, feeds)
     for tensor, value in inference_values(graph, training).items():
@@ -102,7 +109,7 @@ def check_complete(graph: SavedGraph, feeds: Collection[str], fetches: Collectio
 
 
 def _readable(graph: SavedGraph, tensor: str) -> str:
-    """A resource variable's own tensor is a handle, and what the user means is its value."""
+    """Returns the tensor that holds a value, which for a resource variable is not its handle."""
     if (dtype := describe(graph, tensor).dtype) not in HANDLE_TYPES:
         return tensor
     if (read := f"{node_name(tensor)}/Read/ReadVariableOp") in graph.nodes:
@@ -145,7 +152,10 @@ def _value_of(source: str) -> Array:
 
 
 def _conformed(graph: SavedGraph, tensor: str, value: Array, origin: str) -> Array:
-    """Sizes are left to the ops: a graph often runs on others than it was saved with."""
+    """Checks a fed value's type and rank, and casts it.
+
+    Sizes are left to the ops: a graph often runs on others than it was saved with.
+    """
     wanted = describe(graph, tensor)
     if wanted.dtype == "unknown":
         return value.astype(np.float32) if value.dtype == np.float64 else value

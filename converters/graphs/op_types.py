@@ -53,7 +53,7 @@ WINDOWED = CONVOLUTIONS | TRANSPOSED_CONVOLUTIONS | DEPTHWISE_CONVOLUTIONS | POO
 
 
 def is_bookkeeping(op_type: str) -> bool:
-    """Whether it stores or reports values, as opposed to computing the network's."""
+    """Returns whether an op stores or reports values, and does not compute the network's."""
     words = ("Assign", "Apply", "Save", "Summary", "Initialized", "Assert", "Print")
     return any(word in op_type for word in words) or op_type.startswith(
         ("Scatter", "ResourceScatter")

@@ -26,7 +26,7 @@ class Op:
     """Each output's `DataType`."""
 
     def setting(self, name: str, default: Any = None) -> Any:
-        """An attribute as a number, a string or a list of whole numbers."""
+        """Returns an attribute as a number, a string or a list of whole numbers."""
         kind = self.attr[name].WhichOneof("value") if name in self.attr else None
         if kind is None:
             return default
@@ -43,7 +43,7 @@ def node_name(tensor: str) -> str:
 
 
 def output_types(node: Any) -> list[tuple[str, int]]:
-    """For each output, the name of its argument and its `DataType`. Empty for an unknown op."""
+    """Lists each output's argument name and `DataType`. The list is empty for an unknown op."""
     definition = definition_of(node.op)
     if definition is None:
         return []
@@ -65,7 +65,9 @@ def output_types(node: Any) -> list[tuple[str, int]]:
 
 
 def flatten(graph_def: Any) -> list[Op]:
-    """The bodies of functions stand where they are called, behind `Switch` or `Enter` ops."""
+    """Lists a graph's ops, with each function's body where it is called, behind `Switch` or
+    `Enter`.
+    """
     functions = {function.signature.name: function for function in graph_def.library.function}
     return list(_Flattener(functions).nodes(graph_def.node, "", tensor_name))
 
@@ -142,7 +144,7 @@ class _Flattener:
 
 
 def _result(caller: Op, index: int, op_type: str, sources: list[str]) -> Op:
-    """Stands for one output of an op that calls a function."""
+    """Makes an op for one output of an op that calls a function."""
     output, types = f"{caller.name}:{index}", caller.types[index : index + 1]
     name = output.removesuffix(":0")
     return Op(name, op_type, sources, [output], in_function=caller.in_function, types=types)

@@ -1,4 +1,4 @@
-"""Cutting a saved graph down to its fetches, in a form that any TensorFlow imports."""
+"""Cuts a saved graph down to its fetches, in a form that any TensorFlow imports."""
 
 import dataclasses
 import os
@@ -50,7 +50,9 @@ def tensors_read(graph: SavedGraph, fetches: Collection[str], fed: Collection[st
 
 
 def inputs_needed(graph: SavedGraph, fetches: Collection[str], fed: Collection[str]) -> list[str]:
-    """The placeholders, and the outputs of queues and iterators, that are still to be fed."""
+    """Returns the placeholders, and the outputs of queues and iterators, that are still to
+    be fed.
+    """
     read = tensors_read(graph, fetches, fed) - set(fed)
     waiting = {tensor for tensor in read if graph.nodes[node_name(tensor)].op in _WAITING}
     place = {name: index for index, name in enumerate(graph.nodes)}
@@ -63,7 +65,10 @@ def prune(
     feeds: Mapping[str, Array],
     substitutes: Mapping[str, str],
 ) -> Pruned:
-    """`substitutes` names stored tensors to load in place of others, such as averaged shadows."""
+    """Cuts the graph down to what the fetches need, and adds ops that restore its variables.
+
+    `substitutes` names stored tensors to load in place of others, such as averaged shadows.
+    """
     import tensorflow as tf
 
     needed = needed_nodes(graph, fetches, feeds)
@@ -153,7 +158,7 @@ def _table_initializers(graph: SavedGraph, needed: set[str]) -> list[str]:
 
 
 def _point_at_assets(pruned: Any, graph: SavedGraph) -> None:
-    """A SavedModel's vocabulary files are named by where they were when it was built."""
+    """Points a SavedModel's vocabulary files at its `assets` folder, wherever that lies today."""
     folder = graph.path.parent / "assets"
     assets = {file.name.encode(): file for file in folder.iterdir()} if folder.is_dir() else {}
     for node in pruned.node:
@@ -163,7 +168,9 @@ def _point_at_assets(pruned: Any, graph: SavedGraph) -> None:
 
 
 def _initializer(graph: SavedGraph, variable: str) -> str:
-    """For a variable that the checkpoint lacks. Only one that is never trained may start afresh."""
+    """Returns the initializer of a variable that the checkpoint lacks, or raises if it is
+    trained.
+    """
     name = f"{variable}/Assign"
     if name in graph.nodes and variable not in graph.collection("trainable_variables"):
         sources = {graph.nodes[node].op for node in needed_nodes(graph, [name], ())}

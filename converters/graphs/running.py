@@ -1,4 +1,4 @@
-"""Running a pruned graph, on this TensorFlow or on the user's TF1."""
+"""Runs a pruned graph, on this TensorFlow or on the user's TF1."""
 
 import json
 import os

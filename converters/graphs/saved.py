@@ -1,4 +1,4 @@
-"""Finding and reading the graph that belongs to a checkpoint."""
+"""Finds and reads the graph that belongs to a checkpoint."""
 
 import functools
 from pathlib import Path
@@ -38,7 +38,10 @@ class SavedGraph:
 
     @functools.cached_property
     def storage(self) -> dict[str, Storage]:
-        """By variable node. A Saver may store a variable under any name, so its ops decide."""
+        """Returns where the checkpoint holds each variable.
+
+        By variable node. A Saver may store a variable under any name, so its ops decide.
+        """
         saver = self.meta.saver_def.restore_op_name.rpartition("/")[0] + "/"
         by_own_saver: dict[str, Storage] = {}
         by_others: dict[str, Storage] = {}
@@ -54,12 +57,12 @@ class SavedGraph:
         return by_others | by_name | by_own_saver
 
     def stored_name(self, tensor: str) -> str | None:
-        """The checkpoint's name for the variable that this tensor reads."""
+        """Returns the checkpoint's name for the variable that this tensor reads."""
         stored = self.storage.get(node_name(self.flow.origin(tensor)))
         return stored.name if stored else None
 
     def collection(self, key: str) -> list[str]:
-        """The nodes in a collection of ops, tensors or variables."""
+        """Returns the nodes in a collection of ops, tensors or variables."""
 
         if key not in self.meta.collection_def:
             return []
@@ -69,7 +72,7 @@ class SavedGraph:
         return [node_name(name) for name in names if node_name(name) in self.nodes]
 
     def signature(self, side: str) -> dict[str, str]:
-        """A SavedModel's names for its `inputs` or `outputs`, and their tensors."""
+        """Returns a SavedModel's names for its `inputs` or `outputs`, and their tensors."""
         signatures = self.meta.signature_def
         return {
             key: info.name
@@ -103,7 +106,7 @@ def open_graph(checkpoint: StoredCheckpoint) -> SavedGraph:
 
 
 def graph_if_any(checkpoint: StoredCheckpoint) -> SavedGraph | None:
-    """For work that a graph helps but does not need."""
+    """Opens the checkpoint's graph if it has a usable one, for work that can do without."""
     if not checkpoint.has_tf1_names or _find(checkpoint.prefix) is None:
         return None
     try:
@@ -115,7 +118,7 @@ def graph_if_any(checkpoint: StoredCheckpoint) -> SavedGraph | None:
 
 
 def _find(prefix: Path) -> Path | None:
-    """A run often writes its graph only once, so a sibling of the same name will do."""
+    """Finds the graph's file. A run often writes it only once, so a sibling's will do."""
     folder = prefix.parent
     stem = prefix.name.rstrip("0123456789").removesuffix("-")
     siblings = [

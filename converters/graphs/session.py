@@ -13,7 +13,10 @@ import numpy as np
 
 
 def run_session(graph_bytes: bytes, job: "dict[str, Any]", feeds: "list[Any]") -> "list[Any]":
-    """`job` names the `restores`, `initializers`, `placeholders` (of the feeds) and `fetches`."""
+    """Imports the graph, restores it, and returns the fetched values.
+
+    `job` names the `restores`, `initializers`, `placeholders` (of the feeds) and `fetches`.
+    """
     import tensorflow
 
     tf = getattr(getattr(tensorflow, "compat", None), "v1", tensorflow)
@@ -30,7 +33,10 @@ def run_session(graph_bytes: bytes, job: "dict[str, Any]", feeds: "list[Any]") -
 
 
 def _drop_later_type_attributes(graph_def: Any) -> None:
-    """TF1 fixed some types that are now attributes. A type that differs still fails to import."""
+    """Removes the type attributes that this TensorFlow does not know.
+
+    TF1 fixed some types that are now attributes. A type that differs still fails to import.
+    """
     from tensorflow.python.framework import op_def_registry
 
     definitions: Any = getattr(op_def_registry, "get_registered_ops", dict)()
@@ -43,7 +49,7 @@ def _drop_later_type_attributes(graph_def: Any) -> None:
 
 
 def storable(value: Any) -> Any:
-    """Strings as NumPy's own type, which needs no pickle."""
+    """Converts strings to NumPy's own type, which needs no pickle."""
     value = np.asarray(value)
     return value.astype(bytes) if value.dtype == object else value
 

@@ -33,12 +33,15 @@ class Update:
 
 
 def updates_in(graph: SavedGraph) -> list[Update]:
-    """TF1's sparse Adam is no single op, and is not among them."""
+    """Lists the graph's optimizer steps.
+
+    TF1's sparse Adam is no single op, and is not among them.
+    """
     return [update for op in graph.flow.ops for update in _update_of(graph, op)]
 
 
 def incremented_in(graph: SavedGraph) -> set[str]:
-    """The stored variables that an op counts up by 1."""
+    """Returns the stored variables that an op counts up by 1."""
     counting = (op for op in graph.flow.ops if op.type in ("AssignAdd", "AssignAddVariableOp"))
     names = (graph.stored_name(op.inputs[0]) for op in counting if graph.flow.number(op.inputs[1]))
     return {name for name in names if name}

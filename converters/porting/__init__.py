@@ -1,1 +1,1 @@
-"""Loading anyone's TF1 checkpoint into their own Keras model or `tf.Module`."""
+"""Loads anyone's TF1 checkpoint into their own Keras model or `tf.Module`."""

@@ -1,4 +1,4 @@
-"""Grouping a checkpoint's weights into layers, by the graph where there is one."""
+"""Groups a checkpoint's weights into layers, by the graph where there is one."""
 
 import collections
 import re
@@ -72,7 +72,7 @@ def _gru_cells(shapes: Mapping[str, Shape]) -> Iterator[Layer]:
 
 
 def _regrouped(named: list[Layer], uses: Mapping[str, Use]) -> list[Layer]:
-    """Names may mislead, or say nothing. The graph shows which bias goes with which kernel."""
+    """Regroups the variables by the graph, which shows which bias goes with which kernel."""
     by_anchor: dict[object, Layer] = {}
     movable = []
     for layer in named:
@@ -96,7 +96,7 @@ def _regrouped(named: list[Layer], uses: Mapping[str, Use]) -> list[Layer]:
 
 
 def _with_unnamed_biases(layers: list[Layer]) -> list[Layer]:
-    """Without a graph, `Variable_1` is `Variable`'s bias if sizes and numbers leave no doubt."""
+    """Pairs `Variable_1` with `Variable` as its bias, if sizes and numbers leave no doubt."""
     kernels, vectors = collections.defaultdict(list), collections.defaultdict(list)
     for layer in sorted(layers, key=lambda layer: natural_key(layer.name)):
         if set(layer.parts) == {"kernel"} and split_name(layer.parts["kernel"])[1] == "":

@@ -1,4 +1,4 @@
-"""Converting anyone's checkpoint into their own model."""
+"""Converts anyone's checkpoint into their own model."""
 
 import dataclasses
 from pathlib import Path
@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from converters.checkpoints.census import Census, take_census
+from converters.checkpoints.census import Census, optimizer_states, take_census
 from converters.checkpoints.copying import is_archive
 from converters.checkpoints.destination import check_free, destination_prefix, publish_at
-from converters.checkpoints.optimizer_states import optimizer_states
 from converters.checkpoints.step import record_of, recover_step
 from converters.graphs.endpoints import inference_values, likely_inputs, likely_outputs
 from converters.graphs.saved import SavedGraph, graph_if_any
@@ -58,7 +57,17 @@ class Port:
 def load_into(
     model: Any, source: str | Path, optimizer: Any = None, options: PortOptions | None = None
 ) -> Port:
-    """Fills a model, and a `tf2.faithful` optimizer if one is given, from a checkpoint."""
+    """Fills a live model from a TF1 checkpoint, and writes nothing.
+
+    Args:
+      model: A model of either Keras, or a `tf.Module`.
+      source: The checkpoint.
+      optimizer: A `tf2.faithful` optimizer to fill too.
+      options: A map, scopes and the other flags of `convert --model`.
+
+    Returns:
+      Which tensor filled which variable, and what was left over.
+    """
     options = options or PortOptions()
     user = wrap_model(model, optimizer)
     if user.optimizer is None:
@@ -91,7 +100,7 @@ def port(source: str | Path, destination: str | Path, options: PortOptions) -> P
 
 
 def built_parts(user: UserModel, census: Census) -> "ModelParts":
-    """A model that makes its variables when first called is called on zeros."""
+    """Returns the model's parts, after calling it on zeros if it has no variables yet."""
     from converters.porting.model_layers import ModelParts
 
     zeros = zero_inputs(census.graph) if census.graph else []
@@ -124,7 +133,7 @@ def require_variables(parts: "ModelParts", user: UserModel) -> None:
 
 
 def zero_inputs(graph: SavedGraph) -> list[Array]:
-    """For the graph's likely inputs, or none where a number of channels is unknown."""
+    """Makes zeros for the graph's likely inputs, or nothing where a size is unknown."""
     switches = inference_values(graph)
     found = likely_inputs(graph, [end.tensor for end in likely_outputs(graph)])
     zeros = []
@@ -158,8 +167,8 @@ def _fill(census: Census, user: UserModel, options: PortOptions) -> tuple[Port, 
         write_map(Path(options.write_map), recipes, {n: g.candidates for n, g in plan.gaps.items()})
     if plan.gaps:
         draft = options.write_map or "the file of --write_map"
-        mend = f"Mend the model, or complete {draft} and pass it as --map."
-        raise plan.gap_error(user.origin, plan.gaps, mend)
+        advice = f"Fix the model, or complete {draft} and pass it as --map."
+        raise plan.gap_error(user.origin, plan.gaps, advice)
     _refuse_reset_after(plan, user.origin)
     states = optimizer_states(census)
     step = recover_step(census, states) if options.step is None else (options.step, "given")

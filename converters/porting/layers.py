@@ -58,24 +58,24 @@ class Layer:
 
 
 def tokens(name: str) -> list[str]:
-    """`Conv2D_1` and `conv2d/1` are both conv, 2d, 1."""
+    """Splits a name into words: `Conv2D_1` and `conv2d/1` are both conv, 2d, 1."""
     words = (word.lower() for word in _TOKEN.findall(name))
     return [_SYNONYMS.get(word, word) for word in words]
 
 
 def natural_key(name: str) -> tuple[int, ...]:
-    """The numbers in a name, by which `dense` precedes `dense_2`, and that `dense_10`."""
+    """Returns the numbers in a name, by which `dense` precedes `dense_2`, and that `dense_10`."""
     numbered = (re.findall(r"\d+", step) or ["0"] for step in name.split("/"))
     return tuple(int(number) for numbers in numbered for number in numbers)
 
 
 def series_of(name: str) -> tuple[str, ...]:
-    """What the names of a numbered series have in common."""
+    """Returns what the names of a numbered series have in common."""
     return tuple(word for word in tokens(name) if not word.isdigit())
 
 
 def split_name(name: str) -> tuple[str, str]:
-    """The layer and the part: `conv1/weights`, `conv1_W` and `W_conv1` are conv1's kernel."""
+    """Splits a name into layer and part: `conv1/weights` and `W_conv1` are conv1's kernel."""
     scope, _, leaf = name.removesuffix("/EMA").rpartition("/")
     if short := re.fullmatch(r"([wWbB])([a-z]\d+)", leaf):  # wc1 and bc1, as in many tutorials.
         leaf = f"{short[1]}_{short[2]}"
@@ -89,7 +89,7 @@ def split_name(name: str) -> tuple[str, str]:
 
 
 def group_by_name(shapes: dict[str, Shape]) -> list[Layer]:
-    """Layers for variables of which nothing but names and shapes is known."""
+    """Groups variables into layers by their names and shapes alone."""
     layers: dict[str, Layer] = {}
     for name, shape in shapes.items():
         stem, part = split_name(name)

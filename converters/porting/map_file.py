@@ -34,7 +34,7 @@ def _write_table(path: Path, version: int, entries: Iterable[Entry]) -> None:
 
 
 def _read_table(path: Path, is_known: Callable[[str], bool]) -> tuple[Any, list[Entry]]:
-    """The version, which is 1 unless a row gives it, and the entries."""
+    """Returns the version, which is 1 unless a row gives it, and the entries."""
 
     def is_data(cells: list[str]) -> bool:
         """A misspelt first row must not pass for a title."""
@@ -85,7 +85,7 @@ _FIELDS = ("from", "as", "forget_bias", "candidates")
 def write_map(
     path: Path, recipes: Mapping[str, Recipe | None], candidates: Mapping[str, list[str]]
 ) -> None:
-    """One variable a line, for editing."""
+    """Writes the map with one variable a line, for editing."""
     entries = [(name, _fields(r, candidates.get(name, []))) for name, r in recipes.items()]
     with staged_file(path) as staged:
         if path.suffix.lower() in SEPARATORS:
@@ -100,7 +100,7 @@ def write_map(
 
 
 def read_map(path: Path, is_known: Callable[[str], bool]) -> dict[str, Recipe]:
-    """The entries that are filled in. The others are matched as if there were no map.
+    """Returns the entries that are filled in. The others are matched as if there were no map.
 
     `is_known` tells a variable's or a tensor's name from the words of a table's heading.
     """

@@ -1,4 +1,4 @@
-"""Pairing a model's layers with a checkpoint's: by name, then by kind, shape and order."""
+"""Pairs a model's layers with a checkpoint's: by name, then by kind, shape and order."""
 
 import dataclasses
 import functools
@@ -24,7 +24,7 @@ class NameScores:
         self._numbers = functools.cache(self._numbers_of_series)
 
     def score(self, target: Layer, source: Layer, by_default_name: bool) -> tuple[int, int]:
-        """Higher is better, and (0, 0) is no match."""
+        """Scores how well two layers' names match. Higher is better, and (0, 0) is no match."""
         empty = set() if by_default_name else set(_words(target.default_name))
         pairs = ((t, s) for t in self._spellings[target] for s in self._spellings[source])
         telling = (pair for pair in pairs if not empty.issuperset(sorted(pair, key=len)[0]))
@@ -42,11 +42,14 @@ class NameScores:
         return 3 if target == source else 2 if ends[-1] == len(long) else 1, len(short)
 
     def _is_renumbered(self, series: Words) -> bool:
-        """`conv1` to `conv3` against `Conv` to `Conv_2`: equal names would be off by one."""
-        mine, theirs = self._numbers(0, series), self._numbers(1, series)
-        if not mine or not theirs or mine == theirs:
+        """Returns whether the two sides number a series differently.
+
+        `conv1` to `conv3` against `Conv` to `Conv_2`: equal names would be off by one.
+        """
+        own, stored = self._numbers(0, series), self._numbers(1, series)
+        if not own or not stored or own == stored:
             return False
-        return len(mine) == len(theirs) or len(set(theirs)) < len(theirs)
+        return len(own) == len(stored) or len(set(stored)) < len(stored)
 
     def _numbers_of_series(self, side: int, series: Words) -> list[Words]:
         found = []
@@ -128,7 +131,7 @@ class Matcher:
         return len(self.open) < before
 
     def _share_cells(self) -> None:
-        """One TF1 cell could serve both directions of a bidirectional layer."""
+        """Pairs one TF1 cell with both directions of a bidirectional layer, if it served both."""
         for source in [s for s in self._free if s.kind in RECURRENT and s.uses == 2]:
             takers = [target for target in self.open if source in self._fits[target]]
             rivals = {other for target in takers for other in self._fits[target]}
@@ -166,7 +169,9 @@ class Matcher:
                 self._by_order(targets, sources)
 
     def _by_neighbours(self) -> None:
-        """A lone layer between two matched ones is the one that the graph has between them."""
+        """Pairs a lone layer between two matched ones with the one that the graph has
+        between them.
+        """
         ordered = sorted([*self.matches, *self.open], key=lambda layer: layer.order or 0)
         for before, target, after in zip(ordered, ordered[1:], ordered[2:], strict=False):
             if self._flow and target in self.open and {before, after} <= self.matches.keys():
@@ -190,7 +195,9 @@ class Matcher:
         return iter(groups)
 
     def _narrowed(self, sources: list[Layer]) -> list[Layer]:
-        """A checkpoint may hold several networks. The matches so far show which is meant."""
+        """Keeps the sources in the scope of the matches so far, where there are several
+        networks.
+        """
         scopes = {match.source.name.partition("/")[0] for match in self.matches.values()}
         within = [source for source in sources if {source.name.partition("/")[0]} == scopes]
         return within or sources
@@ -223,6 +230,8 @@ class Matcher:
 
 
 def _is_series(layers: Sequence[Layer]) -> bool:
-    """Whether their names differ in numbers only, so that they say nothing but the order."""
+    """Returns whether their names differ in numbers only, so that they say nothing but the
+    order.
+    """
     names = [layer.name for layer in layers]
     return len(set(map(series_of, names))) == 1 and len(set(map(natural_key, names))) == len(names)

@@ -1,4 +1,4 @@
-"""Walking a `tf_keras` model, a Keras 3 model or a `tf.Module` for its layers and variables."""
+"""Walks a `tf_keras` model, a Keras 3 model or a `tf.Module` for its layers and variables."""
 
 import dataclasses
 import re
@@ -64,7 +64,10 @@ class ModelParts:
         self.layers.sort(key=lambda layer: layer.order or 0)
 
     def _visit(self, module: Any, path: str, aliases: tuple[str, str], default: str) -> None:
-        """The aliases are its path by attributes, and by the layers' own names."""
+        """Records a module, its variables and its children.
+
+        The aliases are its path by attributes, and by the layers' own names.
+        """
         self._seen.add(id(module))
         member = Member(module, path, aliases, default)
         self.members.append(member)
@@ -109,7 +112,7 @@ def is_built_in(module: Any) -> bool:
 
 
 def own_name(module: Any) -> str:
-    """A `tf.Module` whose constructor skips its parent's works, but has no name."""
+    """Returns a module's name, or its class's if its constructor never gave it one."""
     return getattr(module, "name", None) or type(module).__name__.lower()
 
 
@@ -135,7 +138,7 @@ def _is_module(value: Any) -> bool:
 
 
 def _attributes(module: Any) -> Iterator[tuple[str, Any]]:
-    """Its variables and submodules, also those in lists and dictionaries."""
+    """Returns its variables and submodules, also those in lists and dictionaries."""
 
     def within(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         if _is_module(value) or isinstance(tf_variable(value), tf.Variable):

@@ -1,4 +1,4 @@
-"""Carrying a TF1 optimizer's state into its `tf2.faithful` counterpart."""
+"""Carries a TF1 optimizer's state into its `tf2.faithful` counterpart."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from converters.checkpoints.optimizer_states import OptimizerState
+from converters.checkpoints.census import OptimizerState
 from converters.porting.plan import Plan
 from lockstep_common import console
 from lockstep_common.errors import InputError, listing
@@ -29,7 +29,7 @@ class Transfer:
     optimizer: Any
 
     def spelling(self) -> str:
-        """The call that makes the optimizer, with `…` for what no graph shows."""
+        """Returns the call that makes the optimizer, with `…` for what no graph shows."""
         needed = dict.fromkeys(("learning_rate", *_REQUIRED[self.state.kind]), "…")
         arguments = ", ".join(f"{k}={v}" for k, v in (needed | self.state.settings).items())
         return f"tf2.faithful.{self.state.kind}({arguments})"
@@ -38,7 +38,10 @@ class Transfer:
 def choose_transfer(
     plan: Plan, states: Mapping[str, OptimizerState], label: str, optimizer: Any
 ) -> Transfer | None:
-    """Which state goes where. What was asked for and cannot be done is an error."""
+    """Chooses which optimizer's state to carry over.
+
+    Which state goes where. What was asked for and cannot be done is an error.
+    """
     prefix = plan.census.checkpoint.prefix
     if label == NONE:
         return None
@@ -127,9 +130,9 @@ def _obstacle(plan: Plan, relevant: Mapping[str, OptimizerState], optimizer: Any
 
 
 def _warn_of_other_settings(optimizer: Any, state: OptimizerState) -> None:
-    mine = optimizer.get_config()
+    own = optimizer.get_config()
     for name, value in state.settings.items():
-        if isinstance(mine.get(name), int | float | np.floating) and not np.isclose(
-            mine[name], value, rtol=1e-6, atol=0
+        if isinstance(own.get(name), int | float | np.floating) and not np.isclose(
+            own[name], value, rtol=1e-6, atol=0
         ):
-            console.warn(f"The graph's {state.kind} has {name}={value}, and yours {mine[name]:g}.")
+            console.warn(f"The graph's {state.kind} has {name}={value}, and yours {own[name]:g}.")

@@ -1,4 +1,4 @@
-"""Deciding, before anything is assigned, what fills each of a model's variables."""
+"""Decides, before anything is assigned, what fills each of a model's variables."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
@@ -51,7 +51,7 @@ class Plan:
         return [name for name, recipe in self.recipes.items() if recipe.transform != KEEP]
 
     def unused(self) -> list[str]:
-        """The checkpoint's weights and statistics for which the model has no place."""
+        """Returns the checkpoint's weights and statistics for which the model has no place."""
         used = {name for recipe in self.recipes.values() for name in recipe.sources}
         return [n for layer in self.sources for n in layer.parts.values() if n not in used]
 
@@ -59,7 +59,7 @@ class Plan:
         for name in self.filled():
             self.parts.variables[name].assign(self.value_of(name))
 
-    def gap_error(self, origin: str, names: Collection[str], mend: str) -> InputError:
+    def gap_error(self, origin: str, names: Collection[str], advice: str) -> InputError:
         by_reason: dict[str, list[str]] = {}
         for name in names:
             by_reason.setdefault(self.gaps[name].reason, []).append(name)
@@ -67,14 +67,17 @@ class Plan:
         return InputError(
             f"{self.census.checkpoint.prefix} leaves {len(names)} of the "
             f"{len(self.parts.variables)} variables of {origin} unfilled. "
-            f"{'; '.join(causes[:4])}. {mend}"
+            f"{'; '.join(causes[:4])}. {advice}"
         )
 
 
 def make_plan(
     census: Census, parts: ModelParts, options: MatchOptions, needed: Collection[str] | None = None
 ) -> Plan:
-    """`needed` limits the checkpoint to the tensors that some outputs depend on."""
+    """Decides which stored tensors fill each of the model's variables.
+
+    `needed` limits the checkpoint to the tensors that some outputs depend on.
+    """
     sources = _sources(census, options, needed)
     plan = Plan(census, parts, sources, census.averaged() if options.ema else {})
     given = _given(options.map, plan) if options.map else {}
@@ -144,7 +147,7 @@ def _given(path: str, plan: Plan) -> dict[str, Recipe]:
 
 
 def _pin_given(matcher: Matcher, plan: Plan, given: Mapping[str, Recipe]) -> None:
-    """One entry settles its whole layer: the bias follows the kernel."""
+    """Applies the user's map. One entry settles its whole layer: the bias follows the kernel."""
     homes = {name: layer for layer in plan.sources for name in layer.parts.values()}
     for target in plan.parts.layers:
         named = [name for name in target.parts.values() if name in given]
@@ -176,7 +179,7 @@ def _completed(name: str, recipe: Recipe, plan: Plan, path: str) -> Recipe:
 
 
 def _match_loose_variables(plan: Plan, matcher: Matcher) -> None:
-    """Variables whose names give no role were not put in layers, and are matched one by one."""
+    """Matches, one by one, the variables whose names give no role in a layer."""
     unused = set(plan.unused())
     undecided = {source for target in matcher.open for source in matcher.candidates(target)}
 

@@ -61,7 +61,7 @@ class Recipe:
     """For `lstm_bias`. TF1 added it at run time, and Keras wants it in the bias."""
 
     def rearranged(self, stored: Sequence[Array], shape: Shape) -> Array:
-        """Only moves elements, so it suits an optimizer's slots too."""
+        """Moves the stored elements into place, which suits an optimizer's slots too."""
         return TRANSFORMS[self.transform](shape, *stored)
 
     def value(self, stored: Sequence[Array], shape: Shape) -> Array:
@@ -91,7 +91,7 @@ class Fit:
 
 
 def fit(target: Layer, source: Layer) -> Fit | None:
-    """How a checkpoint's layer fills a model's, if it can."""
+    """Returns how a checkpoint's layer fills a model's, if it can."""
     if not _kinds_allow(target.kind, source.kind):
         return None
     recipes = {}
@@ -116,7 +116,10 @@ def fit(target: Layer, source: Layer) -> Fit | None:
 
 
 def _kinds_allow(wanted: str, stored: str) -> bool:
-    """An embedding may be a product with a one-hot vector, and a dense layer a 1×1 convolution."""
+    """Returns whether a stored layer of one kind can fill a model's layer of another.
+
+    An embedding may be a product with a one-hot vector, and a dense layer a 1×1 convolution.
+    """
     if stored in RECURRENT or wanted == "gru":
         return wanted == stored or (wanted == "gru" and not stored)
     if not wanted or not stored or wanted == stored:

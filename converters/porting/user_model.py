@@ -1,4 +1,4 @@
-"""Getting the user's model from `--model=FILE.py:FACTORY`."""
+"""Gets the user's model from `--model=FILE.py:FACTORY`."""
 
 import contextlib
 import dataclasses
@@ -45,7 +45,10 @@ class UserModel:
             return self.model(*arguments, **({mode: training} if mode else {}))
 
     def note_order_of_use(self, inputs: Sequence[Any]) -> None:
-        """A constructor may make variables in any order. A functional model makes them in use."""
+        """Records the order in which a call reads the variables.
+
+        A constructor may make variables in any order. A functional model makes them in use.
+        """
         import tensorflow as tf
 
         if inputs and not self.input_specs():
@@ -67,7 +70,7 @@ class UserModel:
         )
 
     def input_specs(self) -> list[Any]:
-        """The symbolic inputs of a functional or sequential model."""
+        """Returns the symbolic inputs of a functional or sequential model."""
         import tensorflow as tf
 
         if not is_keras(self.model) or not getattr(self.model, "inputs", None):
@@ -118,7 +121,7 @@ def wrap_model(model: Any, optimizer: Any = None, origin: str = "the model") -> 
 
 @contextlib.contextmanager
 def blaming(origin: str) -> Iterator[None]:
-    """An error in the user's code is wrong input. What that code prints is not our result."""
+    """Turns an error in the user's code into `InputError`, and sends its prints to stderr."""
     try:
         with contextlib.redirect_stdout(sys.stderr):
             yield
@@ -131,7 +134,7 @@ def blaming(origin: str) -> Iterator[None]:
         cause = " ".join(str(error).replace("\x1b[1m", "").replace("\x1b[0m", "").split())[:400]
         raise InputError(
             f"{origin}{lines[-1]} raised {type(error).__name__}: {cause.rstrip('.')}. "
-            "Mend that code, or what it is given."
+            "Fix that code, or what it is given."
         ) from error
 
 
@@ -147,7 +150,7 @@ def _mode_parameter(parameters: Any) -> str | None:
 
 
 def _restart_layer_numbers() -> None:
-    """So that `dense_1` means the same layer in every run, and a map stays valid."""
+    """Resets Keras's numbering, so that `dense_1` is the same layer in every run."""
     import tf_keras
 
     tf_keras.backend.reset_uids()
@@ -174,7 +177,10 @@ def _importing_from(folder: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _noting_variables(created: dict[int, Any]) -> Iterator[None]:
-    """Keras lists a model's layers by depth, and not in the order in which they were applied."""
+    """Records the variables in the order in which they are made.
+
+    Keras lists a model's layers by depth, and not in the order in which they were applied.
+    """
     import tensorflow as tf
 
     def note(make: Callable[..., Any], **arguments: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The Keras port of `train_tf1.network`: a first draft with one mistake, and the mended model."""
+"""The Keras port of `train_tf1.network`: a first draft with one mistake, and the fixed model."""
 
 import keras
 import shapes

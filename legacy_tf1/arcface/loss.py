@@ -16,7 +16,10 @@ def arcface_loss(
     s: float = 64.0,
     m: float = 0.5,
 ) -> tf.Tensor:
-    """Despite its name, the logits `[batch, out_num]`: `s` is their scale and `m` the margin."""
+    """Returns the logits `[batch, out_num]`, despite its name.
+
+    `s` is their scale and `m` the margin.
+    """
     with tf.variable_scope("arcface_loss"):
         weights = tf.get_variable(
             "embedding_weights", [embedding.shape.as_list()[-1], out_num], initializer=w_init

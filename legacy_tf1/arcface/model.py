@@ -14,7 +14,7 @@ def resnet50(
     end_points: dict[str, tf.Tensor] | None = None,
     zero_init_residual: bool = False,
 ) -> tf.Tensor:
-    """Embeddings `[batch, 512]` of `[batch, 112, 112, 3]`. Fills `end_points` by batch norm."""
+    """Embeds `[batch, 112, 112, 3]` images as `[batch, 512]`. Fills `end_points` by batch norm."""
 
     def batch_norm(net: tf.Tensor, name: str) -> tf.Tensor:
         gamma = 0.0 if zero_init_residual and name.endswith("_increase") else 1.0

@@ -27,7 +27,7 @@ from lockstep_common.tensors import Array, Computed, Feed
 
 
 def preprocess(encoded: tf.Tensor) -> tf.Tensor:
-    """One encoded face as BGR in about ±1. `decode_jpeg` reads a PNG too."""
+    """Decodes one JPEG or PNG face to BGR in about ±1."""
     image = tf.ensure_shape(tf.image.decode_jpeg(encoded, channels=3), [IMAGE_SIZE, IMAGE_SIZE, 3])
     red, green, blue = tf.split(image, 3, axis=-1)
     return (tf.cast(tf.concat([blue, green, red], axis=-1), tf.float32) - 127.5) * 0.0078125
@@ -36,7 +36,10 @@ def preprocess(encoded: tf.Tensor) -> tf.Tensor:
 def parse_function(
     example_proto: tf.Tensor, mirror: bool | tf.Tensor | None = None
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """A record's image and label. Unless `mirror` decides, the image is mirrored at random."""
+    """Returns a record's image and label.
+
+    Unless `mirror` decides, the image is mirrored at random.
+    """
     features = tf.parse_single_example(
         example_proto,
         {"image_raw": tf.FixedLenFeature([], tf.string), "label": tf.FixedLenFeature([], tf.int64)},

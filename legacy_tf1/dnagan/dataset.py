@@ -36,7 +36,7 @@ class Dataset(Streams):
         return cls(settings.attributes, folder, settings.nhwc, *order)
 
     def parse_fn(self, serialized_example: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        """The resized image, from 0 to 255, and ±1 for each attribute of `feature_list`."""
+        """Returns the resized image, from 0 to 255, and ±1 for each attribute of `feature_list`."""
         integers = ["image/height", "image/width", *self.feature_list]
         features = tf.parse_single_example(
             serialized_example,
@@ -53,7 +53,8 @@ class Dataset(Streams):
             return image, tf.unstack(tf.identity(labels))
 
     def input(self, start: int = 0) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-        """A batch of images and a batch of labels from each stream, from iteration `start` on.
+        """Returns a batch of images and a batch of labels from each stream, from iteration `start`
+        on.
 
         As in the original these are two reads, so the labels are those of the following batch.
         """
@@ -73,19 +74,25 @@ class Dataset(Streams):
         return images, labels
 
     def faces(self) -> tf.data.Dataset:
-        """Every record once, parsed."""
+        """Returns a dataset of every record, parsed."""
         return tf.data.TFRecordDataset(self.filenames).map(self._parse_stacked, self.num_threads)
 
     def find_bad_record(self) -> None:
         records.find_bad_record(self.data_dir, self.feature_list)
 
     def _parse_stacked(self, record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """TF 1.3 stacked the list of labels by itself. Today's `map` would keep a tuple."""
+        """Parses a record, and stacks its labels.
+
+        TF 1.3 stacked the list of labels by itself. Today's `map` would keep a tuple.
+        """
         image, labels = self.parse_fn(record)
         return image, tf.stack(labels)
 
     def _get_pass_fn(self, feature_id: int, positive: bool) -> Callable[..., tf.data.Dataset]:
-        """Each pass has its own seed, so that a stream can resume within any of them."""
+        """Returns a function from a pass's number to that pass over one stream.
+
+        Each pass has its own seed, so that a stream can resume within any of them.
+        """
         seed = derive_seed(self.seed, "shuffle", feature_id, int(positive))
 
         def one_pass(number: tf.Tensor) -> tf.data.Dataset:

@@ -47,7 +47,7 @@ def evaluate(settings: Settings, skip_bad: bool = False) -> evaluation.Evaluatio
 
 
 def _errors(model: Model, images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    """Per face and attribute, the error of Ax2 if the face has it, and else of Be2."""
+    """Returns the reconstruction error of each face for each attribute."""
     pieces, errors = model.encoder(images), []
     for i in range(model.n_feat):
         has = tf.reshape(tf.cast(labels[:, i] > 0, tf.float32), [-1, 1, 1, 1])

@@ -6,6 +6,7 @@ from legacy_tf1.compat import tf
 from lockstep_common.dnagan.settings import CODE_CHANNELS, Settings
 
 EndPoints = dict[str, "tf.Tensor"]
+_WIDTHS = (128, 256, 512)
 
 
 class Model:
@@ -17,16 +18,16 @@ class Model:
         self._statistics: list[tuple[tf.Variable, tf.Tensor]] = []
 
     def encoder(self, image: tf.Tensor, end_points: EndPoints | None = None) -> list[tf.Tensor]:
-        """One piece of the code for each attribute, and then the rest."""
+        """Encodes images into one piece of the code for each attribute, and then the rest."""
         with tf.variable_scope("encoder", reuse=tf.AUTO_REUSE):
-            net = self._convolutions(image / 127.5 - 1, (128, 256, CODE_CHANNELS), end_points)
+            net = self._convolutions(image / 127.5 - 1, (*_WIDTHS[:2], CODE_CHANNELS), end_points)
         sizes = [self.piece_channels] * self.n_feat
         return tf.split(net, [*sizes, CODE_CHANNELS - sum(sizes)], axis=3)
 
     def decoder(self, pieces: list[tf.Tensor], end_points: EndPoints | None = None) -> tf.Tensor:
         net = tf.concat(pieces, axis=3)
         with tf.variable_scope("decoder", reuse=tf.AUTO_REUSE):
-            for number, filters in enumerate((512, 256, 3), start=1):
+            for number, filters in enumerate((_WIDTHS[2], _WIDTHS[1], 3), start=1):
                 with tf.variable_scope(f"deconv{number}"):
                     _, height, width, channels = net.shape.as_list()
                     shape = [tf.shape(net)[0], 2 * height, 2 * width, filters]
@@ -45,7 +46,7 @@ class Model:
         planes = tf.tile(tf.reshape(labels, [-1, 1, 1, self.n_feat]), [1, height, width, 1])
         with tf.variable_scope("D", reuse=tf.AUTO_REUSE):
             net = tf.concat([image / 127.5 - 1, planes], axis=3)
-            net = self._convolutions(net, (128, 256, 512, 512), end_points)
+            net = self._convolutions(net, (*_WIDTHS, 512), end_points)
             with tf.variable_scope("fct"):
                 features = net.shape[1:].num_elements()
                 kernel = _kernel([features, self.n_feat])
@@ -57,7 +58,7 @@ class Model:
     def generate(
         self, Ax: tf.Tensor, Be: tf.Tensor, feat_id: int, end_points: EndPoints | None = None
     ) -> dict[str, tf.Tensor]:
-        """The six kinds of image of one attribute, and Ax's `code`."""
+        """Returns the six kinds of image of one attribute, and Ax's `code`."""
         enc_Ax, enc_Be = self.encoder(Ax, end_points), self.encoder(Be)
         x = enc_Ax[feat_id]
         e = tf.zeros_like(x)
@@ -72,7 +73,7 @@ class Model:
         }
 
     def update_moving_averages(self) -> tf.Operation:
-        """One update for each call so far, in the order of the calls."""
+        """Returns an op that makes one update for each batch norm call so far, in order."""
         latest: dict[str, list[tf.Operation]] = {}
         for moving, batch in self._statistics:
             with tf.control_dependencies(latest.get(moving.name, [])):
@@ -92,7 +93,7 @@ class Model:
         return net
 
     def _batch_norm(self, net: tf.Tensor) -> tf.Tensor:
-        """`tf.layers.batch_normalization`, spelled out because its `UPDATE_OPS` have no order."""
+        """Applies batch norm by hand, because the `UPDATE_OPS` of `tf.layers` have no order."""
         shape, ones, zeros = [net.shape[-1]], tf.ones_initializer(), tf.zeros_initializer()
         with tf.variable_scope("batch_normalization"):
             gamma = tf.get_variable("gamma", shape, initializer=ones)

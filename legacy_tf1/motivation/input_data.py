@@ -23,7 +23,8 @@ def input_data(
     data_dir: str | Path = ".",
     classes: Mapping[str, int] | None = None,
 ) -> tuple[Array, Array, Array, Array, Array, Array, int, list[str]]:
-    """Actions, scenes, motivations, their labels in that order, the next start and the paths.
+    """Returns actions, scenes, motivations, their labels in that order, the next start and the
+    paths.
 
     With `shuffle` or a negative start, the batch is a fresh sample without replacement. Otherwise
     it is the lines from `start_pos` on, fewer at the list's end. The next start is -1 when there is

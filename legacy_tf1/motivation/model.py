@@ -90,7 +90,7 @@ def _perceptron(
 
 
 def _times(matrix: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-    """The matrix times each row taken as a column vector."""
+    """Multiplies the matrix by each row, taken as a column vector."""
     rows = tf.convert_to_tensor(rows)
     if rows.dtype.is_integer and rows.shape.rank == 1:
         rows = tf.one_hot(rows, matrix.shape[1])

@@ -41,7 +41,9 @@ gpu_num = Settings.gpu_num
 def placeholder_inputs(
     batch_size: int | None, input_size: int = INPUT_SIZE
 ) -> tuple[tf.Tensor, ...]:
-    """Actions, scenes, motivations, their labels in that order, and the keep probability."""
+    """Makes placeholders for actions, scenes, motivations, their labels, and the keep
+    probability.
+    """
     subjects = ("action", "scene", "motivation")
     vectors = [tf.placeholder(tf.float32, [batch_size, input_size], f"{s}s") for s in subjects]
     labels = [tf.placeholder(tf.int64, [batch_size], f"{s}_labels") for s in subjects]
@@ -51,7 +53,7 @@ def placeholder_inputs(
 def average_gradients(
     tower_grads: Sequence[Sequence[tuple[tf.Tensor, tf.Variable]]],
 ) -> list[tuple[tf.Tensor, tf.Variable]]:
-    """One list of `(gradient, variable)` from each tower's."""
+    """Averages the towers' lists of `(gradient, variable)` into one."""
     average_grads = []
     for grad_and_vars in zip(*tower_grads, strict=True):
         grads = tf.concat([tf.expand_dims(grad, 0) for grad, _ in grad_and_vars], 0)
@@ -60,7 +62,10 @@ def average_gradients(
 
 
 def tower_loss(name_scope: str, logit: tf.Tensor, labels: tf.Tensor, classic: int) -> tf.Tensor:
-    """The mean cross-entropy over `classic` classes. Weight decay is logged and never added."""
+    """Returns the mean cross-entropy over `classic` classes.
+
+    Weight decay is logged and never added.
+    """
     cross_entropy = tf.reduce_mean(
         tf.nn.softmax_cross_entropy_with_logits_v2(tf.one_hot(labels, classic), logit)
     )
@@ -77,7 +82,7 @@ def tower_acc(logit: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
 
 
 def topk_acc(logit: tf.Tensor, labels: tf.Tensor, k: int) -> tf.Tensor:
-    """The share of the batch whose class is in the top `k`. Ties count as hits."""
+    """Returns the share of the batch whose class is in the top `k`. Ties count as hits."""
     return tf.reduce_mean(tf.cast(tf.nn.in_top_k(logit, labels, k), tf.float32))
 
 
@@ -148,7 +153,9 @@ class Ops:
         self.summaries = tf.summary.merge_all()
 
     def train_step(self, sess: tf.Session, feed: Feed, tracing: bool = False) -> Computed:
-        """Three session calls, so each head reads the rate that the one before left."""
+        """Runs the three updates in turn, so that each head reads the rate that the one before
+        left.
+        """
         inputs = {placeholder: feed[name] for name, placeholder in self._inputs.items()}
         feed_dict = {**inputs, self._keep: KEEP_PROBABILITY}
         step = Computed({}, {}, {})

@@ -10,7 +10,7 @@ from lockstep_common.runs.seeds import derive_seed
 
 
 def build_dictionary(alphabet: str = ALPHABET) -> tuple[dict[str, int], dict[int, str], int]:
-    """`(char2id, id2char, num_chars)`. The blank is class `num_chars`."""
+    """Returns `(char2id, id2char, num_chars)`. The blank is class `num_chars`."""
     id2char = dict(enumerate(alphabet))
     return {char: index for index, char in id2char.items()}, id2char, len(alphabet)
 
@@ -48,7 +48,7 @@ class DataLoader:
         self._iterator = tf.data.make_initializable_iterator(dataset.prefetch(1))
 
     def inputs(self) -> list[tuple[tf.SparseTensor, tf.Tensor, tf.Tensor, tf.Tensor]]:
-        """One `(labels, shapes, images, width)` per device, each a batch of its own."""
+        """Returns one `(labels, shapes, images, width)` per device, each a batch of its own."""
         per_device = []
         for _ in range(self.num_devices):
             labels, shapes, pixels, width = self._iterator.get_next()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from legacy_tf1.compat import tf
 
+_WIDTHS = (32, 64, 128, 256, 512)
+
 
 def fcn(
     images: tf.Tensor,
@@ -13,7 +15,10 @@ def fcn(
     is_training: bool,
     end_points: dict[str, tf.Tensor] | None = None,
 ) -> tf.Tensor:
-    """Logits `[batch, frames, num_labels]`, the blank included. Fills `end_points` by layer."""
+    """Returns logits `[batch, frames, num_labels]`, the blank included.
+
+    Fills `end_points` by layer.
+    """
 
     def keep(name: str, net: tf.Tensor) -> tf.Tensor:
         if end_points is not None:
@@ -50,9 +55,11 @@ def fcn(
         return keep("pool", tf.layers.max_pooling2d(net, 2, strides, padding="same"))
 
     with tf.variable_scope("block1"):
-        net = pool(conv(conv(images, "conv1_1", 32), "conv1_2", 32), (2, 2))
+        net = pool(conv(conv(images, "conv1_1", _WIDTHS[0]), "conv1_2", _WIDTHS[0]), (2, 2))
 
-    for block, filters, strides in ((2, 64, (2, 2)), (3, 128, (2, 1)), (4, 256, (2, 1))):
+    for block, filters, strides in zip(
+        (2, 3, 4), _WIDTHS[1:4], ((2, 2), (2, 1), (2, 1)), strict=True
+    ):
         with tf.variable_scope(f"block{block}"):
             net = conv(net, f"conv{block}_1", filters)
             net = tf.layers.batch_normalization(
@@ -65,8 +72,8 @@ def fcn(
             net = pool(net, strides)
 
     with tf.variable_scope("block5"):
-        net = conv(net, "conv5_1", 512, (2, 3), strides=(2, 1))
-        net = conv(net, "conv5_2", 512, (1, 5))
+        net = conv(net, "conv5_1", _WIDTHS[4], (2, 3), strides=(2, 1))
+        net = conv(net, "conv5_2", _WIDTHS[4], (1, 5))
         net = conv(net, "conv5_3", num_labels, (1, 7), activate=False)
     return tf.squeeze(net, axis=1)
 
@@ -83,7 +90,10 @@ def build_total_loss(
     sequence_length: tf.Tensor,
     parts: dict[str, tf.Tensor] | None = None,
 ) -> tf.Tensor:
-    """The mean CTC loss plus the graph's weight penalties. Fills `parts` with what to log."""
+    """Returns the mean CTC loss plus the graph's weight penalties.
+
+    Fills `parts` with what to log.
+    """
     per_word = ctc_losses(labels, logits, sequence_length)
     ctc_loss, penalty = tf.reduce_mean(per_word), tf.losses.get_regularization_loss()
     if parts is not None:

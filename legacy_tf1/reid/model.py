@@ -1,4 +1,4 @@
-"""The three networks: a backbone and a head."""
+"""The three networks: slim's ResNet-50 v1 backbone under slim's names, and a head."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def conv2d(
 def backbone(
     images: tf.Tensor, weight_decay: float, is_training: bool, end_points: dict[str, tf.Tensor]
 ) -> tf.Tensor:
-    """The last feature map. Adds each unit's output to `end_points` under its scope."""
+    """Returns the last feature map. Adds each unit's output to `end_points` under its scope."""
 
     def keep(name: str, net: tf.Tensor) -> tf.Tensor:
         end_points[f"{tf.get_variable_scope().name}/{name}"] = net
@@ -79,7 +79,10 @@ NetworkFn = Callable[[Any], tuple[Any, EndPoints]]
 def get_network_fn(
     settings: Settings, is_training: bool, noise: Mapping[str, tf.Tensor] | None = None
 ) -> NetworkFn:
-    """A function from images to logits and end points. Without `noise`, training draws its own."""
+    """Returns a function from images to logits and end points.
+
+    Without `noise`, it draws its own.
+    """
 
     def network_fn(images: tf.Tensor) -> tuple[tf.Tensor, EndPoints]:
         end_points: EndPoints = {}
@@ -93,7 +96,7 @@ def get_network_fn(
 
 
 def pooled_features(images: tf.Tensor) -> tf.Tensor:
-    """What evaluation compares: the backbone's mean output, at unit length."""
+    """Returns what evaluation compares: the backbone's mean output, at unit length."""
     with tf.variable_scope(RESNET):
         net = backbone(images, weight_decay=0.0, is_training=False, end_points={})
     return tf.nn.l2_normalize(tf.reduce_mean(net, [1, 2]), axis=1)

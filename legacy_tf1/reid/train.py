@@ -63,12 +63,15 @@ class Ops:
         self.training.gradients.update({v.op.name: gradient for gradient, v in gradients})
 
     def raw_feeds(self, position: Position) -> Iterator[dict[Any, Array]]:
-        """Feed dicts of stored pixels, labels and noise, from this step on."""
+        """Yields feed dicts of stored pixels, labels and noise, from this step on."""
         for batch in stored_batches(self.settings, position.step):
             yield {self._stored[name]: value for name, value in batch.items()}
 
     def _build_inputs(self) -> None:
-        """Training feeds what is stored; a trace feeds `inputs`, past the preprocessing."""
+        """Makes the placeholders and the preprocessing.
+
+        Training feeds what is stored; a trace feeds `inputs`, past the preprocessing.
+        """
         layout = PROGRAM.feed_layout(self.settings)
         self.inputs = {n: tf.placeholder(info.dtype, info.shape, n) for n, info in layout.items()}
         raw = {"pixels": self.inputs.pop("images"), "mirror": tf.placeholder(tf.bool, [None])}
@@ -93,7 +96,10 @@ class Ops:
             return utils.build_graph((images, labels), network_fn, settings)
 
     def _averaging(self, variables: list[tf.Variable], global_step: tf.Variable) -> tf.Operation:
-        """The original let the averages race with the update; here they follow it."""
+        """Returns the train op extended by the moving averages.
+
+        The original let the averages race with the update; here they follow it.
+        """
         with tf.control_dependencies([self.train_op]):
             averages = tf.train.ExponentialMovingAverage(
                 self.settings.moving_average_decay, num_updates=global_step.read_value()
@@ -102,7 +108,7 @@ class Ops:
 
 
 def as_computed(end_points: EndPoints) -> Computed:
-    """Layers go by their scope, and outputs by a plain name."""
+    """Sorts end points into layers, which have a scope, and outputs, which have none."""
     layers = {name: tensor for name, tensor in end_points.items() if "/" in name}
     return Computed({n: tensor for n, tensor in end_points.items() if n not in layers}, layers, {})
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from legacy_tf1 import checkpoints
@@ -29,7 +29,7 @@ _MEAN_RGB = (123.68, 116.78, 103.94)
 
 
 def get_img_func(is_training: bool = True, FLAGS: Any = None) -> Callable[[Any], tf.Tensor]:
-    """A function of a batch `[N, H, W, 3]` of values from 0 to 255."""
+    """Returns a function that preprocesses a batch `[N, H, W, 3]` of values from 0 to 255."""
     settings = as_settings(FLAGS)
 
     def img_func(pixels: Any) -> tf.Tensor:
@@ -45,7 +45,7 @@ def get_img_func(is_training: bool = True, FLAGS: Any = None) -> Callable[[Any],
 
 
 def augmented(pixels: tf.Tensor, mirror: tf.Tensor, erasure: tf.Tensor | None) -> tf.Tensor:
-    """The input in training, which has no resize."""
+    """Mirrors, erases and centres training images, without a resize."""
     images = tf.where(mirror, tf.reverse(pixels, [2]), pixels)
     if erasure is not None:
         images = tf.where_v2(erasure >= 0, erasure, images)
@@ -77,7 +77,7 @@ def _get_variables_to_train(FLAGS: Any = None) -> list[tf.Variable]:
 
 
 def _get_init_fn(FLAGS: Any = None) -> Callable[[tf.Session], None] | None:
-    """A function that warm-starts the default graph's variables in a session, or None."""
+    """Returns a function that warm-starts the default graph's variables in a session, or None."""
     warm = warm_start_for(FLAGS, checkpoints.open_checkpoint)
     if warm is None:
         return None
@@ -120,7 +120,8 @@ def build_graph(tf_batch_queue: Any, network_fn: NetworkFn, FLAGS: Any = None) -
     settings = as_settings(FLAGS)
     is_queue = hasattr(tf_batch_queue, "dequeue")
     images, labels = (tf_batch_queue.dequeue() if is_queue else tf_batch_queue)[:2]
-    logits, *sampled, end_points = network_fn(images)
+    returned: Sequence[Any] = network_fn(images)
+    logits, *sampled, end_points = returned
 
     def add_cross_entropy(name: str, scores: tf.Tensor, weight: float) -> None:
         end_points[name] = tf.losses.softmax_cross_entropy(

@@ -91,7 +91,7 @@ def write_bin(path: Path, images: Sequence[bytes], same: Sequence[bool]) -> None
 
 
 def read_bin(path: Path) -> tuple[list[bytes | Spooled], list[bool]]:
-    """The images, the two of a pair adjacent, and whether each pair shows one person."""
+    """Returns the images, the two of a pair adjacent, and whether each pair shows one person."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**30} GiB. Split it.")
     try:
@@ -183,7 +183,7 @@ def _scalar(dtype: _Dtype, data: bytes) -> int:
 
 
 def _encode(text: str | Spooled, encoding: str) -> bytes | Spooled:
-    """How Python 3 spells bytes in protocols 0 to 2."""
+    """Decodes bytes as Python 3 spells them in pickle protocols 0 to 2."""
     if encoding != "latin1":
         raise _ForeignGlobal(f"the codec {encoding[:20]!r}")
     return text if isinstance(text, Spooled) else text.encode("latin1")

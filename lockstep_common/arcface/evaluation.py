@@ -1,4 +1,4 @@
-"""Evaluating on pairs of faces, given a path's way of embedding them."""
+"""Evaluates on pairs of faces, given a path's way of embedding them."""
 
 import dataclasses
 import math
@@ -36,7 +36,10 @@ class Evaluation(Verification):
 def evaluate_with(
     load: Callable[[Settings, bool], Embed], settings: Settings, options: EvaluationOptions
 ) -> Evaluation:
-    """`load` takes the settings and whether to use batch statistics. All input is checked first."""
+    """Verifies the pairs with the embedding function that `load` returns.
+
+    `load` takes the settings and whether to use batch statistics. All input is checked first.
+    """
     options.require("datasets")
     settings = _with_restore_dir(settings, options.ckpt_restore_dir)
     name = options.dataset_name or Path(options.datasets).stem

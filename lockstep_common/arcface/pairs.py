@@ -10,7 +10,7 @@ import numpy as np
 
 from lockstep_common import console
 from lockstep_common.arcface.bin_file import Spooled, read_bin
-from lockstep_common.arcface.faces import encoded_face
+from lockstep_common.arcface.records import encoded_face
 from lockstep_common.arcface.settings import EvaluationOptions
 from lockstep_common.arcface.verification import FOLDS
 from lockstep_common.errors import InputError
@@ -115,7 +115,7 @@ def _plain(cells: list[str]) -> tuple[str, str, bool] | None:
 
 
 def _among_other_cells(cells: list[str], table: Table) -> tuple[str, str, bool]:
-    """A row with further columns, or whose paths hold unquoted spaces."""
+    """Reads a row that has further columns, or whose paths hold unquoted spaces."""
     header = table.preamble[-1].cells if table.preamble else []
     first, second = filter(is_image_name, cells)
     named = [c for c, name in zip(cells, header, strict=False) if _VERDICT_HEADING.fullmatch(name)]
@@ -139,7 +139,7 @@ def _verdict(cell: str) -> bool | None:
 
 
 def _are_paths(*cells: str) -> bool:
-    """`a,b,same` is a header: a path has a suffix."""
+    """Returns whether each cell has a file suffix, which a header such as `a,b,same` lacks."""
     return all(Path(cell).suffix for cell in cells)
 
 

@@ -54,7 +54,7 @@ class ArcFace(Program[Settings]):
         return f"Face_vox_iter_{position.step}.ckpt"
 
     def open_network(self, settings: Settings, open_checkpoint: Opener) -> StoredCheckpoint:
-        """The checkpoint to embed faces with. Its head, if it has one, does not matter."""
+        """Opens the checkpoint to embed faces with. It need not have a head."""
         if not (settings.checkpoint or settings.ckpt_save_dir):
             settings.require("checkpoint")
         checkpoint = open_checkpoint(self.checkpoint_to_use(settings))

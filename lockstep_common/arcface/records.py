@@ -1,13 +1,62 @@
-"""Face records: an encoded JPEG in `image_raw` and its class in `label`."""
+"""Encodes and checks faces, and stores them as records of `image_raw` and `label`."""
 
+import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any, Literal
 
-from lockstep_common.arcface.faces import jpeg_fault
-from lockstep_common.arcface.settings import Settings
+from PIL import Image, ImageOps
+
+from lockstep_common.arcface.settings import IMAGE_SIZE, Settings
 from lockstep_common.errors import InputError
+from lockstep_common.formats.images import is_plain_jpeg, read_rgb
 from lockstep_common.formats.records import Features, check_records, read_records, write_records
 from lockstep_common.formats.versioned import read_versioned, write_versioned
+
+_SIZE = (IMAGE_SIZE, IMAGE_SIZE)
+_JPEG_START = b"\xff\xd8\xff"
+_ENCODER_OPTIONS: dict[str, dict[str, Any]] = {"JPEG": {"quality": 95, "subsampling": 0}, "PNG": {}}
+
+
+def encoded_face(
+    source: Path | bytes,
+    origin: str | None = None,
+    *,
+    resize: bool = False,
+    otherwise: Literal["JPEG", "PNG"] = "PNG",
+) -> bytes:
+    """Returns an upright 112×112 JPEG unchanged, and any other image encoded as `otherwise`."""
+    image = read_rgb(source, origin)
+    if image.size == _SIZE:
+        data = source if isinstance(source, bytes) else source.read_bytes()
+        if is_plain_jpeg(data):
+            return data
+    elif resize:
+        image = ImageOps.fit(image, _SIZE, Image.Resampling.LANCZOS)
+    else:
+        raise InputError(
+            f"{origin or str(source)} {_wrong_size(image)}. Align the face to that size, or pass "
+            "--resize."
+        )
+    encoded = io.BytesIO()
+    image.save(encoded, otherwise, icc_profile=None, **_ENCODER_OPTIONS[otherwise])
+    return encoded.getvalue()
+
+
+def jpeg_fault(data: bytes) -> str | None:
+    """Returns why training cannot take these bytes, as the rest of a sentence about the image."""
+    if not data.startswith(_JPEG_START):
+        return "is not a JPEG"
+    try:
+        image = read_rgb(data)
+    except InputError:
+        return "is a damaged JPEG"
+    return None if image.size == _SIZE else _wrong_size(image)
+
+
+def _wrong_size(image: Image.Image) -> str:
+    return f"is {image.width}×{image.height}, not {IMAGE_SIZE}×{IMAGE_SIZE}"
+
 
 FORMAT_VERSION = 1
 RECORD_FILE = "train.tfrecords"
@@ -35,7 +84,7 @@ def write_faces(path: Path, faces: Iterable[tuple[bytes, int]]) -> int:
 
 
 def describe(path: Path, num_classes: int, identities: Sequence[str] = ()) -> None:
-    """`identities` are the classes' names, where they have any."""
+    """Writes the class count, and the classes' names if they have any, beside the records."""
     content = {"program": "arcface", "num_classes": num_classes, "identities": list(identities)}
     write_versioned(_description_of(path), FORMAT_VERSION, content)
 
@@ -68,7 +117,7 @@ def _description_of(path: Path) -> Path:
 
 
 def _class_count(path: Path) -> int:
-    """0 for records that came without a description."""
+    """Reads the class count, which is 0 for records without a description."""
     description = _description_of(path)
     if not description.exists():
         return 0

@@ -1,4 +1,4 @@
-"""What training prints, and the checkpoints that go with it."""
+"""Prints the log lines of training, and saves the checkpoints that go with them."""
 
 from lockstep_common import console
 from lockstep_common.arcface.program import PROGRAM

@@ -42,7 +42,7 @@ def training_faces(identities: int, seed: int) -> Iterator[tuple[bytes, int]]:
 
 
 def held_out_pairs(seed: int) -> tuple[list[bytes], list[bool]]:
-    """People whom training never sees. Pairs of one person and of two take turns."""
+    """Draws pairs of people whom training never sees, same and different in turn."""
     random = generator(seed, "arcface sample", "pairs")
     images, same = [], [number % 2 == 0 for number in range(_PAIRS)]
     for is_same in same:
@@ -63,7 +63,7 @@ def _invent_person(random: np.random.Generator) -> _Person:
 
 
 def _photograph(person: _Person, random: np.random.Generator) -> bytes:
-    """One JPEG of `person`, in a pose, light and place of its own."""
+    """Draws one JPEG of `person`, in a random pose, light and place."""
     picture = _backdrop(random)
     head = _head(person).rotate(
         random.uniform(-12, 12),

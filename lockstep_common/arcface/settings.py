@@ -61,7 +61,7 @@ class Settings(settings.Settings):
 
     @property
     def rate_boundaries(self) -> list[int]:
-        """The last `global_step` of each rate but the last."""
+        """Returns the last `global_step` of each rate but the last."""
         return [SCHEDULE_BATCH_SIZE // self.batch_size * boundary for boundary in _BOUNDARIES]
 
     @property

@@ -26,7 +26,9 @@ class Verification:
 
 
 def squared_distances(embeddings: Array) -> Array:
-    """`[2 * pairs, size]` embeddings, the two of a pair adjacent, to `[pairs]` distances."""
+    """Returns each pair's distance from `[2 * pairs, size]` embeddings, in which pairs are
+    adjacent.
+    """
     return np.square(embeddings[0::2] - embeddings[1::2]).sum(axis=1)
 
 

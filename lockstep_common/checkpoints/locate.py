@@ -1,4 +1,4 @@
-"""Finding a checkpoint from its prefix, any one of its files, or its folder."""
+"""Finds a checkpoint from its prefix, any one of its files, or its folder."""
 
 import glob
 import os
@@ -19,7 +19,7 @@ _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")  # Ends an .index and a V1-form
 
 
 def find_checkpoint(path: str | Path) -> Path:
-    """The prefix of the checkpoint that `path` means."""
+    """Finds the prefix of the checkpoint that a prefix, a file or a folder stands for."""
     if not str(path):
         raise InputError(
             "No checkpoint was given. Name its prefix, one of its files or its folder."
@@ -43,14 +43,14 @@ def find_checkpoint(path: str | Path) -> Path:
 
 
 def latest_checkpoint(folder: Path) -> Path | None:
-    """The one that the `checkpoint` file names if it is in this folder, or else the furthest."""
+    """Returns the checkpoint that the `checkpoint` file names, or else the one trained longest."""
     present = list_checkpoints(folder)
     named = _named_in_state_file(folder)
     return next((p for p in present if p.name == named), present[-1] if present else None)
 
 
 def list_checkpoints(folder: Path) -> list[Path]:
-    """The prefixes in a folder, from the earliest in training to the latest."""
+    """Returns the prefixes in a folder, from the earliest in training to the latest."""
     if not folder.is_dir():
         return []
     marks = (
@@ -64,7 +64,7 @@ def is_checkpoint(prefix: Path) -> bool:
 
 
 def reader_path(prefix: Path) -> str:
-    """What TensorFlow opens it by: the prefix, or a pattern for the shards of the V1 format."""
+    """Returns what TensorFlow opens: the prefix, or a pattern for the shards of the V1 format."""
     shards = [] if _index_of(prefix).is_file() or prefix.is_file() else _v1_files(prefix)
     if not shards:
         return str(prefix)
@@ -78,7 +78,7 @@ def reader_path(prefix: Path) -> str:
 
 
 def checkpoint_files(prefix: Path) -> list[Path]:
-    """Its files, with the index last: that file's presence marks a checkpoint as whole."""
+    """Lists a checkpoint's files, with the index last, because that file marks it as whole."""
     files = [f for f in prefix.parent.iterdir() if _prefix_of(f) == prefix and f.is_file()]
     return sorted(files, key=lambda file: (file == _index_of(prefix), file.name))
 
@@ -131,7 +131,10 @@ def _is_v1_file(path: Path) -> bool:
 
 
 def _named_in_state_file(folder: Path) -> str | None:
-    """Only the base name counts, because a copied folder's file points at the old place."""
+    """Reads the latest checkpoint's name from the `checkpoint` file.
+
+    Only the base name counts, because a copied folder's file points at the old place.
+    """
     if not (folder / STATE_FILE).is_file():
         return None
     text = (folder / STATE_FILE).read_text(encoding="utf-8-sig", errors="replace")
@@ -146,7 +149,10 @@ def _named_in_state_file(folder: Path) -> str | None:
 
 
 def _progress(prefix: Path) -> tuple[int, bool, list[int], float]:
-    """A recorded step decides; a name without a number, such as `model.ckpt`, is a final one."""
+    """Returns a key that sorts checkpoints by how long they were trained.
+
+    A recorded step decides; a name without a number, such as `model.ckpt`, is a final one.
+    """
     try:
         record = read_record(prefix)
     except InputError:

@@ -1,4 +1,4 @@
-"""Checking a checkpoint against a program's variables before anything is assigned."""
+"""Checks a checkpoint against a program's variables before anything is assigned."""
 
 from collections.abc import Callable, Collection
 
@@ -12,7 +12,8 @@ from lockstep_common.tensors import Layout
 def match_all(
     checkpoint: StoredCheckpoint, layout: Layout, may_lack: Callable[[str], bool] = lambda _: False
 ) -> list[str]:
-    """The names to load, having accounted for every tensor on both sides.
+    """Checks that the checkpoint and the layout account for each other, and returns the names to
+    load.
 
     The optimizer's state may be absent as a whole, but a part of it may not: that is damage.
     """
@@ -32,7 +33,7 @@ def match_all(
 def match_some(
     checkpoint: StoredCheckpoint, layout: Layout, unexpected: Collection[str] = ()
 ) -> list[str]:
-    """The layout's names, all of which the checkpoint must hold in the same shape and type."""
+    """Checks that the checkpoint holds each of the layout's tensors, and returns their names."""
     faults = {
         "it lacks": [name for name in layout if name not in checkpoint],
         "the program has no place for": unexpected,

@@ -8,16 +8,18 @@ _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
 def object_key(name: str) -> str:
-    """Where an object-based checkpoint of ours stores the tensor with this TF1 name."""
+    """Returns where an object-based checkpoint of ours stores the tensor with this TF1 name."""
     return f"{NAME_MAP_EDGE}/{name.replace('.', '..').replace('/', '.S')}{_VALUE}"
 
 
 def path_of_key(key: str) -> str:
-    """The path of attributes that leads to a variable of anyone's object-based checkpoint."""
+    """Returns the path of attributes that leads to a variable of anyone's object-based
+    checkpoint.
+    """
     return key.removesuffix(_VALUE)
 
 
 def name_of_key(key: str) -> str | None:
-    """The inverse of `object_key`, or None for a key outside the name map."""
+    """Inverts `object_key`. Returns None for a key outside the name map."""
     match = re.fullmatch(rf"{NAME_MAP_EDGE}/([^/]+){re.escape(_VALUE)}", key)
     return match and re.sub(r"\.(.)", lambda m: "/" if m[1] == "S" else m[1], match[1])

@@ -1,4 +1,4 @@
-"""Putting a checkpoint's files in place so that a half-written one never looks whole."""
+"""Puts a checkpoint's files in place so that a half-written one never looks whole."""
 
 import os
 import shutil

@@ -16,7 +16,10 @@ from lockstep_common.tensors import Array
 def steps_from_powers(
     checkpoint: Mapping[str, Array], beta2: float = 0.999, name: str = "beta2_power"
 ) -> int | None:
-    """After n steps the power is beta2^(n + 1), until it underflows to 0 near step 87,000."""
+    """Counts the steps taken from the power that TF1's Adam stores.
+
+    After n steps the power is beta2^(n + 1), until it underflows to 0 near step 87,000.
+    """
     if name not in checkpoint or checkpoint[name].size != 1:
         return None
     power = float(checkpoint[name].item())
@@ -71,7 +74,7 @@ def record_path(prefix: Path) -> Path:
 
 
 def read_record(prefix: Path) -> Record | None:
-    """The record, or None for a checkpoint that another program wrote."""
+    """Returns the record, or None for a checkpoint that another program wrote."""
     path = record_path(prefix)
     if not path.exists():
         return None

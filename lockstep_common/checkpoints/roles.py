@@ -19,7 +19,7 @@ class Role(enum.Enum):
 
     @property
     def is_model(self) -> bool:
-        """Whether inference needs it. Everything else is the state of training."""
+        """Returns whether inference needs it. Everything else is the state of training."""
         return self in (Role.WEIGHT, Role.STATISTIC)
 
     @property
@@ -103,7 +103,10 @@ def classify(name: str, layout: Layout) -> tuple[Role, str | None]:
 
 
 def _owner(name: str, base: str, layout: Layout) -> str | None:
-    """TF1 may put a scope before the variable's name, and a mangled copy of it after."""
+    """Finds the variable that a slot or shadow is named after.
+
+    TF1 may put a scope before the variable's name, and a mangled copy of it after.
+    """
     parts = base.split("/")
     tails = ("/".join(parts[start:]) for start in range(len(parts)))
     heads = ("/".join(parts[:end]) for end in range(len(parts) - 1, 0, -1))

@@ -62,11 +62,11 @@ class StoredCheckpoint(Mapping[str, Array]):
         return len(self.layout)
 
     def key_of(self, name: str) -> str:
-        """The key under which the files hold this tensor."""
+        """Returns the key under which the files hold this tensor."""
         return self._keys[name]
 
     def has_untouched_statistics(self) -> bool:
-        """Whether every batch norm still holds its initial mean 0 and variance 1."""
+        """Returns whether every batch norm still holds its initial mean 0 and variance 1."""
         statistics = [name for name in self if role_of(name) is Role.STATISTIC]
         return bool(statistics) and all(
             np.all(self[name] == (1 if name.endswith("variance") else 0)) for name in statistics

@@ -45,7 +45,10 @@ def expand_flagfiles(
 
 
 def needs_own_line(value: str) -> bool:
-    """Whether `--name=value` could be read as shell syntax. Alone on the next line it is not."""
+    """Returns whether `--name=value` could be read as shell syntax.
+
+    Alone on the next line it is not.
+    """
     return bool(re.search(r"""^["']|^#(\s|$)|\s(#|--|\\$)""", value))
 
 
@@ -66,7 +69,7 @@ def _words(path: Path, specs: Mapping[str, FlagSpec]) -> Iterator[Word]:
 
 
 def _flags_in(line: Word, specs: Mapping[str, FlagSpec]) -> Iterator[str]:
-    """Each flag of a line as `--name=value`. What is no flag stays as it is."""
+    """Yields each flag of a line as `--name=value`, and other words as they are."""
     known = {*specs, *(f"no{name}" for name, spec in specs.items() if spec.is_switch), "flagfile"}
     rest = line.text
     while match := _FLAG.fullmatch(rest):
@@ -85,7 +88,7 @@ def _flags_in(line: Word, specs: Mapping[str, FlagSpec]) -> Iterator[str]:
 def _split_value(
     text: str, spec: FlagSpec | None, known: Collection[str], line: Word
 ) -> tuple[str, str]:
-    """The value at the start of the text, and what follows it."""
+    """Returns the value at the start of the text, and what follows it."""
     is_text = spec is None or spec.kind is str
     if not is_text and not text.lstrip().startswith("--"):
         text = text.lstrip()

@@ -51,7 +51,7 @@ class FlagSpec:
         return self.kind is bool and not self.is_list
 
     def parse(self, value: Any) -> Any:
-        """The checked value of text from a command line, or of a Python or JSON value."""
+        """Converts and checks text from a command line, or a Python or JSON value."""
         if value is None and self.default is None:
             return None
         if not self.is_list:
@@ -117,7 +117,7 @@ class Options:
         return dataclasses.replace(self, **values, given=self.given | set(values))
 
     def is_given(self, name: str) -> bool:
-        """Whether someone chose this value, as opposed to leaving the default."""
+        """Returns whether someone chose this value, as opposed to leaving the default."""
         return name in self.given or getattr(self, name) != flag_specs(type(self))[name].default
 
     def values(self) -> dict[str, Any]:
@@ -150,7 +150,7 @@ flag_specs: Callable[[type], dict[str, FlagSpec]] = functools.cache(_flag_specs)
 
 
 def spell(value: object) -> str:
-    """A value as it is written on a command line."""
+    """Formats a value as it is written on a command line."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, tuple | list):

@@ -1,4 +1,4 @@
-"""Reading a command line with absl, and turning wrong input into exit status 2."""
+"""Reads a command line with absl, and turns wrong input into exit status 2."""
 
 import dataclasses
 import itertools
@@ -34,16 +34,16 @@ class CommandLine:
         return options.from_values(values)
 
     def expect(self, *names: str) -> list[str]:
-        """The words, which must be exactly the named ones."""
+        """Returns the positional arguments, and raises unless they are exactly the named ones."""
         if len(self.words) < len(names):
             raise InputError(f"{names[len(self.words)]} is missing. See --help.")
         if len(self.words) > len(names):
             word = self.words[len(names)]
-            mend = "Lists are written with commas, as in --name=a,b. See --help."
+            advice = "Lists are written with commas, as in --name=a,b. See --help."
             if self.origins.get(word):
-                mend = "Start a flag with -- and a title or comment with #."
+                advice = "Start a flag with -- and a title or comment with #."
             raise Word(word, self.origins.get(word, "")).error(
-                f"Unexpected argument {word!r}. {mend}"
+                f"Unexpected argument {word!r}. {advice}"
             )
         return self.words
 
@@ -125,7 +125,7 @@ def _merged_specs(*classes: type[Options]) -> dict[str, FlagSpec]:
 
 
 def _at_home(value: Any, spec: FlagSpec) -> Any:
-    """No shell expands the `~` in `--output=~/run`, and a folder of that name is never meant."""
+    """Expands the `~` in a value such as `--output=~/run`, which no shell does."""
     is_path = spec.kind is str and not spec.model and value.startswith("~/")
     return os.path.expanduser(value) if is_path else value
 
@@ -135,7 +135,7 @@ def before_separator(arguments: list[str]) -> list[str]:
 
 
 def _refuse_stray_booleans(arguments: Sequence[str], specs: dict[str, FlagSpec]) -> None:
-    """absl reads `--flag False` as true and a stray word, the opposite of what was meant."""
+    """Raises for `--flag False`, which absl would read as true and a stray word."""
     switches = {name for name, spec in specs.items() if spec.is_switch}
     for argument, following in itertools.pairwise(arguments):
         name = argument.lstrip("-")

@@ -41,7 +41,7 @@ def exit_status(main: Callable[[], int | None]) -> int:
 
 
 def launch(main: Callable[[list[str]], int | None]) -> None:
-    """The entry point of a script whose `main` takes the arguments."""
+    """Runs `main` on the process's arguments, and exits with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's letters.
     if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:

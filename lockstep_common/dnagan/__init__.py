@@ -1,1 +1,1 @@
-"""Swapping face attributes with DNA-GAN."""
+"""Swaps face attributes with DNA-GAN."""

@@ -17,7 +17,7 @@ _LEAST_CORRELATION = 0.2
 
 
 def align(pixels: Array, landmarks: Array, size: int = TEMPLATE_SIZE) -> Array:
-    """The `size`×`size` crop in which the five landmarks lie closest to the template's.
+    """Returns the `size`×`size` crop in which the five landmarks lie closest to the template's.
 
     Raises:
       ValueError: The landmarks cannot be those of a face in this image.
@@ -32,7 +32,7 @@ def align(pixels: Array, landmarks: Array, size: int = TEMPLATE_SIZE) -> Array:
 
 
 def fit_similarity(source: Array, target: Array) -> Array:
-    """The 3×3 rotation, scale and shift that takes `source` closest to `target`."""
+    """Returns the 3×3 rotation, scale and shift that takes `source` closest to `target`."""
     # On complex numbers a similarity is a·z + b, so least squares is a linear regression.
     z, w = source @ np.array([1, 1j]), target @ np.array([1, 1j])
     covariance = np.vdot(z - z.mean(), w - w.mean())

@@ -29,7 +29,7 @@ _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 def open_table(
     path: Path, expected: str, bad: BadItems, least: int, is_value: Callable[[float], bool]
 ) -> Table:
-    """The headings and the rows, each rearranged as the file's name and then its values."""
+    """Returns the headings and the rows, each rearranged as the file's name and then its values."""
 
     def holds_value(cell: str) -> bool:
         return (value := _number(cell)) is not None and is_value(value)
@@ -65,7 +65,10 @@ def open_table(
 
 
 def trailing_numbers(cells: Sequence[str]) -> list[float]:
-    """The numbers that end the row. Its first cell is a name, even if it looks like a number."""
+    """Returns the numbers that end the row.
+
+    Its first cell is a name, even if it looks like a number.
+    """
     values = []
     for cell in reversed(cells[1:]):
         if (value := _number(cell)) is None:
@@ -84,7 +87,7 @@ def spelled(heading: str) -> str:
 
 
 def _columns_where(test: Callable[[str], bool], header: list[str], head: list[Row]) -> list[int]:
-    """The columns in which most rows pass."""
+    """Returns the columns in which most rows pass."""
     padded = (cells + [""] * (len(header) - len(cells)) for _, cells in head)
     whole = [cells for cells in padded if len(cells) == len(header)]
     counts = (sum(map(test, column)) for column in zip(*whole, strict=True))
@@ -107,7 +110,7 @@ def read_attribute_names(path: Path) -> tuple[str, ...]:
 
 
 def read_attributes(path: Path, bad: BadItems | None = None) -> AttributeList:
-    """A list may mark an absent attribute with -1 or with 0, but not with both."""
+    """Reads an attribute list, which marks absence with either -1 or 0."""
     bad = bad or BadItems()
     names, preamble, rows = _open_attributes(path, bad)
     labels, absent = {}, None
@@ -128,7 +131,7 @@ def read_attributes(path: Path, bad: BadItems | None = None) -> AttributeList:
 
 
 def write_attributes(path: Path, attributes: AttributeList) -> None:
-    """The published form, which the original reads."""
+    """Writes an attribute list in CelebA's published form."""
     with open(path, "w", encoding="utf-8") as file:
         print(len(attributes.labels), " ".join(attributes.names), sep="\n", file=file)
         for image, labels in attributes.labels.items():
@@ -136,7 +139,10 @@ def write_attributes(path: Path, attributes: AttributeList) -> None:
 
 
 def read_landmarks(path: Path, bad: BadItems | None = None) -> dict[str, Array]:
-    """By image file, the (x, y) of five points. A header with CelebA's names may reorder them."""
+    """Reads the (x, y) of five points by image file.
+
+    A header with CelebA's names may reorder them.
+    """
     count, bad = len(LANDMARK_COLUMNS), bad or BadItems()
     expected = f"a file name and {count} numbers"
     preamble, rows, _ = open_table(path, expected, bad, count, lambda _: True)
@@ -184,7 +190,7 @@ def _open_attributes(path: Path, bad: BadItems) -> tuple[tuple[str, ...], list[R
 def _entries(
     path: Path, rows: Iterable[Row], count: int, bad: BadItems
 ) -> Iterator[tuple[int, str, list[float]]]:
-    """Each row's line, file name and values. The name may hold unquoted spaces."""
+    """Yields each row's line, file name and values. The name may hold unquoted spaces."""
     first_lines: dict[str, int] = {}
     for line, cells in rows:
         values, image = trailing_numbers(cells), " ".join(cells[:-count])

@@ -21,7 +21,7 @@ def settings_to_time(arguments: Sequence[str], usage: str) -> Settings:
 
 
 def time_batches(read: Callable[[], tuple[Sequence[Any], Sequence[Any]]]) -> None:
-    """`read` returns the next image batches and label batches."""
+    """Times `read`, which returns the next image batches and label batches."""
     began = time.perf_counter()
     for _ in console.progress(range(BATCHES), unit="batch"):
         images, labels = read()

@@ -32,7 +32,10 @@ class Evaluation:
 
 
 def score(attributes: Sequence[str], batches: Iterable[tuple[Array, Array]]) -> Evaluation:
-    """Each batch holds labels and errors, both `[faces, attributes]`."""
+    """Averages the errors by attribute.
+
+    Each batch holds labels and errors, `[faces, attributes]`.
+    """
     labels, errors = (np.concatenate(part) for part in zip(*batches, strict=True))
     scores = {}
     for name, has, error in zip(attributes, labels.T > 0, errors.T.astype(float), strict=True):

@@ -92,7 +92,7 @@ class DnaGan(Program[Settings]):
 
 
 def stream_names(attribute_count: int) -> list[str]:
-    """The feed's name for each stream's images, in the order of the streams."""
+    """Returns the feed's name for each stream's images, in the order of the streams."""
     return [f"{'Ax' if has else 'Be'}_{index}" for index, has in records.streams(attribute_count)]
 
 
@@ -123,7 +123,7 @@ def _with_attribute_count(settings: Settings, count: int, origin: str) -> Settin
 
 
 def _with_critic_features(settings: Settings, features: int, origin: str) -> Settings:
-    """Only the critic's last kernel shows the image size, and only its area: assume a square."""
+    """Infers a square image size from the critic's last kernel, which shows only the area."""
     if not (settings.is_given("height") or settings.is_given("width")):
         side = _CRITIC_STRIDE * max(1, math.isqrt(features // _CRITIC_CHANNELS))
         if side != settings.height:

@@ -29,12 +29,12 @@ _PREPARE = "Write the folder with `lockstep prepare dnagan`."
 
 
 def streams(attribute_count: int) -> list[tuple[int, bool]]:
-    """Each stream's attribute, and whether its faces have it."""
+    """Returns each stream's attribute, and whether its faces have it."""
     return list(itertools.product(range(attribute_count), (True, False)))
 
 
 def face_record(name: str, pixels: Array, labels: Mapping[str, int]) -> dict[str, bytes | int]:
-    """`pixels` is uint8 `[height, width, 3]`."""
+    """Builds a record from uint8 pixels `[height, width, 3]` and labels."""
     return {
         "image/id_name": name.encode(),
         "image/height": pixels.shape[0],
@@ -91,7 +91,7 @@ def check_attributes(folder: Path, attributes: Sequence[str]) -> None:
 
 
 def read_faces(folder: Path, attributes: Sequence[str]) -> Iterator[tuple[Path, Stored]]:
-    """Each record with its file, after checking it."""
+    """Yields each valid record with its file."""
     for file in record_files(folder):
         for face in sound_records(file, _fault_finder(attributes), BadItems()):
             yield file, face
@@ -102,7 +102,7 @@ def labels_of(face: Stored, attributes: Sequence[str]) -> list[int]:
 
 
 def stream_lengths(folder: Path, attributes: Sequence[str]) -> list[int]:
-    """How many faces each stream has. It reads every record."""
+    """Returns how many faces each stream has. It reads every record."""
     rows = [labels_of(face, attributes) for _, face in read_faces(folder, attributes)]
     return [
         sum((row[index] == 1) == has for row in rows) for index, has in streams(len(attributes))
@@ -115,7 +115,7 @@ def find_bad_record(folder: Path, attributes: Sequence[str]) -> None:
 
 @contextlib.contextmanager
 def to_evaluate(folder: Path, attributes: Sequence[str], skip_bad: bool) -> Iterator[Path]:
-    """The folder or, with `skip_bad`, a temporary one that holds only its sound records."""
+    """Yields the folder or, with `skip_bad`, a temporary copy with only its valid records."""
     # Attributes that the folder lacks are no fault of single records.
     if not skip_bad or set(attributes) - set(attribute_names(folder)):
         yield folder

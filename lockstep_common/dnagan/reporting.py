@@ -14,12 +14,12 @@ from lockstep_common.tensors import Array
 
 
 def to_bytes(pixels: Array) -> Array:
-    """Pixels from 0 to 255 as uint8."""
+    """Rounds pixels from 0 to 255 to uint8."""
     return np.rint(np.clip(np.nan_to_num(pixels), 0, 255)).astype(np.uint8)
 
 
 def tile(rows: Sequence[Sequence[Array]]) -> Array:
-    """One uint8 picture of equally sized images."""
+    """Joins equally sized images into one uint8 picture."""
     return to_bytes(np.concatenate([np.concatenate(row, axis=1) for row in rows]))
 
 
@@ -65,7 +65,7 @@ def image_tag(kind: str, attribute: str) -> str:
 
 
 def write_strips(settings: Settings, iteration: int, images: Sequence[Mapping[str, Array]]) -> None:
-    """`images` holds, for each attribute, a batch of each kind."""
+    """Writes sample strips. `images` holds, for each attribute, a batch of each kind."""
     for attribute, batches in zip(settings.attributes, images, strict=True):
         for j in range(min(STRIPS_PER_ATTRIBUTE, len(batches["Ax"]))):
             path = settings.strip_folder / f"iter_{iteration:06d}_{j}_{_plain(attribute)}.jpg"

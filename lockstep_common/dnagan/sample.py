@@ -27,20 +27,22 @@ class Face:
 
 
 def sample_labels(count: int, attribute_count: int, random: np.random.Generator) -> Array:
-    """Rows of ±1. Each is followed by its opposite, so that even a tiny set fills every stream."""
+    """Returns rows of ±1. Each is followed by its opposite, so that even a tiny set fills every
+    stream.
+    """
     rows = random.choice([1, -1], (count, attribute_count))
     return np.stack([rows, -rows], axis=1).reshape(-1, attribute_count)[:count]
 
 
 def draw_face(attributes: Collection[str], random: np.random.Generator) -> Face:
-    """A person with those of the attributes that can be drawn."""
+    """Draws a face with the given attributes."""
     portrait, pose = _draw_portrait(random, attributes), _random_pose(random)
     landmarks = TEMPLATE @ pose[:2, :2].T + pose[:2, 2]
     return Face(warp(portrait, pose, PHOTO_HEIGHT, PHOTO_WIDTH), landmarks)
 
 
 def _draw_portrait(random: np.random.Generator, attributes: Collection[str]) -> Array:
-    """An upright face whose features lie on the alignment template."""
+    """Draws an upright face whose features lie on the alignment template."""
     skin = _colour(np.average(_SKIN_RANGE, axis=0, weights=random.dirichlet([1, 1])))
     hair = _colour(random.choice(_HAIR_COLOURS) + random.uniform(-15, 15, 3))
     half_width, hair_length = random.uniform(68, 82), random.uniform(140, 250)
@@ -74,7 +76,7 @@ def _draw_portrait(random: np.random.Generator, attributes: Collection[str]) -> 
 
 
 def _random_pose(random: np.random.Generator) -> Array:
-    """A similarity from the template to a photograph, which alignment has to undo."""
+    """Returns a similarity from the template to a photograph, which alignment has to undo."""
     angle, scale = random.uniform(-0.2, 0.2), random.uniform(0.5, 0.6)
     linear = scale * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     centre = np.array([PHOTO_WIDTH, PHOTO_HEIGHT]) / 2 + random.uniform(-6, 6, 2)

@@ -116,7 +116,7 @@ class Settings(settings.Settings):
         return self.burst_steps if iteration % self.burst_interval == 0 else 1
 
     def rates(self, iteration: int) -> dict[str, float]:
-        """`g_lr` and `d_lr` at this iteration."""
+        """Returns `g_lr` and `d_lr` at this iteration."""
         initial = {"g_lr": self.g_lr, "d_lr": self.d_lr}
         return {
             name: decayed(rate, self.decay_rate, self.decay_step, iteration)
@@ -153,7 +153,7 @@ class EditOptions(Options):
         return Path(self.output or f"{self.mode}.jpg")
 
     def check(self) -> None:
-        """Everything that can be refused without the model."""
+        """Raises for any fault that shows without loading the model."""
         self.require("input", "swap_list")
         wanted, given = _TARGET_COUNTS[self.mode], len(self.target_files)
         if given != wanted:
@@ -170,7 +170,7 @@ class EditOptions(Options):
             raise InputError(f"{output} is one of the faces to read. Choose another --output.")
 
     def pieces(self, attributes: Sequence[str]) -> list[int]:
-        """The indices that `swap_list` means."""
+        """Returns the indices that `swap_list` means."""
         known = {str(i): i for i in range(len(attributes))} | {
             n: i for i, n in enumerate(attributes)
         }
@@ -193,12 +193,12 @@ def decayed(
     decay_step: int = Settings.decay_step,
     epoch: int = 0,
 ) -> float:
-    """The learning rate. What the original calls `epoch` is the iteration."""
+    """Returns the learning rate. What the original calls `epoch` is the iteration."""
     return init_lr * decay_rate ** (epoch / decay_step)
 
 
 def unnamed_attributes(count: int) -> tuple[str, ...]:
-    """Stand-ins for the names, which a TF1 checkpoint does not store."""
+    """Makes up names for attributes, which a TF1 checkpoint does not store."""
     return tuple(f"unnamed_{index}" for index in range(count))
 
 

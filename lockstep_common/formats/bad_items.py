@@ -1,4 +1,4 @@
-"""Stopping at a bad row, record or image, or leaving it out with `--skip_bad`."""
+"""Stops at a bad row, record or image, or leaves it out with `--skip_bad`."""
 
 import contextlib
 from collections.abc import Iterator
@@ -35,6 +35,6 @@ class BadItems:
     def conclude(self, kept: int, origin: object) -> None:
         """States the count, and refuses an input of which nothing is left."""
         if self.count and not kept:
-            raise InputError(f"Nothing in {origin} is usable. Mend the faults named above.")
+            raise InputError(f"Nothing in {origin} is usable. Fix the faults named above.")
         if self.count:
             console.warn(f"Bad items left out: {self.count}. The result covers the other {kept}.")

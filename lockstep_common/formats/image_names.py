@@ -1,4 +1,4 @@
-"""Finding the image that a row of a table names."""
+"""Tells images by their names and finds them in a folder, without an imaging library."""
 
 import collections
 import functools
@@ -60,7 +60,7 @@ class ImageFolder:
 
 
 def name_key(name: str, any_suffix: bool) -> str:
-    """What the spellings of one file's name have in common."""
+    """Normalises a file name's slashes, letter case and accents."""
     # Under an ASCII locale, a listing gives the bytes of other letters as surrogates.
     name = name.encode(errors="surrogateescape").decode(errors="surrogateescape")
     key = unicodedata.normalize("NFC", name.replace("\\", "/")).casefold()

@@ -30,7 +30,7 @@ _TURNS = {
 
 
 def is_image_file(path: Path) -> bool:
-    """By name or else by content. Hidden files, such as macOS's `._` twins, are not."""
+    """Returns whether this is an image, by name or else by content. Hidden files are not."""
     if path.name.startswith(".") or path.is_dir():
         return False
     if is_image_name(path.name):
@@ -43,7 +43,7 @@ def is_image_file(path: Path) -> bool:
 
 
 def read_rgb(source: Path | bytes, origin: str | None = None) -> Image.Image:
-    """The upright picture, with transparency laid over white. `origin` names bytes in errors."""
+    """Reads an image upright, with transparency laid over white. `origin` names bytes in errors."""
     origin = origin or ("the image" if isinstance(source, bytes) else str(source))
     with _opened(source, origin) as image:
         image.load()
@@ -69,7 +69,7 @@ def readable_images(
 
 
 def is_plain_jpeg(data: bytes) -> bool:
-    """Whether a decoder that ignores EXIF and colour spaces sees what `read_rgb` sees."""
+    """Returns whether a decoder that ignores EXIF and colour spaces sees what `read_rgb` sees."""
     with _opened(data, "the image") as image:
         return image.format == "JPEG" and image.mode in ("RGB", "L") and _turn_of(image) is None
 
@@ -104,7 +104,10 @@ def _readable_formats() -> list[str]:
 
 
 def _turn_of(image: Image.Image) -> Image.Transpose | None:
-    """Pillow's `exif_transpose` also rewrites the metadata, and fails where they are damaged."""
+    """Returns the rotation that the EXIF data ask for.
+
+    Pillow's `exif_transpose` also rewrites the metadata, and fails where they are damaged.
+    """
     try:
         return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:

@@ -66,7 +66,9 @@ class NpzFile(Mapping[str, Array]):
         return len(self._members)
 
     def header(self, key: str) -> Header:
-        """Checked against the size of the member, so that a damaged shape allocates nothing."""
+        """Reads an array's header and checks it against its size, so that damage allocates
+        nothing.
+        """
         with self._opened(key) as member:
             read = _HEADER_READERS[np.lib.format.read_magic(member)]
             header = Header(*read(member), member.tell())
@@ -78,7 +80,7 @@ class NpzFile(Mapping[str, Array]):
         return header
 
     def blocks(self, key: str) -> Iterator[Array]:
-        """The rows of an array, several megabytes at a time."""
+        """Yields the rows of an array, several megabytes at a time."""
         header = self.header(key)
         rows, row_bytes = header.shape[0], header.data_bytes // header.shape[0]
         step = max(1, _BLOCK_BYTES // row_bytes)
@@ -93,7 +95,7 @@ class NpzFile(Mapping[str, Array]):
                 yield block.reshape(count, *header.shape[1:])
 
     def plain_offset(self, key: str) -> int | None:
-        """Where the rows start in the file, if they lie there uncompressed and in order."""
+        """Returns where the rows start in the file, if they lie there uncompressed and in order."""
         header, member = self.header(key), self._members[key]
         if header.is_fortran or member.compress_type != zipfile.ZIP_STORED:
             return None

@@ -1,4 +1,4 @@
-"""Writing outputs whole or not at all."""
+"""Writes outputs whole or not at all."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from lockstep_common.errors import InputError
 
 
 def check_output_file(path: Path, replaces: Sequence[bytes] = (b"",)) -> None:
-    """An existing file is replaced only if it is empty or starts with one of `replaces`."""
+    """Raises unless the file is new, empty or starts with one of `replaces`."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
@@ -45,7 +45,7 @@ def made_folder(folder: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def scratch_in(folder: Path) -> Iterator[Path]:
-    """A hidden folder inside `folder`."""
+    """Yields a hidden temporary folder inside `folder`."""
     with made_folder(folder):
         with _writing_in(folder):
             scratch = tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder)
@@ -108,7 +108,7 @@ def move_durably(source: Path, destination: Path) -> None:
 
 @contextlib.contextmanager
 def reporting_write_errors(errors: type[Exception], path: Path) -> Iterator[None]:
-    """Words a library's own error for a full or read-only disk like any other wrong input."""
+    """Turns a library's error for a full or read-only disk into `InputError`."""
     try:
         yield
     except errors as error:

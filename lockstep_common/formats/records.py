@@ -64,7 +64,7 @@ def write_records(path: Path, records: Iterable[Mapping[str, bytes | int | Seque
 
 
 def read_records(path: Path) -> Iterator[Features]:
-    """Each record's features. A damaged record is named by its number, from 1."""
+    """Yields each record's features, and raises for a damaged record."""
     return (record.features for record in sound_records(path, lambda _: None, BadItems()))
 
 
@@ -76,7 +76,7 @@ def check_records(paths: Iterable[Path], fault: Fault, skip_bad: bool | None = N
 
 
 def copy_sound_records(paths: Sequence[Path], fault: Fault, destination: Path) -> None:
-    """Names and counts the others."""
+    """Copies the valid records, and names and counts the invalid ones."""
     bad, kept = BadItems(skip=True), 0
     with open(destination, "wb") as file:
         for path in paths:
@@ -87,7 +87,7 @@ def copy_sound_records(paths: Sequence[Path], fault: Fault, destination: Path) -
 
 
 def sound_records(path: Path, fault: Fault, bad: BadItems) -> Iterator[Stored]:
-    """The others go to `bad`."""
+    """Yields the valid records, and reports invalid ones to `bad`."""
     again = "Copy or prepare the file again."
     with open(path, "rb") as file:
         size, number = os.fstat(file.fileno()).st_size, 0

@@ -40,7 +40,7 @@ class Table(NamedTuple):
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Numbered lines without their endings, from UTF-8 or, given a byte-order mark, UTF-16."""
+    """Yields numbered lines without their endings, from a UTF-8 or UTF-16 file."""
     try:
         raw = open(path, "rb")  # noqa: SIM115  Once only, since it may be a pipe.
     except OSError as error:
@@ -76,9 +76,9 @@ def read_table(
         if row.cells[0].startswith("#"):
             return
         is_torn = "".join(row.cells).count('"') % 2
-        mend = "Keep a quoted field on one line." if is_torn else "Correct or remove the line."
+        advice = "Keep a quoted field on one line." if is_torn else "Correct or remove the line."
         found = str(row.cells)[:_SHOWN_LENGTH]
-        bad.found(f"{path}, line {row.line}: expected {expected}, found {found}. {mend}")
+        bad.found(f"{path}, line {row.line}: expected {expected}, found {found}. {advice}")
 
     lines = ((number, line) for number, line in read_lines(path) if not _FILLER.fullmatch(line))
     head = list(itertools.islice(lines, SNIFFED_LINES))
@@ -109,7 +109,9 @@ def read_table(
 
 
 def number_in(cell: str) -> float | None:
-    """The finite number in a cell, also with a decimal comma or a typographic minus sign."""
+    """Returns the finite number in a cell, also with a decimal comma or a typographic minus
+    sign.
+    """
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
     if "," in cell and _DECIMAL_COMMA.fullmatch(cell):
@@ -122,7 +124,9 @@ def number_in(cell: str) -> float | None:
 
 
 def split_off_path(cells: Sequence[str]) -> tuple[str, list[str]]:
-    """In a spaced row, the path that runs up to the first image suffix, and the other cells."""
+    """Splits a spaced row into the path, which runs to the first image suffix, and the
+    other cells.
+    """
     end = next((place for place, cell in enumerate(cells) if is_image_name(cell)), 0) + 1
     return " ".join(cells[:end]), list(cells[end:])
 

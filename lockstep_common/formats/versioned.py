@@ -14,7 +14,7 @@ def write_versioned(path: Path, version: int, content: Mapping[str, Any]) -> Non
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
-    """The content with its `format_version`, which must be one that this release knows."""
+    """Reads one of our JSON files, and raises if its `format_version` is too new."""
     try:
         content = json.loads(path.read_bytes())
         check_version(content["format_version"], newest, path)

@@ -1,4 +1,4 @@
-"""The original's three .npz files: the sentence vectors and their cluster labels."""
+"""Reads and writes a data folder's sentence vectors, cluster labels and class names."""
 
 import contextlib
 import tempfile
@@ -22,12 +22,12 @@ FILE = "classes.json"
 
 
 def write_class_names(folder: Path, names: Mapping[str, Sequence[str]]) -> None:
-    """A class that no row has gets an empty name."""
+    """Writes each head's class names. A class that no row has gets an empty name."""
     write_versioned(folder / FILE, FORMAT_VERSION, {"program": "motivation", "names": names})
 
 
 def read_class_names(folder: Path) -> dict[str, list[str]]:
-    """By head. The original's data have none."""
+    """Reads each head's class names. The original's data have none."""
     path = folder / FILE
     if not path.exists():
         return {}
@@ -93,7 +93,7 @@ VECTOR_KEYS = {"sc": "s", "ac": "a", "mc": "m"}
 
 
 def read_vectors(path: Path) -> dict[str, StoredVectors]:
-    """Each head's vectors, `[rows, width]`."""
+    """Returns each head's vectors, `[rows, width]`."""
     with _opened(path, *VECTOR_KEYS.values()) as archive:
         headers = {key: archive.header(key) for key in VECTOR_KEYS.values()}
         for key, header in headers.items():
@@ -119,7 +119,10 @@ def check_finite(vectors: Mapping[str, StoredVectors], row: int, path: Path) -> 
 
 
 def read_labels(folder: Path, rows: int) -> dict[str, Array]:
-    """Each head's labels as stored, `[rows]`. They may be floats, and are not checked yet."""
+    """Returns each head's labels as stored, `[rows]`.
+
+    They may be floats, and are not checked yet.
+    """
     labels = {}
     for head, name in LABEL_FILES.items():
         with _opened(folder / name, head) as archive:

@@ -69,7 +69,10 @@ def show(evaluation: Evaluation, as_json: bool) -> None:
 
 
 def scores_by_softmax(checkpoint: StoredCheckpoint, settings: Settings) -> bool:
-    """After --fix=logits a sigmoid says nothing about a class, since only differences count."""
+    """Returns whether scores are a softmax and not a sigmoid.
+
+    After --fix=logits a sigmoid says nothing about a class, since only differences count.
+    """
     recorded = checkpoint.record.settings.get("fix", []) if checkpoint.record else []
     if "logits" in recorded:
         console.notice(f"{checkpoint.prefix} was trained with --fix=logits: scores are a softmax.")

@@ -1,20 +1,81 @@
-"""A list joined with the rows that it names, checked whole before any step runs."""
+"""Reads a list of examples, joins it with the arrays that it names, and draws batches from it."""
 
+import csv
 import dataclasses
+import decimal
 import functools
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from lockstep_common import console
 from lockstep_common.errors import InputError
 from lockstep_common.formats.bad_items import BadItems
+from lockstep_common.formats.image_names import is_image_name
+from lockstep_common.formats.tables import read_table, split_off_path
 from lockstep_common.motivation import arrays
 from lockstep_common.motivation.arrays import StoredVectors, with_class_counts
-from lockstep_common.motivation.lists import ListEntry, read_list
 from lockstep_common.motivation.settings import HEADS, INPUTS, KEEP_PROBABILITY, Settings
 from lockstep_common.runs.seeds import generator
 from lockstep_common.tensors import Array
+
+_EXPECTED = "an image's path, a phrase, a row number and one more integer, separated by tabs"
+# 7.0 is seven, but 7.000 may be thousands. NumPy writes 7.000e+00.
+_INTEGER = re.compile(r"[+-]?([0-9]{1,18}(\.00?)?|[0-9](\.[0-9]+)?[eE]\+[01][0-9])")
+
+
+class ListEntry(NamedTuple):
+    line: int
+    image: str
+    row: int
+
+
+def read_list(path: Path, bad: BadItems | None = None) -> list[ListEntry]:
+    bad = bad or BadItems()
+    table = read_table(path, lambda cells: _row_number(cells) is not None, _EXPECTED, bad)
+    for line, cells in table.preamble:
+        if cells[0].startswith("#"):
+            continue
+        if any(map(_INTEGER.fullmatch, cells[2:])):
+            bad.found(
+                f"{path}, line {line}: expected {_EXPECTED}, found {cells}. "
+                "Correct or remove the line."
+            )
+        else:
+            console.notice(f"{path}, line {line}: has no row number, so it is taken as a heading.")
+
+    def image_in(cells: list[str]) -> str:
+        if table.is_spaced:
+            return split_off_path(cells)[0]
+        return next(filter(is_image_name, cells), cells[0])
+
+    return [
+        ListEntry(line, image_in(cells), row)
+        for line, cells in table.rows
+        if not cells[0].startswith("#") and (row := _row_number(cells)) is not None
+    ]
+
+
+def write_list(path: Path, lines: Iterable[tuple[str, str, int, int]]) -> None:
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter="\t", lineterminator="\n").writerows(lines)
+
+
+def _row_number(cells: list[str]) -> int | None:
+    """Returns the first of the two integers.
+
+    A phrase that holds the separator moves them to the right.
+    """
+    places = [place for place, cell in enumerate(cells) if place >= 2 and _INTEGER.fullmatch(cell)]
+    if places[:2] != [2, 3] and places[-2:] != [len(cells) - 2, len(cells) - 1]:
+        return None
+    # With a third integer, either pair could be meant.
+    row = decimal.Decimal(cells[places[0]])
+    return int(row) if len(places) == 2 and row == int(row) else None
+
 
 _ROWS_PER_PASS = 256  # Inference gives the same scores at any size, and is quicker at a large one.
 
@@ -36,7 +97,7 @@ class Examples:
         return self.arrays[INPUTS["sc"]].shape[1]
 
     def take(self, places: Array | slice) -> dict[str, Array]:
-        """The batch of the examples at these places in the list."""
+        """Returns the batch of the examples at these places in the list."""
         return {name: array[self.rows[places]] for name, array in self.arrays.items()}
 
     def in_order(self) -> Iterator[dict[str, Array]]:
@@ -47,7 +108,9 @@ class Examples:
 def open_split(
     settings: Settings, split: str, labelled: bool = True, skip_bad: bool | None = None
 ) -> tuple[Settings, Examples]:
-    """The `train` or `test` examples, and the settings with the sizes that the data dictate."""
+    """Returns the `train` or `test` examples, and the settings with the sizes that the data
+    dictate.
+    """
     settings, folder = with_class_counts(settings), Path(settings.data_dir)
     examples = read_examples(
         settings.list_path(split), folder, settings.classes if labelled else None, skip_bad
@@ -67,7 +130,7 @@ def read_examples(
 
 
 def every_row(path: Path, skip_bad: bool | None = None) -> Examples:
-    """The vectors of a file, without a list or labels."""
+    """Returns the vectors of a file, without a list or labels."""
     vectors, bad, rows = arrays.read_vectors(path), BadItems(skip_bad), []
     for row in range(len(vectors["sc"])):
         with bad.guard():
@@ -109,7 +172,7 @@ def _examples(
 
 @functools.lru_cache(maxsize=1)
 def _vectors(path: Path, _stamp: object) -> dict[str, StoredVectors]:
-    """The train and the test list share one copy."""
+    """Reads the vectors once for both the train and the test list."""
     return arrays.read_vectors(path)
 
 
@@ -141,7 +204,7 @@ def _check_label(entry: ListEntry, head: str, labels: Array, count: int, folder:
 
 
 def training_batch(examples: Examples, settings: Settings, step: int) -> dict[str, Array]:
-    """Drawn for all towers at once, so that their number does not change it."""
+    """Draws a step's examples and dropout masks, whatever the number of towers."""
     batch = _sample(examples, settings, "train", step)
     random = generator(settings.seed, "dropout", step)
     for head in HEADS:
@@ -152,7 +215,7 @@ def training_batch(examples: Examples, settings: Settings, step: int) -> dict[st
 
 
 def validation_batch(examples: Examples, settings: Settings, step: int) -> dict[str, Array]:
-    """The whole list if it is shorter than a batch."""
+    """Draws a batch of test examples, or takes the whole list if it is shorter."""
     return _sample(examples, settings, "test", step)
 
 

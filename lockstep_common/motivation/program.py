@@ -100,7 +100,7 @@ class Motivation(Program[Settings]):
         return settings
 
     def start(self, settings: Settings, open_checkpoint: Opener) -> Start[Settings]:
-        """Training also reads the test list, whose faults should show before the first step."""
+        """Finds the start, and checks the test list before the first step too."""
         settings.require("summary_dir")
         start = super().start(settings, open_checkpoint)
         _, examples = open_split(start.settings, "test")

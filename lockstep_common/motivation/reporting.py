@@ -34,7 +34,7 @@ def summary_folder(settings: Settings, split: str) -> Path:
 
 
 def loss_scope(tower: int, head: str) -> str:
-    """How the tags of a tower's loss summaries begin."""
+    """Returns the prefix of the tags of a tower's loss summaries."""
     return f"gpud_{tower}_loss_{HEADS[head]}"
 
 
@@ -55,7 +55,7 @@ def say_heading(split: str, step: int, seconds: float, settings: Settings) -> No
 
 
 def say_figures(batch: Feed, scores: Mapping[str, Array], losses: Mapping[str, float]) -> None:
-    """Each head's top-5 accuracy over all towers, and its loss on the last."""
+    """Prints each head's top-5 accuracy over all towers, and its loss on the last."""
     hits = {head: top_k_hits(scores[head], batch[f"{head}_labels"], TOP_K) for head in HEADS}
     for head, found in hits.items():
         console.say(f"{head}_accuracy: {found.count / len(scores[head]):.5f}")

@@ -17,7 +17,7 @@ _SCALE = 8.0
 def sample_rows(
     classes: Mapping[str, int], width: int, seed: int
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Each head's vectors and labels. All classes occur, so their frequencies give little away."""
+    """Draws each head's vectors and labels, with all classes about equally often."""
     random = generator(seed, "motivation sample")
     vectors, labels = {}, {}
     cause = None

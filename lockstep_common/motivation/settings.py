@@ -76,7 +76,7 @@ class Settings(settings.Settings):
         return 1 if self.fixes("step_count") else len(HEADS)
 
     def list_path(self, split: str) -> Path:
-        """The `train` or `test` list. `--data_dir` alone is enough for a prepared folder."""
+        """Returns the path of the `train` or `test` list, looking under `--data_dir` first."""
         name = f"{split}_list"
         self.require(name)
         path = Path(getattr(self, name))

@@ -1,4 +1,4 @@
-"""Scoring readings against the truth, and choosing which statistics to read with."""
+"""Scores readings against the truth, and chooses which statistics to read with."""
 
 import dataclasses
 import math
@@ -27,7 +27,7 @@ class Evaluation:
 
 
 def spell_out(classes: Iterable[int], alphabet: str) -> str:
-    """The text of a row of classes padded with -1."""
+    """Returns the text of a row of classes padded with -1."""
     return "".join(alphabet[index] for index in classes if index >= 0)
 
 

@@ -30,7 +30,7 @@ class Ocr(Program[Settings]):
     def settings_for(self, settings: Settings, checkpoint: StoredCheckpoint) -> Settings:
         settings = super().settings_for(settings, checkpoint)
         shape = checkpoint.layout[_LAST_KERNEL].shape
-        if shape[:3] == (1, 7, 512) and (classes := shape[-1] or 0) != settings.num_classes:
+        if shape[:2] == (1, 7) and (classes := shape[-1] or 0) != settings.num_classes:
             raise InputError(
                 f"{checkpoint.prefix} reads {classes - 1} characters, but the alphabet has "
                 f"{len(settings.alphabet)}. Pass the --alphabet that it was trained with."

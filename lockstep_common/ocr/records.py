@@ -33,7 +33,9 @@ def record_files(folder: str | Path) -> list[Path]:
 def word_record(
     pixels: Array, width: int, label: Sequence[int]
 ) -> dict[str, bytes | int | list[int]]:
-    """`pixels` is uint8 `[32, stored width, 3]`, whose first `width` columns are the word."""
+    """Builds a record from uint8 `[32, stored width, 3]`, whose first `width` columns are
+    the word.
+    """
     shape = struct.pack("<3i", *pixels.shape)
     return {"image": pixels.tobytes(), "shape": shape, "width": width, "label": list(label)}
 
@@ -62,7 +64,7 @@ def find_bad_record(folder: str, alphabet: str, skip_bad: bool | None = None) ->
 
 @contextlib.contextmanager
 def to_evaluate(folder: str, alphabet: str, skip_bad: bool) -> Iterator[str]:
-    """The folder or, with `skip_bad`, a temporary one that holds only its sound records."""
+    """Yields the folder or, with `skip_bad`, a temporary copy with only its valid records."""
     if not skip_bad:
         yield folder
         return

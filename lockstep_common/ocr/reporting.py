@@ -1,4 +1,4 @@
-"""What training tells the user about the original's oddities."""
+"""Prints the notices of training, and names its checkpoints."""
 
 from lockstep_common import console
 from lockstep_common.ocr.settings import Settings

@@ -64,7 +64,7 @@ class Settings(settings.Settings):
 
     @property
     def num_classes(self) -> int:
-        """The characters and, last, CTC's blank."""
+        """Counts the characters and CTC's blank, which comes last."""
         return len(self.alphabet) + 1
 
 

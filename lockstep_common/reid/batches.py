@@ -38,7 +38,7 @@ def stored_batches(settings: Settings, first_step: int) -> Iterator[dict[str, Ar
 
 
 def training_rows(count: int, batch_size: int, seed: int, first_step: int) -> Iterator[Array]:
-    """Each epoch is a permutation whose last batch wraps round to its start."""
+    """Yields each step's rows. An epoch is a permutation whose last batch wraps round."""
     steps = math.ceil(count / batch_size)
     first_epoch, skipped = divmod(first_step, steps)
     for epoch in itertools.count(first_epoch):
@@ -50,7 +50,7 @@ def training_rows(count: int, batch_size: int, seed: int, first_step: int) -> It
 def draw_augmentation(
     shape: Sequence[int], erase: bool, random: np.random.Generator | None = None
 ) -> tuple[Array, Array]:
-    """For a batch of this shape: which images to mirror, and noise to lay over them.
+    """Draws which images of a batch to mirror, and the noise to lay over them.
 
     The noise is -1 wherever an image stays as it is.
     """
@@ -65,7 +65,7 @@ def draw_augmentation(
 
 
 def _random_box(height: int, width: int, random: np.random.Generator) -> tuple[slice, slice]:
-    """2% to 40% of the area, at an aspect from 0.3 to 1 / 0.3. Empty if no attempt fits."""
+    """Draws a box of 2% to 40% of the area, at an aspect from 0.3 to 1 / 0.3, or an empty one."""
     for _ in range(_ERASING_ATTEMPTS):
         area, aspect = random.uniform(0.02, 0.4) * height * width, random.uniform(0.3, 1 / 0.3)
         rows, columns = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))

@@ -1,4 +1,4 @@
-"""Scoring checkpoints on the query and gallery sets, given a path's feature extractor."""
+"""Scores checkpoints on the query and gallery sets, given a path's feature extractor."""
 
 import dataclasses
 import json
@@ -29,7 +29,7 @@ class Evaluation:
 
 
 def checkpoints_to_evaluate(settings: Settings) -> list[str | Path]:
-    """The one that the flags name or else, as in the original, every distribution model's."""
+    """Returns the checkpoint that the flags name, or else that of every distribution model."""
     root = Path(settings.train_dir)
     names_a_run = settings.checkpoint or settings.sub_dir or settings.is_given("model_name")
     if names_a_run or latest_checkpoint(root):

@@ -15,7 +15,7 @@ from lockstep_common.tensors import Array
 
 TRAINING, QUERY, GALLERY = "bounding_box_train", "query", "bounding_box_test"
 KEYS = ("image_data", "label", "pid", "cid", "id", "image_name")
-_MEND = "Write it again with `lockstep prepare reid`."
+_ADVICE = "Write it again with `lockstep prepare reid`."
 
 
 class Entry(NamedTuple):
@@ -33,16 +33,16 @@ class ImageSet:
             if missing := [key for key in KEYS if not isinstance(file.get(key), h5py.Dataset)]:
                 raise InputError(
                     f"{path} lacks the key {', '.join(missing)}; it has "
-                    f"{listing(file, len(KEYS)) or 'none'}. {_MEND}"
+                    f"{listing(file, len(KEYS)) or 'none'}. {_ADVICE}"
                 )
             pixels = file["image_data"]
             if pixels.ndim != 4 or pixels.shape[3] != 3 or pixels.dtype.kind not in "uif":
                 raise InputError(
                     f"{path}: image_data is {pixels.dtype}{list(pixels.shape)}, but must be "
-                    f"numbers of shape [images, height, width, 3]. {_MEND}"
+                    f"numbers of shape [images, height, width, 3]. {_ADVICE}"
                 )
             if pixels.size == 0:
-                raise InputError(f"{path} holds no images. {_MEND}")
+                raise InputError(f"{path} holds no images. {_ADVICE}")
             self._count: int = len(pixels)
             self.image_size: tuple[int, int] = pixels.shape[1:3]
             self.labels, self.identities, self.cameras = (
@@ -58,7 +58,7 @@ class ImageSet:
         return int(self.labels.max() - self.labels.min() + 1)
 
     def read(self, batches: Iterable[Sequence[int] | Array]) -> Iterator[Array]:
-        """For each list of rows, in any order and with repeats, float32 RGB from 0 to 255."""
+        """Yields float32 RGB from 0 to 255 for each list of rows, in any order and with repeats."""
         with self._open() as file:
             pixels = file["image_data"]
             for rows in batches:
@@ -80,30 +80,30 @@ class ImageSet:
             return h5py.File(self.path, "r")
         except OSError as error:
             raise InputError(
-                f"{self.path} is not an HDF5 file, or is cut off ({error}). {_MEND}"
+                f"{self.path} is not an HDF5 file, or is cut off ({error}). {_ADVICE}"
             ) from None
 
     def _column(self, file: h5py.File, key: str) -> Array:
         if file[key].shape not in ((len(self),), (len(self), 1)):
             raise InputError(
                 f"{self.path}: {key} has shape {file[key].shape}, but there are {len(self)} "
-                f"images and each needs one value. {_MEND}"
+                f"images and each needs one value. {_ADVICE}"
             )
         return np.ravel(file[key])
 
     def _whole_numbers(self, file: h5py.File, key: str) -> Array:
         values = self._column(file, key)
         if values.dtype.kind not in "uif" or not np.all(np.isfinite(values) & (values % 1 == 0)):
-            raise InputError(f"{self.path}: {key} must hold whole numbers. {_MEND}")
+            raise InputError(f"{self.path}: {key} must hold whole numbers. {_ADVICE}")
         return values.astype(np.int64)
 
     def _image(self, pixels: h5py.Dataset, row: int) -> Array:
         try:
             image: Array = pixels[row]
         except OSError as error:
-            raise InputError(f"{self.path}: image {row} is damaged ({error}). {_MEND}") from None
+            raise InputError(f"{self.path}: image {row} is damaged ({error}). {_ADVICE}") from None
         if image.dtype.kind == "f" and not np.isfinite(image).all():
-            raise InputError(f"{self.path}: image {row} holds NaN or infinity. {_MEND}")
+            raise InputError(f"{self.path}: image {row} holds NaN or infinity. {_ADVICE}")
         return image
 
 
@@ -143,7 +143,10 @@ def replace_labels(path: Path, labels: Array) -> None:
 
 @contextlib.contextmanager
 def _created(path: Path) -> Iterator[h5py.File]:
-    """A full disk raises `OSError`. With data left in its caches, HDF5 would crash instead."""
+    """Creates an HDF5 file without write caches.
+
+    A full disk raises `OSError`. With data left in its caches, HDF5 would crash instead.
+    """
     access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
     access.set_cache(0, 0, 0, 0)
     access.set_sieve_buf_size(0)

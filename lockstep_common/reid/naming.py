@@ -10,7 +10,7 @@ PRETRAINED_CHECKPOINT = "./pretrained_model/resnet_v1_50.ckpt"
 
 
 def defaults_taken(settings: Settings, is_train: bool = True) -> dict[str, Any]:
-    """What stands in for the flags that were left empty."""
+    """Returns the defaults for the flags that were left empty."""
     defaults: dict[str, Any] = {"sub_dir": settings.model_name, "model_scope": RESNET}
     if is_train:
         heads = () if settings.has_sig else ("logits", "concat_comb", "fusion")
@@ -43,7 +43,10 @@ def run_folder(settings: Settings) -> str:
 
 
 def _folder_name(settings: Settings, as_released: bool) -> str:
-    """Release 0.1 chose three of the suffixes by the network, and not by the flags' values."""
+    """Builds the folder's name from the flags.
+
+    Release 0.1 chose three of the suffixes by the network, and not by the flags' values.
+    """
     weight, draws = settings.sampled_ce_loss_weight, settings.sample_number
     is_sampled = settings.model_name == DISTRIBUTION_NET
     return os.path.join(settings.train_dir, sub_dir(settings, as_released)) + _joined(
@@ -71,7 +74,7 @@ def set_path(settings: Settings, name: str) -> Path:
 
 
 def checkpoint_name(steps_done: int) -> str:
-    """Steps count from 0, so the number in the name is one less than `global_step`."""
+    """Names a checkpoint after its last step, which counts from 0."""
     return f"model.ckpt-{max(steps_done - 1, 0)}"
 
 

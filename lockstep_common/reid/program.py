@@ -45,7 +45,10 @@ class Reid(Program[Settings]):
         return facts
 
     def settings_for(self, settings: Settings, checkpoint: StoredCheckpoint) -> Settings:
-        """A recorded image size is only a default: the backbone takes any, and `sig` several."""
+        """Completes the settings from a checkpoint.
+
+        A recorded image size is only a default: the backbone takes any, and `sig` several.
+        """
         self.check_owns(checkpoint)
         facts = self.settings_from_layout(checkpoint.layout)
         if checkpoint.record and "model_name" in checkpoint.record.settings:
@@ -142,7 +145,7 @@ class Reid(Program[Settings]):
         return Start(settings, warm.checkpoint, source=source, warm=warm.loads)
 
     def _size_of(self, images: ImageSet, settings: Settings) -> dict[str, int]:
-        """Training does not resize, so the set dictates the network's input."""
+        """Returns the input size that the set dictates, because training does not resize."""
         height, width = images.image_size
         if not settings.hd_data:
             return {"train_image_height": height, "train_image_width": width}

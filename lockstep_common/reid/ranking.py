@@ -32,7 +32,7 @@ class Tile(NamedTuple):
 
 
 def draw_rankings(rows: Sequence[Sequence[Tile]]) -> Image.Image:
-    """Each row is a query and then its neighbours, the closest first."""
+    """Draws one row for each query, followed by its closest neighbours."""
     font = ImageFont.load_default(11)
     lines = 1 if rows[0][0].uncertainty is None else 2
     column_width, row_height = _WIDTH + _GAP, _HEIGHT + _GAP + lines * _LINE

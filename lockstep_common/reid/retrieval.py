@@ -66,7 +66,7 @@ def score(query: Sightings, gallery: Sightings) -> dict[str, Scores]:
 
 
 def nearest(query: Sightings, gallery: Sightings, count: int) -> Iterator[tuple[Array, Array]]:
-    """Per query, the rows and distances of its closest candidates under the standard protocol."""
+    """Yields each query's closest gallery rows and their distances, under the standard protocol."""
     for distances, is_candidate, _ in _searches(query, gallery):
         rows = np.flatnonzero(is_candidate & (gallery.identities != JUNK))
         rows = rows[np.argsort(distances[rows], kind="stable")[:count]]
@@ -74,7 +74,7 @@ def nearest(query: Sightings, gallery: Sightings, count: int) -> Iterator[tuple[
 
 
 def _searches(query: Sightings, gallery: Sightings) -> Iterator[tuple[Array, Array, Array]]:
-    """Per query: squared distances to the gallery, which images compete, and which match."""
+    """Yields each query's squared distances, which images compete, and which match."""
     gallery_norms = np.einsum("nd,nd->n", gallery.features, gallery.features)
     for start in range(0, len(query.features), _QUERIES_AT_ONCE):
         block = query.features[start : start + _QUERIES_AT_ONCE]

@@ -35,7 +35,7 @@ class _Person:
 
 
 def training_images(people: int, count: int, seed: int) -> Iterator[tuple[str, Image.Image]]:
-    """File names and pictures. Training takes the even identities, and testing the odd ones."""
+    """Yields file names and pictures of the even identities. Testing takes the odd ones."""
     each = max(count // people, 1)
     for identity in range(2, 2 * people + 1, 2):
         yield from _pictures(identity, range(each), seed)
@@ -47,7 +47,7 @@ def query_images(seed: int) -> Iterator[tuple[str, Image.Image]]:
 
 
 def gallery_images(seed: int) -> Iterator[tuple[str, Image.Image]]:
-    """Empty streets as junk (-1), strangers as distractors (0), and then the queried people."""
+    """Yields empty streets as junk (-1), strangers as distractors (0), and the queried people."""
     random = generator(seed, "reid strangers")
     for frame in range(_JUNK):
         yield _name(-1, frame), _street(random)

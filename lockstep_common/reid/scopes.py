@@ -1,4 +1,4 @@
-"""Choosing variables by their TF1 names."""
+"""Chooses variables by their TF1 names."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -11,7 +11,7 @@ LOGITS_KERNEL = "resnet_v1_50/logits/weights"
 
 
 def in_scopes(names: Collection[str], scopes: Sequence[str]) -> list[str]:
-    """The names that `trainable_scopes` selects, in their own order."""
+    """Returns the names that `trainable_scopes` selects, in their own order."""
     if not scopes:
         return list(names)
     selected_by: dict[str, str] = {}
@@ -27,7 +27,7 @@ def in_scopes(names: Collection[str], scopes: Sequence[str]) -> list[str]:
 
 
 def trained(names: Collection[str], settings: Settings) -> list[str]:
-    """The weights in scope that have a gradient. TF1 gave only those an optimizer state."""
+    """Returns the weights in scope that have a gradient. TF1 gave only those an optimizer state."""
     found = [n for n in in_scopes(names, settings.trainable_scopes) if _has_gradient(n, settings)]
     require_trained(found)
     return found
@@ -41,7 +41,7 @@ def require_trained(found: Collection[object]) -> None:
 
 
 def scopes_selecting(chosen: Collection[str], names: Collection[str]) -> tuple[str, ...]:
-    """The widest scopes that select exactly `chosen` from `names`."""
+    """Returns the widest scopes that select exactly `chosen` from `names`."""
     if len(chosen) == len(names):
         return ()
     mixed = {scope for name in names if name not in chosen for scope in _enclosing(name)}
@@ -76,5 +76,5 @@ def _matching(names: Collection[str], scope: str) -> list[str]:
 
 
 def _enclosing(name: str) -> list[str]:
-    """`a/b/c` lies in `a/` and `a/b/`."""
+    """Lists a name's scopes: `a/` and `a/b/` for `a/b/c`."""
     return [name[: slash.end()] for slash in re.finditer("/", name)]

@@ -49,7 +49,7 @@ def sampled_logits(returned: Sequence[Any], end_points: Any, settings: Settings)
 
 
 def changed(FLAGS: Any, changes: Mapping[str, Any]) -> Any:
-    """A changed copy of frozen `Settings`; other flags change in place, as in the original."""
+    """Returns a changed copy of `Settings`, or changes a script's flags in place."""
     if isinstance(FLAGS, Settings):
         return FLAGS.updated(**changes)
     for name, value in changes.items():

@@ -118,8 +118,10 @@ class Settings(settings.Settings):
     adam_beta2: float = flag(0.999, "Decay of Adam's mean square.", minimum=0, maximum=1)
     opt_epsilon: float = flag(1e-5, "Adam's epsilon.", minimum=0)
     learning_rate_decay_type: str = flag("exponential", "The schedule.", choices=("exponential",))
-    learning_rate_decay_factor: float = flag(0.95, "What each stair multiplies by.", minimum=0)
-    num_epochs_per_decay: float = flag(2.0, "Epochs in a stair.", minimum=0)
+    learning_rate_decay_factor: float = flag(
+        0.95, "The factor of each learning-rate decay.", minimum=0
+    )
+    num_epochs_per_decay: float = flag(2.0, "Epochs between learning-rate decays.", minimum=0)
     moving_average_decay: float | None = flag(
         None, "Keep averaged weights in training; use them elsewhere.", minimum=0, maximum=1
     )
@@ -131,7 +133,7 @@ class Settings(settings.Settings):
     num_clones: int = flag(1, "Devices that each take a batch.", minimum=1)
     clone_on_cpu: bool = flag(False, "Place legacy_tf1's clones on the CPU.")
     log_device_placement: bool = flag(False, "Log the device of each op.")
-    sync_replicas: bool = flag(False, "Divide a stair's steps by --replicas_to_aggregate.")
+    sync_replicas: bool = flag(False, "Divide the steps between decays by --replicas_to_aggregate.")
     replicas_to_aggregate: int = flag(1, "See --sync_replicas.", minimum=1)
     master: str = flag("", _ONE_MACHINE)
     task: int = flag(0, _ONE_MACHINE)
@@ -188,7 +190,7 @@ class Settings(settings.Settings):
 
     @property
     def last_map_size(self) -> tuple[int, int]:
-        """Of the backbone's output, which the `sig` kernel covers whole."""
+        """Returns the size of the backbone's output, which the `sig` kernel covers whole."""
         height, width = self.image_size
         return math.ceil(height / OUTPUT_STRIDE), math.ceil(width / OUTPUT_STRIDE)
 
@@ -198,11 +200,13 @@ class Settings(settings.Settings):
 
     @property
     def total_steps(self) -> int:
-        """The original ran from step 0 to `max_number_of_steps` inclusive."""
+        """Counts the steps, which run from 0 to `max_number_of_steps` inclusive."""
         return self.max_number_of_steps + 1
 
     def known(self, name: str) -> int:
-        """`num_classes` or `num_samples`, which a set or a checkpoint must have supplied."""
+        """Returns `num_classes` or `num_samples`, which a set or a checkpoint must have
+        supplied.
+        """
         self.require(name)
         return int(getattr(self, name))
 

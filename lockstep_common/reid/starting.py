@@ -84,7 +84,7 @@ def _with_image_size(checkpoint: StoredCheckpoint, settings: Settings) -> Settin
 
 
 def _with_trainable_scopes(checkpoint: StoredCheckpoint, settings: Settings) -> Settings:
-    """The variables that have Adam's slots are the ones that were trained."""
+    """Infers the trained scopes from the variables that have Adam's slots."""
     weights = [name for name in checkpoint if role_of(name) is Role.WEIGHT]
     with_slots = {owner_of(n) for n in checkpoint if role_of(n) is Role.SLOT} & set(weights)
     if not with_slots or settings.is_given("trainable_scopes"):
@@ -121,7 +121,7 @@ class WarmStart:
     ignore_missing: bool
 
     def loads(self, name: str) -> bool:
-        """Model variables only: the optimizer, the step and the averages start afresh."""
+        """Returns whether to load this variable. The optimizer, step and averages start afresh."""
         if not role_of(name).is_model or name.startswith(self.excluded):
             return False
         return name in self.checkpoint or not self.ignore_missing
@@ -164,16 +164,16 @@ def _source(settings: Settings) -> str | None:
 
 
 def _check_heads(warm: WarmStart, settings: Settings) -> None:
-    """The heads are what differs between stages and data sets, so these messages name the mend."""
+    """Raises if a head to be loaded is missing or has another size."""
     checkpoint = warm.checkpoint
     heads = {"logits": LOGITS_KERNEL} | ({"Distributions": SIG_KERNEL} if settings.has_sig else {})
     for scope, kernel in heads.items():
         if not warm.loads(kernel):
             continue
-        mend = f"add {scope} to --checkpoint_exclude_scopes"
+        advice = f"add {scope} to --checkpoint_exclude_scopes"
         if kernel not in checkpoint:
             raise InputError(
-                f"{checkpoint.prefix} lacks {kernel}. Pass --ignore_missing_vars, or {mend}."
+                f"{checkpoint.prefix} lacks {kernel}. Pass --ignore_missing_vars, or {advice}."
             )
         classes = checkpoint.layout[kernel].shape[-1]
         if kernel == SIG_KERNEL:
@@ -181,5 +181,5 @@ def _check_heads(warm: WarmStart, settings: Settings) -> None:
         elif settings.num_classes not in (None, classes):
             raise InputError(
                 f"{checkpoint.prefix} has {classes} classes, but the set has "
-                f"{settings.num_classes}. Use the set that it was trained on, or {mend}."
+                f"{settings.num_classes}. Use the set that it was trained on, or {advice}."
             )

@@ -70,23 +70,25 @@ class Program(abc.ABC, Generic[S]):
 
     @abc.abstractmethod
     def recognises(self, layout: Layout) -> bool:
-        """Whether these TF1 names are this program's, whatever their sizes."""
+        """Returns whether these TF1 names are this program's, whatever their sizes."""
 
     def settings_from_layout(self, layout: Layout) -> dict[str, Any]:
-        """The settings that names and shapes reveal."""
+        """Returns the settings that names and shapes reveal."""
         return {}
 
     def may_lack(self, name: str) -> bool:
-        """Whether a checkpoint without this tensor is still worth converting."""
+        """Returns whether a checkpoint without this tensor is still worth converting."""
         return False
 
     @abc.abstractmethod
     def guess_position(self, checkpoint: StoredCheckpoint, settings: S) -> tuple[Position, str]:
-        """The position of a checkpoint without a record, and a phrase that says how it is known."""
+        """Returns the position of a checkpoint without a record, and a phrase that says how it is
+        known.
+        """
 
     @abc.abstractmethod
     def checkpoint_name(self, position: Position, settings: S) -> str:
-        """The name of a checkpoint written because a run stops early."""
+        """Returns the name of a checkpoint written because a run stops early."""
 
     def position_of(self, checkpoint: StoredCheckpoint, settings: S) -> Position:
         if checkpoint.record:
@@ -100,7 +102,7 @@ class Program(abc.ABC, Generic[S]):
         return {}
 
     def starting_values(self, start: Start[S], layout: Layout) -> Iterator[tuple[str, Array]]:
-        """What to load into variables of this layout. All is checked before the first value."""
+        """Yields each name and value to load into this layout, after checking them all."""
         checkpoint = start.checkpoint
         if checkpoint is None:
             return
@@ -124,7 +126,7 @@ class Program(abc.ABC, Generic[S]):
             )
 
     def settings_for(self, settings: S, checkpoint: StoredCheckpoint) -> S:
-        """The settings with the network that this checkpoint holds."""
+        """Returns the settings with the network that this checkpoint holds."""
         self.check_owns(checkpoint)
         recorded = checkpoint.record.settings if checkpoint.record else {}
         specs = flag_specs(self.settings_class)
@@ -133,14 +135,19 @@ class Program(abc.ABC, Generic[S]):
         return settings.adopt(facts, str(checkpoint.prefix))
 
     def checkpoint_to_use(self, settings: S) -> str | Path:
-        """What evaluate, predict and export read: `--checkpoint`, or else the run's latest."""
+        """Returns the checkpoint for evaluate, predict and export: `--checkpoint`, or the run's
+        latest.
+        """
         return settings.checkpoint or self.run_folder(settings)
 
     # Data.
 
     @abc.abstractmethod
     def feed_layout(self, settings: S) -> Layout:
-        """One step's inputs, injected noise included. The first axis of each is the batch."""
+        """Returns one step's inputs, injected noise included.
+
+        The first axis of each is the batch.
+        """
 
     def check_feed(self, feed: Feed, settings: S, origin: str) -> None:
         """Raises `InputError` for values, such as labels, that a step cannot take."""
@@ -153,12 +160,12 @@ class Program(abc.ABC, Generic[S]):
         """Raises `InputError` for the first bad training record. Runs after a pipeline failed."""
 
     def pointed_at(self, settings: S, data: str) -> S:
-        """The settings with these training data."""
+        """Returns the settings with these training data."""
         return settings.updated(**{self.data_flag: data})
 
     @abc.abstractmethod
     def sample(self, folder: Path) -> Sample:
-        """How to run on what `lockstep prepare --sample` wrote to the folder."""
+        """Returns the flags and step count for the data of `lockstep prepare --sample`."""
 
     # Runs.
 
@@ -203,7 +210,7 @@ class Program(abc.ABC, Generic[S]):
 
 @contextlib.contextmanager
 def diagnosing(errors: type[Exception], find_fault: Callable[[], None]) -> Iterator[None]:
-    """On a pipeline's error, lets `find_fault` raise one that names the file and the record."""
+    """Lets `find_fault` replace a pipeline's error with one that names the file and the record."""
     try:
         yield
     except errors:

@@ -46,7 +46,7 @@ class StopSignals:
 
 
 def exit_for(number: int) -> BaseException:
-    """What ends the process with the shell's status for this signal, so a script stops too."""
+    """Returns the exception that ends the process with the shell's status for this signal."""
     return KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
 
 
@@ -59,7 +59,7 @@ def announce(start: Start[Any], folder: Path) -> None:
     if settings.QUIRKS:
         kept = [name for name in settings.QUIRKS if name not in settings.fix]
         console.notice(
-            f"Oddities of the original kept: {', '.join(kept) or 'none'}; "
+            f"Quirks of the original kept: {', '.join(kept) or 'none'}; "
             f"fixed: {', '.join(settings.fix) or 'none'}."
         )
     if checkpoint is None or start.warm is not None:
@@ -88,7 +88,7 @@ class State(Protocol):
     def save(self, prefix: Path) -> None: ...
 
     def first_non_finite(self) -> str | None:
-        """The TF1 name of the first tensor that holds NaN or infinity."""
+        """Returns the TF1 name of the first tensor that holds NaN or infinity."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,7 +174,7 @@ class Run:
 
     @property
     def needs_final_checkpoint(self) -> bool:
-        """Whether a finished run has yet to end. It may have been killed just before it did."""
+        """Returns whether the final checkpoint still has to be written, also after a kill."""
         final = self._program.final_checkpoint
         is_resumed = self._checkpoint is not None and self._checkpoint.parent == self.folder
         return self.has_moved or bool(

@@ -67,7 +67,7 @@ def _locked(folder: Path, flag: str) -> Iterator[None]:
 
 
 def _is_disposable(prefix: Path, kind: str) -> bool:
-    """Only what this path's training wrote: never an original or a conversion."""
+    """Returns whether this path's training wrote the checkpoint, so that it may be deleted."""
     try:
         record = read_record(prefix)
     except InputError:

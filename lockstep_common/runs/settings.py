@@ -15,7 +15,7 @@ class Settings(Options):
     """Base of a program's settings, from which both paths get the same flags."""
 
     QUIRKS: ClassVar[Mapping[str, str]] = {}
-    """Each oddity that `--fix` can mend: its name, and what mending it does."""
+    """Each quirk that `--fix` can fix: its name, and what fixing it does."""
     TF2_ONLY: ClassVar[tuple[str, ...]] = ("fix", "strategy", "mixed_precision")
     """The flags that the original has no counterpart of."""
 
@@ -24,7 +24,7 @@ class Settings(Options):
     step_limit: int | None = flag(
         None, "Save and stop at this step, counting the checkpoint's steps too.", minimum=0
     )
-    fix: tuple[str, ...] = flag((), "Oddities of the original to mend, or `all` (tf2 only).")
+    fix: tuple[str, ...] = flag((), "Quirks of the original to fix, or `all` (tf2 only).")
     strategy: str = flag(
         "default",
         "The tf.distribute strategy (tf2 only). multi_worker reads TF_CONFIG.",
@@ -58,24 +58,27 @@ class Settings(Options):
         return quirk in self.fix
 
     def departures(self) -> list[str]:
-        """The flags in force that only `tf2` can follow."""
+        """Returns the flags in force that only `tf2` can follow."""
         return [name for name in self.TF2_ONLY if getattr(self, name) != getattr(type(self), name)]
 
     def as_original(self: S) -> S:
         return self.updated(**{name: getattr(type(self), name) for name in self.departures()})
 
     def distribution(self) -> tuple[str, int]:
-        """Strategy and device count. A program maps its original's device flags onto them here."""
+        """Returns strategy and device count.
+
+        A program maps its original's device flags onto them here.
+        """
         return self.strategy, self.replicas
 
     def adopt(self: S, facts: Mapping[str, Any], origin: str) -> S:
         """Takes on what a checkpoint or data set dictates, and refuses a choice against it."""
         specs = flag_specs(type(self))
         for name, value in facts.items():
-            mine = getattr(self, name)
-            if self.is_given(name) and mine != specs[name].parse(value):
+            own = getattr(self, name)
+            if self.is_given(name) and own != specs[name].parse(value):
                 raise InputError(
-                    f"{origin} has {name}={spell(value)}, but this run has {name}={spell(mine)}. "
+                    f"{origin} has {name}={spell(value)}, but this run has {name}={spell(own)}. "
                     f"Drop or correct --{name}, or use files that belong together."
                 )
         return self.updated(**facts)

@@ -24,9 +24,9 @@ class Stepper(ForwardStepper, Protocol):
     def write(self, name: str, value: Array) -> None: ...
 
     def feeds(self, position: Position) -> Iterator[Feed]:
-        """What training would be fed from this position to the end of its epoch."""
+        """Yields what training would be fed from this position to the end of its epoch."""
 
     def trace_step(self, feed: Feed) -> Computed:
-        """The step that training runs, update included."""
+        """Runs the step that training runs, update included."""
 
     def close(self) -> None: ...

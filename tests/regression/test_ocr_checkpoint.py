@@ -11,7 +11,7 @@ from tests.support.checkpoints import assert_same_bits, load_tensors
 from tests.support.commands import run_command
 from tests.support.ocr import train
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.full_size]
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def test_training_continues_at_the_trained_loss(original, converted, tmp_path):
     assert float(line.split()[-1]) < 2
 
 
-def test_recalibration_mends_inference(original, converted, expected, tmp_path):
+def test_recalibration_fixes_inference(original, converted, expected, tmp_path):
     assert evaluate("tf2", converted, original, "--nobatch_statistics")["correct"] == 0
     out = tmp_path / "out"
     run_command("lockstep", "convert", original, out, f"--recalibrate={original / 'train'}").check()

@@ -8,10 +8,10 @@ from tests.support.checkpoints import assert_same_bits, load_tensors
 from tests.support.commands import run_command
 from tests.support.reference import FOLDER, ReferenceCase
 
-# The whole ResNets. `make test` compares their paths on shallow ones.
-SLOW = {"arcface", "reid_baseline", "reid_resnet", "reid_distribution"}
+pytestmark = pytest.mark.full_size
+# `make test` compares the paths of the larger networks on small versions of them.
 CASES = [
-    pytest.param(path.stem, marks=[pytest.mark.slow] if path.stem in SLOW else [])
+    pytest.param(path.stem, marks=[] if path.stem.startswith("ocr") else [pytest.mark.slow])
     for path in sorted(FOLDER.glob("*.json"))
 ]
 

@@ -97,7 +97,7 @@ def test_training_mirrors_each_image_by_chance_and_erases_on_request(path, erase
     assert (plain | mirrored).all() != erase
 
 
-def test_the_rate_falls_in_stairs(path):
+def test_the_rate_falls_in_steps(path):
     settings = Settings(learning_rate=1.0, batch_size=4)
     rates = [path.utils._configure_learning_rate(203, step, settings) for step in (99, 100, 250)]
     np.testing.assert_allclose(path.value(rates), [1, 0.95, 0.95**2], rtol=1e-6)

@@ -12,7 +12,7 @@ from PIL import Image
 from lockstep_common.reid.image_sets import ImageSet
 from lockstep_common.reid.settings import BASELINE, DISTRIBUTION_NET
 from tests.support.commands import run_command
-from tests.support.reid import LAST, LOGITS, ROOT, SIG, shallow_backbone, write_sets
+from tests.support.reid import FEATURES, LAST, LOGITS, ROOT, SIG, shallow_backbone, write_sets
 from tf2.checkpoints.reading import open_checkpoint
 from tf2.reid.resnet import ResNet50
 
@@ -34,7 +34,7 @@ def home(tmp_path_factory, shallow):
     folder = tmp_path_factory.mktemp("recipe")
     write_sets(folder / "Market")
     tensors = {name: variable.numpy() for name, variable in ResNet50().name_map().items()}
-    tensors[f"{LOGITS}/weights"] = np.ones((1, 1, 2048, 1000), np.float32)
+    tensors[f"{LOGITS}/weights"] = np.ones((1, 1, FEATURES, 1000), np.float32)
     tensors["resnet_v1_50/mean_rgb"] = np.ones(3, np.float32)
     tensors["global_step"] = np.int64(9000)
     (folder / "pretrained_model").mkdir()

@@ -3,7 +3,6 @@
 Usage: python -m tests.support.dying SIGNAL MOMENT COUNT MODULE [flags]
 """
 
-import importlib
 import itertools
 import os
 import signal
@@ -12,6 +11,7 @@ import sys
 from lockstep_common import cli
 from lockstep_common.checkpoints import publishing
 from lockstep_common.runs.run import Run
+from tests.support import shallow
 
 MOMENTS = {
     "step": (Run, "finish_step"),
@@ -30,7 +30,7 @@ def main(arguments):
         return original(*values)
 
     setattr(*MOMENTS[moment], fatal)
-    return importlib.import_module(module).main(flags)
+    return shallow.main([module, *flags])
 
 
 def command(name, moment, count, module):

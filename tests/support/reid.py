@@ -1,6 +1,7 @@
 """Small data and stand-in checkpoints for the tests of `reid`."""
 
 import contextlib
+import importlib
 from unittest import mock
 
 import numpy as np
@@ -13,6 +14,12 @@ PEOPLE, IMAGES = 5, 20
 SIG, LOGITS = "resnet_v1_50/Distributions/sig", "resnet_v1_50/logits"
 ROOT = "resnet_v1_50/conv1"
 LAST = "resnet_v1_50/block4/unit_3/bottleneck_v1/conv3"
+FEATURES = 64
+_USERS_OF_FEATURES = [
+    *(f"lockstep_common.reid.{name}" for name in ("batches", "evaluation", "program")),
+    *(f"{path}.reid.{name}" for path in ("legacy_tf1", "tf2") for name in ("model", "utils")),
+    "tf2.reid.describer",
+]
 
 
 def write_sets(folder, size=(32, 16)):
@@ -50,10 +57,11 @@ def stand_in_checkpoint(prefix, sig=None, classes=PEOPLE, extra=()):
 
 @contextlib.contextmanager
 def shallow_backbone():
-    """Six units instead of sixteen in both paths, for tests of what surrounds the network."""
-    blocks = ((4, 1, 2), (8, 1, 2), (12, 1, 2), (512, 3, 1))
-    with (
-        mock.patch("legacy_tf1.reid.model._BLOCKS", blocks),
-        mock.patch("tf2.reid.resnet._BLOCKS", blocks),
-    ):
+    """Six narrow units instead of sixteen in both paths, for tests of what surrounds them."""
+    blocks = ((4, 1, 2), (8, 1, 2), (12, 1, 2), (FEATURES // 4, 3, 1))
+    with contextlib.ExitStack() as stack:
+        for module in ("legacy_tf1.reid.model", "tf2.reid.resnet"):
+            stack.enter_context(mock.patch(f"{module}._BLOCKS", blocks))
+        for module in map(importlib.import_module, _USERS_OF_FEATURES):
+            stack.enter_context(mock.patch.object(module, "FEATURES", FEATURES))
         yield

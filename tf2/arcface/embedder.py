@@ -29,7 +29,9 @@ class Embedder(tf.Module):
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="images")])
     def __call__(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
-        """The unit-length `embedding` of each encoded 112×112 face together with its mirror."""
+        """Returns the unit-length `embedding` of each encoded 112×112 face together with its
+        mirror.
+        """
         faces = tf.map_fn(decode_face, images, fn_output_signature=tf.float32)
         total = self._network(faces) + self._network(tf.reverse(faces, axis=[2]))
         return {"embedding": tf.math.l2_normalize(total, axis=1)}

@@ -33,7 +33,7 @@ class MarginHead(tf_keras.layers.Layer):
     def score(
         self, embeddings: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The logits to train on, and where each label lies among them."""
+        """Returns the logits to train on, and where each label lies among them."""
         return self(embeddings, labels), labels
 
     def name_map(self) -> NameMap:
@@ -50,7 +50,9 @@ class MarginHead(tf_keras.layers.Layer):
         return self.scale * tf.tensor_scatter_nd_update(cosines, true_class, penalised)
 
     def _with_margin(self, cosine: tf.Tensor) -> tf.Tensor:
-        """cos(θ + m), or a straight line where θ + m would pass π and the cosine rise again."""
+        """Computes cos(θ + m), or a straight line where θ + m would pass π and the cosine rise
+        again.
+        """
         margin = self.margin
         sine = tf.sqrt(tf.maximum(1.0 - tf.square(cosine), _SMALLEST_SQUARED_SINE))
         return tf.where(
@@ -83,7 +85,7 @@ class SampledMarginHead(MarginHead):
         return self._logits(embeddings, targets, tf.gather(self.kernel, classes)), targets
 
     def _draw(self, seed: tf.Tensor) -> tf.Tensor:
-        """A class from each of `sample_size` stretches. It needs no pass over all classes."""
+        """Draws a class from each of `sample_size` ranges, without a pass over all classes."""
         size, total = self.sample_size, self.kernel.shape[0]
         bounds = tf.range(size + 1, dtype=tf.int64) * total // size
         draws = tf.random.stateless_uniform([size + 1], seed, 0, 2**62, tf.int64)

@@ -86,7 +86,7 @@ class ResNet50(tf_keras.Model):
         return self.run(images, training)[0]
 
     def run(self, images: tf.Tensor, training: bool) -> tuple[tf.Tensor, Taps]:
-        """The embeddings, and each batch norm's output."""
+        """Returns the embeddings, and each batch norm's output."""
         taps: Taps = {}
         x = tf.nn.relu(self.stem.tapped(images, training, taps))
         for unit in self.units:

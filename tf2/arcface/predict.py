@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lockstep_common import cli, console
-from lockstep_common.arcface.faces import encoded_face
+from lockstep_common.arcface.records import encoded_face
 from lockstep_common.arcface.settings import PredictionOptions, Settings
 from lockstep_common.arcface.verification import squared_distances
 from lockstep_common.errors import InputError

@@ -25,14 +25,14 @@ _FEATURES = {
 
 
 def decode_face(encoded: tf.Tensor) -> tf.Tensor:
-    """One encoded face as BGR in about ±1."""
+    """Decodes one face to BGR in about ±1."""
     pixels = tf.io.decode_image(encoded, channels=3, expand_animations=False)
     pixels = tf.ensure_shape(pixels, [IMAGE_SIZE, IMAGE_SIZE, 3])
     return (tf.cast(tf.reverse(pixels, axis=[-1]), tf.float32) - 127.5) / 128
 
 
 def face_batches(settings: Settings, seed: int, skip: int = 0) -> tf.data.Dataset:
-    """One shuffled and randomly mirrored pass, without its first `skip` batches."""
+    """Returns one shuffled and randomly mirrored pass, without its first `skip` batches."""
 
     def parse(index: tf.Tensor, record: tf.Tensor) -> dict[str, tf.Tensor]:
         features = tf.io.parse_single_example(record, _FEATURES)

@@ -1,1 +1,1 @@
-"""Reading and writing checkpoints of both kinds through a map of TF1 names to variables."""
+"""Reads and writes checkpoints of both kinds through a map of TF1 names to variables."""

@@ -30,7 +30,7 @@ class Transposed:
 
 
 def held(entry: Any) -> tf.Variable:
-    """The variable behind an entry, in whatever layout."""
+    """Returns the variable behind an entry, in whatever layout."""
     return entry.variable if isinstance(entry, Transposed) else entry
 
 
@@ -44,7 +44,9 @@ NameMap = dict[str, tf.Variable]
 def layer_names(
     scope: str, layer: tf_keras.layers.Layer, kernel: str = "kernel", bias: str = "bias"
 ) -> NameMap:
-    """A built layer's variables under a TF1 scope. slim called them `weights` and `biases`."""
+    """Returns a built layer's variables under a TF1 scope. slim called them `weights` and
+    `biases`.
+    """
     if isinstance(layer, BatchNorm):
         parts = {n: getattr(layer, n) for n in ("gamma", "beta", "moving_mean", "moving_variance")}
     else:
@@ -53,7 +55,7 @@ def layer_names(
 
 
 def weights_of(names: Mapping[str, tf.Variable]) -> NameMap:
-    """What an optimizer can train: no moving statistics, slots or counters."""
+    """Returns the variables that an optimizer can train: no statistics, slots or counters."""
     return {name: variable for name, variable in names.items() if role_of(name) is Role.WEIGHT}
 
 

@@ -1,4 +1,4 @@
-"""Loading TF1 and TF2 checkpoints into variables."""
+"""Loads TF1 and TF2 checkpoints into variables."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -25,7 +25,7 @@ def export_module(module: tf.Module, signatures: Mapping[str, Any], options: Exp
 
 
 def write_tf2(prefix: Path, variables: Mapping[str, tf.Variable], model: tf.Module | None) -> None:
-    """A checkpoint that `tf.train.Checkpoint(model=model)` restores.
+    """Writes a checkpoint that `tf.train.Checkpoint(model=model)` restores.
 
     The name map is attached first, so the keys follow the TF1 names and stay the same however
     the model's classes are rearranged.

@@ -59,23 +59,23 @@ class Dataset(Streams):
         return cls(settings.attributes, folder, settings.nhwc, *order, settings.fixes("labels"))
 
     def __len__(self) -> int:
-        """The number of records."""
+        """Returns the number of records."""
         return len(self._index.labels)
 
     def parse_fn(self, serialized_example: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        """The resized image, from 0 to 255, and ±1 for each attribute of `feature_list`."""
+        """Returns the resized image, from 0 to 255, and ±1 for each attribute of `feature_list`."""
         from tf2.dnagan.pipeline import parse_face
 
         image, labels = parse_face(serialized_example, self.feature_list, (self.height, self.width))
         return image, [labels[index] for index in range(self.n_feat)]
 
     def input(self) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-        """The next batch of images and the next batch of labels from each stream."""
+        """Returns the next batch of images and the next batch of labels from each stream."""
         images, labels = next(self._iterator)
         return list(images), list(labels)
 
     def batches(self, start: int = 0) -> tf.data.Dataset:
-        """What `input` returns, from iteration `start` on."""
+        """Returns a dataset of what `input` returns, from iteration `start` on."""
         from tf2.dnagan import pipeline
 
         reads = 1 if self.paired else 2

@@ -27,7 +27,7 @@ class Editor(tf.Module):
         return resize_bilinear(pixels, (self.settings.height, self.settings.width))
 
     def reconstruction_errors(self, images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        """Per face and attribute, the error of Ax2 if the face has it, and else of Be2."""
+        """Returns the reconstruction error of each face for each attribute."""
         codes, errors = self.generator.encoder(images), []
         for index, piece in enumerate(self.generator.pieces):
             lacks = tf.cast(labels[:, index, None, None, None] < 0, tf.float32)
@@ -36,7 +36,10 @@ class Editor(tf.Module):
         return tf.stack(errors, axis=1)
 
     def signatures(self) -> dict[str, Any]:
-        """The functions of the SavedModel. Images come encoded, and leave as uint8 pixels."""
+        """Returns the functions of the SavedModel.
+
+        Images come encoded, and leave as uint8 pixels.
+        """
         settings = self.settings
         code_shape = [settings.height // CODE_STRIDE, settings.width // CODE_STRIDE, CODE_CHANNELS]
         files = tf.TensorSpec([None], tf.string)
@@ -54,7 +57,7 @@ class Editor(tf.Module):
         }
 
     def _swap(self, inputs: tf.Tensor, targets: tf.Tensor, swap: tf.Tensor) -> dict[str, tf.Tensor]:
-        """`swap` holds 1 for each attribute to move and 0 for the others; a fraction blends."""
+        """Moves the attributes for which `swap` is 1 between two faces. A fraction blends."""
         moved = tf.tensordot(swap, self.generator.pieces, axes=1)
         own, other = self._encode(inputs)["codes"], self._encode(targets)["codes"]
         return {

@@ -31,7 +31,7 @@ def counted_twice(network: tf.Module, calls: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def not_counted(network: tf.Module) -> Iterator[None]:
-    """Training mode uses batch statistics within the block, but does not record them."""
+    """Uses batch statistics inside the block without recording them."""
     updating = [norm for norm in _norms(network) if norm.update_statistics]
     try:
         for norm in updating:
@@ -47,8 +47,11 @@ def _norms(network: tf.Module) -> list[BatchNorm]:
 
 
 Taps = dict[str, tf.Tensor]
+_WIDTHS = (128, 256, 512)
 Results = list[tuple[tf.Tensor, Taps]]
 """For each batch, the network's result and each layer's output."""
+
+_WIDTHS = (128, 256, 512)
 
 _DECODED_KINDS = ("Ax2", "Be2", "Ae", "Bx")
 
@@ -69,7 +72,7 @@ class _Stage(tf_keras.layers.Layer):
     def call(
         self, batches: list[tf.Tensor], training: bool = False, lanes: int | None = None
     ) -> list[tf.Tensor]:
-        """Each batch has its own statistics, and their order is that of the moving averages."""
+        """Normalises each batch by its own statistics, and records them in order."""
         batches = joined(self.convolution, batches, lanes)
         return batches if self.norm is None else [self.norm(x, training=training) for x in batches]
 
@@ -84,7 +87,7 @@ class _Network(tf_keras.Model):
         return self.run([inputs], training)[0][0]
 
     def run(self, batches: Sequence[Any], training: bool, lanes: int | None = None) -> Results:
-        """As if called on each batch in turn. `lanes` is that of `joined`."""
+        """Runs the stage as if on each batch in turn. `lanes` is that of `joined`."""
         outputs = [self._enter(batch) for batch in batches]
         taps: list[Taps] = [{} for _ in batches]
         for stage in self.stages:
@@ -124,7 +127,7 @@ class Encoder(_Network):
 
     def __init__(self) -> None:
         super().__init__("encoder")
-        self.stages = _halving_stages(128, 256, CODE_CHANNELS)
+        self.stages = _halving_stages(*_WIDTHS[:2], CODE_CHANNELS)
         self(tf.zeros([2, CODE_STRIDE, CODE_STRIDE, 3]))
 
     def _enter(self, batch: tf.Tensor) -> tf.Tensor:
@@ -138,7 +141,7 @@ class Decoder(_Network):
         super().__init__("decoder")
         self.stages = [
             _Stage(f"deconv{n}", width, normalised=n < 3, transposed=True)
-            for n, width in enumerate((512, 256, 3), start=1)
+            for n, width in enumerate((_WIDTHS[2], _WIDTHS[1], 3), start=1)
         ]
         self.bias = self.add_weight("b", [1, 1, 1, 3], initializer="zeros")
         self(tf.zeros([2, 1, 1, CODE_CHANNELS]))
@@ -158,7 +161,7 @@ class Critic(_Network):
 
     def __init__(self, attribute_count: int, height: int, width: int) -> None:
         super().__init__("D")
-        self.stages = _halving_stages(128, 256, 512, 512)
+        self.stages = _halving_stages(*_WIDTHS, 512)
         self.flatten = tf_keras.layers.Flatten(dtype="float32")
         self.score = tf_keras.layers.Dense(
             attribute_count, kernel_initializer=_normal(), dtype="float32"

@@ -29,7 +29,7 @@ def parse_face(record: tf.Tensor, attributes: Sequence[str], size: tuple[int, in
 
 
 def each_face_once(folder: Path, settings: Settings) -> tf.data.Dataset:
-    """Batches of images with their own labels, in file order."""
+    """Returns batches of images with their own labels, in file order."""
     size = settings.height, settings.width
     return (
         tf.data.TFRecordDataset([str(file) for file in record_files(folder)])
@@ -42,8 +42,9 @@ def each_face_once(folder: Path, settings: Settings) -> tf.data.Dataset:
 def record_numbers(
     members: Array, buffer_size: int | None, seed: int, skip: int
 ) -> tf.data.Dataset:
-    """One endless stream without its first `skip`. `members` says which records belong to it.
+    """Returns one endless stream without its first `skip`.
 
+    `members` says which records belong to it.
     A shuffle does not look at its elements, so this is the order in which the original's shuffle
     would give the records themselves.
     """
@@ -65,7 +66,7 @@ def face_batches(
     shape: tuple[int, int, int, int],
     threads: int,
 ) -> tf.data.Dataset:
-    """Of each batch of record numbers, the images of the first and the labels of the last."""
+    """Reads the images of the first half of each batch of numbers, and the labels of the last."""
     batch_size, height, width, _ = shape
 
     def read(numbers: Array) -> Array:
@@ -84,7 +85,7 @@ def face_batches(
 
 
 def _resized(pixels: Array, height: int, width: int) -> Array:
-    """Where a side shrinks by a whole factor, TF1's samples fall exactly on pixels."""
+    """Resizes as TF1 did, by plain slicing where a side shrinks by a whole factor."""
     if pixels.shape[0] % height or pixels.shape[1] % width:
         return resize_bilinear(pixels, (height, width)).numpy()
     return pixels[:: pixels.shape[0] // height, :: pixels.shape[1] // width]

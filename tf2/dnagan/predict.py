@@ -29,7 +29,7 @@ class Face:
 
 
 def swap(decode: Decode, source: Face, target: Face, piece: Array) -> Array:
-    """The input, the target, the input with the target's piece, and the target without it.
+    """Returns the input, the target, the input with the target's piece, and the target without it.
 
     A piece is 1 on its channels of the code and 0 on the others.
     """
@@ -39,7 +39,7 @@ def swap(decode: Decode, source: Face, target: Face, piece: Array) -> Array:
 
 
 def interpolation(decode: Decode, source: Face, target: Face, piece: Array, frames: int) -> Array:
-    """The input, and then frames in which the target's piece fades in."""
+    """Returns the input, and then frames in which the target's piece fades in."""
     shares = np.arange(1, frames + 1) / frames
     codes = (_with_piece(source.code, piece, share * target.code) for share in shares)
     return tile([[source.image, *map(decode, codes)]])
@@ -66,7 +66,9 @@ def interpolation2(
 def matrix(
     decode: Decode, source: Face, targets: Sequence[Face], piece: Array, size: Sequence[int]
 ) -> Array:
-    """The input with a bilinear blend of the pieces of four targets, given in reading order."""
+    """Returns the input with a bilinear blend of the pieces of four targets, given in reading
+    order.
+    """
 
     def face_at(down: float, right: float) -> Array:
         shares = np.outer([1 - down, down], [1 - right, right]).ravel()
@@ -83,7 +85,7 @@ def _with_piece(code: Array, piece: Array, donor: Array | float) -> Array:
 def _grid(
     face_at: Callable[[float, float], Array], size: Sequence[int], corners: Sequence[Array | None]
 ) -> Array:
-    """The faces between two white columns, which show the given images at the corners."""
+    """Lays out the faces between two white columns, which show the given images at the corners."""
     downs, rights = (np.linspace(0, 1, count) for count in size)
     faces = [[face_at(down, right) for right in rights] for down in downs]
     white = np.full_like(faces[0][0], 255)

@@ -25,7 +25,7 @@ class RecordIndex:
         """`[records, attributes]`."""
 
     def pixels(self, number: int) -> Array:
-        """uint8 `[height, width, 3]`."""
+        """Reads one record's pixels as uint8 `[height, width, 3]`."""
         path, offset, height, width = self._places[number]
         with open(path, "rb", buffering=0) as file:
             file.seek(offset)
@@ -33,7 +33,7 @@ class RecordIndex:
 
 
 def _offset_of_pixels(face: Stored) -> int:
-    """Looking for their first bytes is quicker than looking for all, and nearly always enough."""
+    """Finds where a record's pixels start, by searching for their first bytes."""
     (pixels,) = face.features["image/encoded"]
     start = face.data.index(pixels[:64])
     return face.offset + (start if face.data.startswith(pixels, start) else face.data.index(pixels))

@@ -49,7 +49,7 @@ def weight_penalty(kernels: Iterable[tf.Variable], weight_decay: float) -> tf.Te
 
 
 def score_table(scores: PerAttribute) -> tf.Tensor:
-    """`[batch, 4 × attributes]`, for traces."""
+    """Stacks the scores as `[batch, 4 × attributes]`, for traces."""
     return tf.stack([batch for by_kind in scores for batch in by_kind.values()], axis=1)
 
 
@@ -90,7 +90,10 @@ class Trainer(trainer.Trainer[Settings]):
         return itertools.islice(self._feeds(faces, 0), math.ceil(len(faces) / images_per_step))
 
     def step(self, batch: Batch) -> Computed:
-        """One critic step, and then one generator step."""
+        """Takes one critic step and one generator step.
+
+        Replaces the `sess.run` calls of `_iterate`.
+        """
         generator, count = self.model.generator, len(self.settings.attributes)
         # The original generated the same images for both steps. Here one pass serves the two.
         with (
@@ -109,7 +112,7 @@ class Trainer(trainer.Trainer[Settings]):
         return Computed(outputs, layers | critic.layers, gradients | critic.gradients)
 
     def critic_step(self, batch: Batch) -> dict[str, tf.Tensor]:
-        """One of the further critic steps of a burst."""
+        """Takes one of the further critic steps of a burst."""
         return self._update_critic(batch, self._generate(batch)[0]).outputs
 
     def infer(self, batch: Batch) -> Computed:
@@ -172,12 +175,12 @@ class Trainer(trainer.Trainer[Settings]):
         )
 
     def _generate(self, batch: Batch) -> tuple[PerAttribute, Taps]:
-        """Each attribute's images in training mode, and the first attribute's layers."""
+        """Returns each attribute's images in training mode, and the first attribute's layers."""
         streams = [batch[name] for name in stream_names(len(self.settings.attributes))]
         return self.model.generator.cross(streams, training=True, lanes=self._lanes(1))
 
     def _score(self, batch: Batch, images: PerAttribute) -> tuple[PerAttribute, Taps]:
-        """Each attribute's scores, and the layers that score the first attribute's Bx."""
+        """Returns each attribute's scores, and the layers that score the first attribute's Bx."""
         inputs = {
             (i, kind): (made[kind], batch[f"label_{stream}_{i}"])
             for i, made in enumerate(images)

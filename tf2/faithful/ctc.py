@@ -7,7 +7,7 @@ import tensorflow as tf
 
 
 def ctc_loss(labels: tf.Tensor, logits: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-    """Each row's loss, as with `ignore_longer_outputs_than_inputs=True`.
+    """Returns each row's loss, as with `ignore_longer_outputs_than_inputs=True`.
 
     A label longer than its input gives 0. One that `ctc_infeasible` marks gives infinity, with a
     finite gradient.
@@ -33,7 +33,10 @@ def ctc_infeasible(labels: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
 def ctc_beam_search(
     logits: tf.Tensor, lengths: tf.Tensor, beam_width: int = 100, merge_repeated: bool = False
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The best reading and its log-probability. TF1's default, `merge_repeated`, loses doubles."""
+    """Returns the best reading and its log-probability.
+
+    TF1's default, `merge_repeated`, loses doubles.
+    """
     found = tf.raw_ops.CTCBeamSearchDecoder(
         inputs=tf.transpose(logits, [1, 0, 2]),
         sequence_length=lengths,
@@ -50,7 +53,9 @@ def ctc_beam_search(
 def ctc_greedy_search(
     logits: tf.Tensor, lengths: tf.Tensor, merge_repeated: bool = False
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The likeliest path's reading and log-probability; `merge_repeated` as in the beam search."""
+    """Returns the likeliest path's reading and log-probability; `merge_repeated` as in the beam
+    search.
+    """
     log_probabilities = tf.transpose(tf.nn.log_softmax(logits), [1, 0, 2])
     (best,), cost = tf.nn.ctc_greedy_decoder(log_probabilities, lengths)
     reading = tf.sparse.to_dense(best, default_value=-1)

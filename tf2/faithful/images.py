@@ -8,7 +8,7 @@ import tensorflow as tf
 def resize_bilinear(
     images: tf.Tensor, size: Sequence[int] | tf.Tensor, align_corners: bool = False
 ) -> tf.Tensor:
-    """TF1's bilinear resize of one image or a batch to `(height, width)`, as float32.
+    """Resizes one image or a batch to `(height, width)` as TF1's bilinear resize did, as float32.
 
     It samples at pixel corners; `tf.image.resize` samples at centres and gives another picture.
     """

@@ -13,7 +13,7 @@ import tf_keras
 
 
 def tf_variable(variable: Any) -> tf.Variable:
-    """Keras 3 wraps each `tf.Variable` in a class of its own."""
+    """Unwraps the `tf.Variable` inside a Keras 3 variable."""
     is_keras_3 = type(variable).__module__.startswith("keras.")
     return getattr(variable, "value", variable) if is_keras_3 else variable
 
@@ -58,7 +58,9 @@ class _Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
         }
 
     def initial_slots(self) -> dict[str, float]:
-        """The suffix of each slot in a TF1 checkpoint, and the value that it starts with."""
+        """Returns the suffix of each slot in a TF1 checkpoint, and the value that it starts
+        with.
+        """
         raise NotImplementedError
 
     def apply_gradients(self, grads_and_vars: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
@@ -91,7 +93,10 @@ class _Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
     def _resource_apply_sparse_duplicate_indices(
         self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: Any = None
     ) -> Any:
-        """Keras's own copies the gradient even where no row occurs twice."""
+        """Applies a sparse gradient, summed by row.
+
+        Keras's own copies the gradient even where no row occurs twice.
+        """
         rows, places = tf.unique(indices)
         by_row = tf.cond(
             tf.size(rows) == tf.size(indices),
@@ -134,7 +139,10 @@ class Adam(_Tf1Optimizer):
     def name_map(
         self, variables: Mapping[str, tf.Variable], power_suffix: str = ""
     ) -> dict[str, tf.Variable]:
-        """TF1 gave the powers of a graph's second Adam the suffix `_1`, and so on."""
+        """Creates the slots and the powers, and returns them by TF1 name.
+
+        TF1 gave the powers of a graph's second Adam the suffix `_1`, and so on.
+        """
         return {
             **super().name_map(variables),
             f"beta1_power{power_suffix}": self.beta1_power,

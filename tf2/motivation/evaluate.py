@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def load_predictor(settings: Settings) -> tuple[Settings, "Predictor"]:
-    """The settings with the checkpoint's sizes, and its model."""
+    """Returns the settings with the checkpoint's sizes, and its model."""
     prefix = find_checkpoint(PROGRAM.checkpoint_to_use(settings))
     load_tensorflow()
     from tf2.checkpoints.reading import open_checkpoint

@@ -1,4 +1,4 @@
-"""The terms of a head's loss."""
+"""The terms of a head's loss, and their summaries under the original's tags."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -42,7 +42,7 @@ def report_on(model: MotivationModel, batch: Tensors, settings: Settings) -> Rep
 
 
 def softmax_input(output: HeadOutput, settings: Settings) -> tf.Tensor:
-    """The original took the softmax of the sigmoid outputs."""
+    """Returns what the softmax takes, which in the original was the sigmoid's output."""
     return output.logits if settings.fixes("logits") else output.scores
 
 

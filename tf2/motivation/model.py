@@ -49,7 +49,7 @@ class _Head(tf_keras.layers.Layer):
     def call(
         self, x: tf.Tensor, conditions: Tensors, masks: Tensors, training: bool = False
     ) -> dict[str, tf.Tensor]:
-        """Each layer's output, the logits last."""
+        """Returns each layer's output, the logits last."""
         head, layers = self.name, {}
         for suffix in ("1", "2"):
             x = tf.nn.relu(tf.cast(self.dense[suffix](x), tf.float32))

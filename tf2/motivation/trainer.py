@@ -28,7 +28,7 @@ from tf2.training.trainer import Batch
 def training_batches(
     settings: Settings, first_step: int, spec: Mapping[str, tf.TensorSpec]
 ) -> tf.data.Dataset:
-    """Without end, since each batch is a fresh sample. The vectors stay outside the graph."""
+    """Returns an endless dataset of freshly sampled batches with their dropout masks."""
     _, examples = open_split(settings, "train")
 
     def draw(step: Array) -> list[Array]:
@@ -131,7 +131,10 @@ class Trainer(trainer.Trainer[Settings]):
         console.say("done")
 
     def _rate_of(self, head: str) -> tf.Tensor:
-        """In the original, each update had added 1 to `global_step` before the next read it."""
+        """Returns a head's learning rate.
+
+        In the original, each update had added 1 to `global_step` before the next read it.
+        """
         earlier_updates = 0 if self.settings.fixes("step_count") else list(HEADS).index(head)
         return self._schedule(self.global_step + earlier_updates)
 

@@ -22,7 +22,7 @@ def scale(pixels: tf.Tensor) -> tf.Tensor:
 def word_batches(
     folder: str, settings: Settings, shuffle_seed: int | None = None, skip: int = 0
 ) -> tf.data.Dataset:
-    """One pass, without its first `skip` batches. Without a seed, in file order."""
+    """Returns one pass, without its first `skip` batches. Without a seed, in file order."""
     size = settings.batch_size
     records = tf.data.TFRecordDataset([str(file) for file in record_files(folder)])
     if shuffle_seed is not None:

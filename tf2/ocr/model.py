@@ -12,6 +12,7 @@ from tf2.speed.functions import leaky_relu
 from tf2.speed.layers import Conv2D
 
 Taps = dict[str, tf.Tensor]
+_WIDTHS = (32, 64, 128, 256, 512)
 
 
 def _convolution(filters: int, size: Any = 3, strides: Any = 1) -> Conv2D:
@@ -27,7 +28,7 @@ class _Block(tf_keras.layers.Layer):
 
     def __init__(self, number: int, recurrent: bool, update_statistics: bool) -> None:
         super().__init__(name=f"block{number}")
-        filters = 16 * 2**number
+        filters = _WIDTHS[number - 1]
         self.number = number
         self.first, self.second = _convolution(filters), _convolution(filters)
         self.norm = None
@@ -65,8 +66,8 @@ class Recognizer(tf_keras.Model):
     ) -> None:
         super().__init__(name="recognizer")
         self.blocks = [_Block(number, recurrent, update_statistics) for number in (1, 2, 3, 4)]
-        self.collapse = _convolution(512, (2, 3), strides=(2, 1))
-        self.context = _convolution(512, (1, 5))
+        self.collapse = _convolution(_WIDTHS[4], (2, 3), strides=(2, 1))
+        self.context = _convolution(_WIDTHS[4], (1, 5))
         self.classify = _convolution(num_classes, (1, 7))
         self(tf.zeros([2, HEIGHT, 4, 3]))
 
@@ -74,7 +75,7 @@ class Recognizer(tf_keras.Model):
         return self.run(images, training)[0]
 
     def run(self, images: tf.Tensor, training: bool) -> tuple[tf.Tensor, Taps]:
-        """The logits, and each layer's output."""
+        """Returns the logits, and each layer's output."""
         x = images
         taps: Taps = {}
         for block in self.blocks:

@@ -31,7 +31,7 @@ def predict(
     options: ReadingOptions | None = None,
     skip_bad: bool = False,
 ) -> list[Prediction]:
-    """Each image is read alone, so its text does not depend on the others."""
+    """Reads the word in each image by itself, so that its text does not depend on the others."""
     if not paths:
         raise InputError("No image was given. Name one or more image files after the flags.")
     paths = readable_images(paths, skip_bad)

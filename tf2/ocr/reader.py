@@ -1,4 +1,4 @@
-"""Reading words with a trained model. Evaluate, predict and the SavedModel all go through it."""
+"""Reads words with a trained model. Evaluate, predict and the SavedModel all go through it."""
 
 import tensorflow as tf
 
@@ -38,7 +38,7 @@ class Reader(tf.Module):
         input_signature=[tf.TensorSpec([None, HEIGHT, None, 3]), tf.TensorSpec([None], tf.int32)]
     )
     def read_batch(self, images: tf.Tensor, width: tf.Tensor) -> dict[str, tf.Tensor]:
-        """`logits`, `text` and `confidence` of scaled and padded images."""
+        """Returns `logits`, `text` and `confidence` of scaled and padded images."""
         logits = never_alone(lambda x: self.model(x, training=self.batch_statistics), images)
         lengths, merge = width // PIXELS_PER_FRAME, self.options.merge_repeated
         if self.options.decoder == "beam":
@@ -54,7 +54,7 @@ class Reader(tf.Module):
 
     @tf.function(input_signature=[tf.TensorSpec([None, None, 3], tf.uint8)])
     def read_pixels(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        """`text` and `confidence` of one RGB image of any size."""
+        """Returns `text` and `confidence` of one RGB image of any size."""
         size = tf.shape(pixels)
         width = tf.cast(tf.round(size[1] * HEIGHT / size[0]), tf.int32)
         width = tf.clip_by_value(width, PIXELS_PER_FRAME, MAX_WIDTH)
@@ -66,7 +66,7 @@ class Reader(tf.Module):
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="images")])
     def __call__(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
-        """`text` and `confidence` of each encoded PNG, JPEG, BMP or GIF."""
+        """Returns `text` and `confidence` of each encoded PNG, JPEG, BMP or GIF."""
         return tf.map_fn(
             lambda encoded: self.read_pixels(decode_rgb(encoded)),
             images,

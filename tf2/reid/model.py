@@ -46,7 +46,7 @@ class ReidNetwork(tf_keras.Model):
     def run(
         self, images: tf.Tensor, training: bool, noise: Mapping[str, tf.Tensor]
     ) -> tuple[Taps, Taps]:
-        """The end points, and each unit's output. Only training reads `noise`."""
+        """Returns the end points, and each unit's output. Only training reads `noise`."""
         layers = self.backbone(images, training=training)
         feature_map = self.backbone.feature_map(layers)
         mu = tf.reduce_mean(tf.cast(feature_map, tf.float32), axis=(1, 2))

@@ -107,6 +107,9 @@ class Trainer(trainer.Trainer[Settings]):
         self._reporter.after_step(scalars)
 
     def _learning_rate(self) -> tf.Tensor:
-        """Asked for late, because a conversion has no data to count."""
+        """Returns the current rate.
+
+        It is computed on use, because a conversion has no data to count.
+        """
         num_samples = self.settings.known("num_samples")
         return utils._configure_learning_rate(num_samples, self.optimizer.iterations, self.settings)

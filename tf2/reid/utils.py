@@ -53,7 +53,7 @@ def for_inference(pixels: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
 
 
 def for_training(pixels: tf.Tensor, mirror: tf.Tensor, erasure: tf.Tensor | None) -> tf.Tensor:
-    """There is no resize."""
+    """Mirrors, erases and centres training images, without a resize."""
     images = tf.where(tf.reshape(mirror, [-1, 1, 1, 1]), tf.image.flip_left_right(pixels), pixels)
     if erasure is not None:
         images = tf.ensure_shape(tf.where(erasure < 0, images, erasure), pixels.shape)
@@ -135,7 +135,7 @@ def build_graph(batch: Sequence[Any], network_fn: Callable[..., Any], FLAGS: Any
 
 
 def loss_terms(end_points: Taps, one_hot: tf.Tensor, FLAGS: Any = None) -> Taps:
-    """Each weighted term but the weight penalty."""
+    """Returns each weighted term but the weight penalty."""
     settings = as_settings(FLAGS)
     smoothing = settings.label_smoothing
     targets = one_hot * (1 - smoothing) + smoothing / one_hot.shape[-1]
@@ -157,6 +157,6 @@ def loss_terms(end_points: Taps, one_hot: tf.Tensor, FLAGS: Any = None) -> Taps:
 
 
 def weight_penalty(variables: Mapping[str, tf.Variable], weight_decay: float) -> tf.Tensor:
-    """Over every kernel, frozen or not."""
+    """Returns the penalty on every kernel, frozen or not."""
     kernels = [variable for name, variable in variables.items() if name.endswith("/weights")]
     return weight_decay * tf.add_n([tf.nn.l2_loss(kernel) for kernel in kernels])

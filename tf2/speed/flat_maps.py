@@ -9,7 +9,10 @@ HEIGHTS = (1, 2)
 
 
 def convolve(images: tf.Tensor, kernel: tf.Tensor, row_stride: int = 1) -> tf.Tensor:
-    """`tf.nn.conv2d(images, kernel, (row_stride, 1), "SAME")`. The width may be unknown."""
+    """Computes `tf.nn.conv2d(images, kernel, (row_stride, 1), "SAME")`.
+
+    The width may be unknown.
+    """
     _, height, width, channels = images.shape
     vertical, down = _window(height, kernel.shape[0], row_stride)
     horizontal, across = _window(width, kernel.shape[1], 1)
@@ -22,7 +25,7 @@ def convolve(images: tf.Tensor, kernel: tf.Tensor, row_stride: int = 1) -> tf.Te
 
 
 def _window(size: int | None, length: int, stride: int) -> tuple[tuple[int, int], range]:
-    """Along one axis, the SAME padding and the places in the window that ever meet a pixel."""
+    """Returns one axis's SAME padding, and the places in the window that ever meet a pixel."""
     total = max(0, length - ((size or 1) - 1) % stride - 1)
     before = total // 2
     places = range(length)

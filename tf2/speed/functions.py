@@ -1,4 +1,4 @@
-"""Activations that keep less for the backward pass."""
+"""Small functions that compute the usual result more quickly on a CPU."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ import tf_keras
 def joined(
     layer: Callable[[tf.Tensor], tf.Tensor], batches: Sequence[tf.Tensor], lanes: int | None
 ) -> list[tf.Tensor]:
-    """`[layer(batch) for batch in batches]`, for batches of one size and a per-example layer.
+    """Computes `[layer(batch) for batch in batches]` at once, for a per-example layer.
 
     The batches are dealt out to `lanes` calls, or with None each gets its own. A call reads its
     kernel and writes that kernel's gradient once, which is most of the cost of a small batch.
@@ -25,7 +25,7 @@ def joined(
 
 
 def affine(rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-    """`rows @ kernel + bias`, which oneDNN would fuse into an op that copies the kernel first."""
+    """Computes `rows @ kernel + bias` so that oneDNN does not fuse it and copy the kernel."""
     return tf.transpose(tf.matmul(kernel, rows, transpose_a=True, transpose_b=True)) + bias
 
 
@@ -37,7 +37,10 @@ class Dense(tf_keras.layers.Dense):
 
 
 def leaky_relu(x: tf.Tensor, alpha: float, training: bool) -> tf.Tensor:
-    """TensorFlow's gradient keeps the input. The output has the same signs, and is kept anyway."""
+    """Applies a leaky ReLU whose gradient reads the output.
+
+    TensorFlow's gradient keeps the input. The output has the same signs, and is kept anyway.
+    """
 
     @tf.custom_gradient
     def from_output(x: tf.Tensor) -> tuple[tf.Tensor, Any]:

@@ -1,4 +1,4 @@
-"""Cutting a batch of maps into square tiles, and putting it together again."""
+"""Cuts a batch of maps into square tiles, and puts it together again."""
 
 import functools
 from typing import Any
@@ -27,7 +27,7 @@ class Tiles:
         self._rows, self._columns = -(-self._height // TILE), -(-self._width // TILE)
 
     def cut(self, maps: tf.Tensor, margin: int = 0, scale: int = 1) -> tf.Tensor:
-        """Each tile's pixels and those around it, with zeros beyond the edge.
+        """Returns each tile's pixels and those around it, with zeros beyond the edge.
 
         In maps that are `scale` times as high and wide, each block of pixels counts as one pixel
         with that many more channels.
@@ -50,7 +50,7 @@ class Tiles:
         return tf.reshape(pasted, [-1, self._height, self._width, channels])
 
     def add_up(self, cut: tf.Tensor, channels: int, margin: int, scale: int) -> tf.Tensor:
-        """The gradient of any `cut`: where tiles overlap, their values add."""
+        """Adds tiles back into maps, which is the gradient of `cut`."""
         pixels, height, width = self._places(margin, scale)
         values = tf.reshape(cut, [-1, channels])
         padded = tf.math.unsorted_segment_sum(values, pixels, self._batch * (height * width))
@@ -61,7 +61,7 @@ class Tiles:
         )
 
     def _places(self, margin: int, scale: int) -> tuple[Places, Size, Size]:
-        """The pixels of a cut in the padded maps, and those maps' height and width."""
+        """Returns the pixels of a cut in the padded maps, and those maps' height and width."""
         step = scale * TILE
         height, width = step * self._rows + 2 * margin, step * self._columns + 2 * margin
         blocks = (step + 2 * margin) // scale

@@ -22,7 +22,7 @@ _POINTS = (0, 1, -1, 0.5, -2)
 
 @tf.custom_gradient
 def convolve(images: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
-    """`tf.nn.conv2d(images, kernel, 1, "SAME")` with a 3×3 kernel."""
+    """Computes `tf.nn.conv2d(images, kernel, 1, "SAME")` with a 3×3 kernel."""
 
     def gradients(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return _gradients_of_transposed(images, kernel, dy, _Scheme(3, stride=1, flips=True))
@@ -32,7 +32,7 @@ def convolve(images: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
 
 @tf.custom_gradient
 def double(images: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
-    """A transposed convolution with a 4×4 kernel, stride 2 and SAME padding."""
+    """Computes a transposed convolution with a 4×4 kernel, stride 2 and SAME padding."""
 
     def gradients(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return _gradients_of_transposed(images, kernel, dy, _Scheme(4, stride=2))
@@ -44,7 +44,7 @@ def double(images: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
 
 @tf.custom_gradient
 def halve(images: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
-    """`tf.nn.conv2d(images, kernel, 2, "SAME")` with a 4×4 kernel, on maps of even sizes."""
+    """Computes `tf.nn.conv2d(images, kernel, 2, "SAME")` with a 4×4 kernel, on even sizes."""
 
     def gradients(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         scheme, tiles = _Scheme(4, stride=2), Tiles(dy)
@@ -62,7 +62,10 @@ def halve(images: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
 def _gradients_of_transposed(
     images: tf.Tensor, kernel: tf.Tensor, dy: tf.Tensor, scheme: "_Scheme"
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Here `dy` is the input of a convolution, so both gradients share its transform."""
+    """Returns both gradients of a transposed convolution.
+
+    Here `dy` is the input of a convolution, so both gradients share its transform.
+    """
     tiles = Tiles(images)
     inputs = scheme.from_inputs(tiles, dy)
     with tf.control_dependencies([inputs]):

@@ -18,7 +18,10 @@ _EXAMPLE = (
 
 
 def check_tf_config() -> None:
-    """Without this, TensorFlow would train alone on each machine, or wait for ever."""
+    """Raises unless TF_CONFIG lists the workers and says which this one is.
+
+    Without this, TensorFlow would train alone on each machine, or wait for ever.
+    """
     try:
         config = json.loads(os.environ.get("TF_CONFIG", ""))
         cluster, task = config["cluster"], config["task"]
@@ -47,7 +50,10 @@ def team_of(strategy: tf.distribute.Strategy) -> Team:
 
 
 def check_same_start(strategy: tf.distribute.Strategy, position: Position, seed: int) -> None:
-    """Each worker restores by itself, so one that sees another folder would diverge silently."""
+    """Raises unless all workers start at one position with one seed.
+
+    Each worker restores by itself, so one that sees another folder would diverge silently.
+    """
     if strategy.cluster_resolver is None:
         return
     everyone = _from_everyone(strategy, [position.step, position.epoch, position.batch, seed])
@@ -72,8 +78,8 @@ def reporting_lost_workers(strategy: tf.distribute.Strategy) -> Iterator[None]:
 
 
 def _from_everyone(strategy: tf.distribute.Strategy, numbers: list[int]) -> Array:
-    """A row for each replica."""
-    mine = tf.constant([numbers], tf.int64)
+    """Gathers these numbers from every replica, one row each."""
+    own = tf.constant([numbers], tf.int64)
     return strategy.gather(
-        strategy.experimental_distribute_values_from_function(lambda _: mine), 0
+        strategy.experimental_distribute_values_from_function(lambda _: own), 0
     ).numpy()

@@ -1,4 +1,4 @@
-"""Running a step on the replicas of a `tf.distribute` strategy.
+"""Runs a step on the replicas of a `tf.distribute` strategy.
 
 Each replica takes its share of the batch. Its loss is written so that the mean over the replicas
 is the loss of the whole batch: `batch_mean` for terms per example, and penalties as they are.
@@ -23,7 +23,7 @@ def choose_strategy(settings: Settings) -> tf.distribute.Strategy:
         return tf.distribute.get_strategy()
     if name == "multi_worker":
         check_tf_config()
-        return _checked_size(tf.distribute.MultiWorkerMirroredStrategy(), count)
+        return _checked_size(_mirrored(None), count)
     kind = "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
     if kind == "CPU" and count > 1:
         _split_cpu(count)
@@ -46,8 +46,13 @@ def _checked_size(strategy: tf.distribute.Strategy, count: int) -> tf.distribute
 
 
 @functools.cache
-def _mirrored(devices: tuple[str, ...]) -> tf.distribute.Strategy:
-    """One per process: a second strategy would reuse the first one's keys for its all-reduces."""
+def _mirrored(devices: tuple[str, ...] | None) -> tf.distribute.Strategy:
+    """Returns the strategy for these devices, or for the workers of TF_CONFIG if None.
+
+    One per process: a second strategy would reuse the first one's keys for its all-reduces.
+    """
+    if devices is None:
+        return tf.distribute.MultiWorkerMirroredStrategy()
     return tf.distribute.MirroredStrategy(list(devices))
 
 
@@ -75,7 +80,7 @@ def distribute(
 
 
 def batch_mean(per_example: tf.Tensor) -> tf.Tensor:
-    """This replica's part of a mean over the whole batch, right also for unequal shares."""
+    """Returns this replica's part of a mean over the whole batch, right also for unequal shares."""
     context = tf.distribute.get_replica_context()
     if context.num_replicas_in_sync == 1:
         return tf.reduce_mean(per_example)
@@ -86,7 +91,9 @@ def batch_mean(per_example: tf.Tensor) -> tf.Tensor:
 def gradients_of(
     loss: tf.Tensor, tape: tf.GradientTape, variables: Mapping[str, tf.Variable]
 ) -> dict[str, tf.Tensor]:
-    """Gradients by TF1 name, scaled so that the optimizer's sum over replicas is their mean."""
+    """Returns gradients by TF1 name, scaled so that the optimizer's sum over replicas is their
+    mean.
+    """
     replicas = tf.distribute.get_replica_context().num_replicas_in_sync
     found = tape.gradient(loss, list(variables.values()), tf.constant(1 / replicas, loss.dtype))
     return dict(zip(variables, found, strict=True))

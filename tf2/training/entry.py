@@ -1,4 +1,4 @@
-"""Reaching a program's trainer by name, without importing TensorFlow before it is needed."""
+"""Reaches a program's trainer by name, without importing TensorFlow before it is needed."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

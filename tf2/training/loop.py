@@ -46,7 +46,7 @@ class TrainerState:
 
     @tf.function(autograph=False)
     def looks_finite(self) -> tf.Tensor:
-        """Cheap enough for every step, because it reads only the small variables.
+        """Checks the small variables for NaN and infinity, which is cheap enough for every step.
 
         NaN in a layer's gradient reaches that layer's bias or batch norm in the same step.
         """
@@ -83,7 +83,9 @@ class Loop:
 
     @property
     def position(self) -> Position:
-        """In `after_step` and `after_epoch`, it already counts what just finished."""
+        """Returns the position, which in `after_step` and `after_epoch` counts what just
+        finished.
+        """
         return self.run.position
 
     def train(self) -> TrainingResult:
@@ -99,12 +101,12 @@ class Loop:
     def compile(
         self, step: Callable[[Batch], Mapping[str, tf.Tensor]]
     ) -> Callable[[Batch], dict[str, tf.Tensor]]:
-        """A function of a whole batch that runs `step` on every replica."""
+        """Returns a function of a whole batch that runs `step` on every replica."""
         return distribute(self.strategy, step, self.trainer.batch_spec())
 
     @contextlib.contextmanager
     def summaries(self, folder: Path) -> Iterator[None]:
-        """Within this context, `tf.summary` writes to the folder, by default at this step."""
+        """Points `tf.summary` at the folder inside the block, by default at this step."""
         with reporting_write_errors(tf.errors.OpError, folder):
             if self.run.is_chief and folder not in self._writers:
                 self._writers[folder] = tf.summary.create_file_writer(str(folder))

@@ -33,7 +33,10 @@ class Trainer(abc.ABC, Generic[S]):
 
     @classmethod
     def create(cls, settings: S) -> "Trainer[S]":
-        """Layers take their precision when they are made. bfloat16 needs no loss scaling."""
+        """Builds the trainer in the precision that the settings ask for.
+
+        Layers take their precision when they are made. bfloat16 needs no loss scaling.
+        """
         before = tf_keras.mixed_precision.global_policy()
         policy = "mixed_bfloat16" if settings.mixed_precision else "float32"
         tf_keras.mixed_precision.set_global_policy(policy)
@@ -44,11 +47,13 @@ class Trainer(abc.ABC, Generic[S]):
 
     @abc.abstractmethod
     def name_map(self) -> NameMap:
-        """All state by TF1 checkpoint name: weights, statistics, optimizer state and counters."""
+        """Returns all state by TF1 checkpoint name: weights, statistics, optimizer state and
+        counters.
+        """
 
     @abc.abstractmethod
     def dataset(self, position: Position) -> tf.data.Dataset:
-        """The batches from this position to the end of its epoch, which may never come.
+        """Returns the batches from this position to the end of its epoch, which may never come.
 
         Order and noise depend on the seed and the position alone, so a resumed run continues
         exactly.
@@ -56,11 +61,11 @@ class Trainer(abc.ABC, Generic[S]):
 
     @abc.abstractmethod
     def step(self, batch: Batch) -> Computed:
-        """One replica's training step. Training fetches only the scalar outputs."""
+        """Takes one replica's training step. Training fetches only the scalar outputs."""
 
     @abc.abstractmethod
     def infer(self, batch: Batch) -> Computed:
-        """Inference mode: moving statistics and no noise."""
+        """Runs the networks with moving statistics and without noise."""
 
     @abc.abstractmethod
     def forward(self, batch: Batch) -> Any:
@@ -70,11 +75,13 @@ class Trainer(abc.ABC, Generic[S]):
     def is_finished(self, position: Position) -> bool: ...
 
     def total_steps(self) -> int | None:
-        """For the progress bar, where it is known without reading the data."""
+        """Returns the run's length for the progress bar, if it is known without reading the
+        data.
+        """
         return None
 
     def calibration_batches(self) -> Iterable[Batch]:
-        """One pass over the data. A program whose epoch never ends must override it."""
+        """Returns one pass over the data. A program whose epoch never ends must override it."""
         return self.batches(Position())
 
     # The original's log lines, summaries and checkpoints belong in these.
@@ -91,7 +98,7 @@ class Trainer(abc.ABC, Generic[S]):
         """Runs when `is_finished` ended the run, and not when the step limit did."""
 
     def batches(self, position: Position) -> Iterator[Batch]:
-        """`dataset`, with a bad record named."""
+        """Yields the batches of `dataset`, and names the bad record if it fails."""
         tf.random.set_seed(self.settings.seed)  # tf.data mixes the global seed into its own.
         find_fault = functools.partial(self.program.find_bad_data, self.settings)
         with diagnosing(tf.errors.OpError, find_fault):

@@ -34,7 +34,7 @@ class Call:
 
 
 def find_calls(source: PythonSource) -> list[Call]:
-    """In the order in which they would run, following constant loops and the source's helpers."""
+    """Lists the flag-defining calls in running order, through constant loops and helpers."""
     walker = _Walker(source)
     walker.run(source.tree.body, walker.globals)
     while waiting := [f for f in walker.functions if f not in walker.entered]:
@@ -106,7 +106,7 @@ class _Walker:
                     _bind(owner, Unknown(owner), names)  # `append` or the like has changed it.
 
     def _branches(self, node: ast.If | ast.While | ast.For | ast.Try, names: _Names) -> None:
-        """A name is known afterwards only if every way through leaves it the same."""
+        """Walks each branch, and keeps only the names that every branch leaves the same."""
         ways = [node.body, node.orelse]
         if isinstance(node, ast.Try):
             ways = [node.body + node.orelse + node.finalbody, *(h.body for h in node.handlers)]
@@ -189,7 +189,7 @@ def _bind(target: ast.expr, value: Any, names: _Names) -> None:
 
 
 def _definers(tree: ast.Module) -> set[str]:
-    """The functions, and aliases such as `add = parser.add_argument`, that define flags."""
+    """Returns the functions, and aliases such as `add = parser.add_argument`, that define flags."""
     nodes = list(ast.walk(tree))
     found = {name for name in map(_last_name, nodes) if _OF_INTEREST.fullmatch(name)}
     named: list[tuple[str, ast.AST]] = [
@@ -210,5 +210,5 @@ def _may_define(node: ast.AST, definers: set[str]) -> bool:
 
 
 def _last_name(node: ast.AST) -> str:
-    """`add_argument` for `parser.add_argument`."""
+    """Returns the last part of a dotted name: `add_argument` for `parser.add_argument`."""
     return str(getattr(node, "attr", "") or getattr(node, "id", ""))

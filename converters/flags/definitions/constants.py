@@ -54,7 +54,7 @@ class Evaluator:
         self._names, self._floors_division = names, floors_division
 
     def value(self, node: ast.expr) -> Any:
-        """The value, in which tuples are lists, or an `Unknown`."""
+        """Returns the value, in which tuples are lists, or an `Unknown`."""
         if isinstance(node, ast.Name | ast.Attribute):
             return self._names.get(ast.unparse(node), Unknown(node))
         try:
@@ -130,7 +130,7 @@ class Evaluator:
 
 
 def _template(text: str) -> str:
-    """A format without attribute access and without a huge width."""
+    """Checks a format string: it may have no attribute access and no huge width."""
     if re.search(r"\{[^}:]*[.\[]|[%{][^%{}\s]*(\d{5}|\*)", text):
         raise _NotConstant
     return text

@@ -44,7 +44,7 @@ class Unreadable(Exception):
 
 
 def attribute_name(option: str) -> str:
-    """`batch_size` for `--batch-size`."""
+    """Converts a flag's spelling to its attribute: `batch_size` for `--batch-size`."""
     return re.sub(r"[^\w.]", "_", option.lstrip("-"))
 
 
@@ -58,8 +58,8 @@ _TENSORFLOW_NAMES = """delta_threshold hbm_oom_exit op_conversion_fallback_to_wh
 RESERVED_NAMES = frozenset(_ABSL_NAMES.split() + _TENSORFLOW_NAMES.split())
 
 
-def mend(definitions: Sequence[Definition], prefix: str) -> None:
-    """`prefix` goes before a name that absl has for itself."""
+def adapt_to_absl(definitions: Sequence[Definition], prefix: str) -> None:
+    """Adapts the definitions to absl. `prefix` goes before a name that absl has for itself."""
     taken = {*RESERVED_NAMES, *(definition.name for definition in definitions)}
     for definition in definitions:
         _mend_names(definition, attribute_name(prefix), taken)
@@ -120,12 +120,12 @@ def _mend_default(definition: Definition) -> None:
             "If Python 2 rounded a division down here, write that whole number instead."
         )
     try:
-        mended = [_as_kind(definition, item) for item in items]
+        fixed = [_as_kind(definition, item) for item in items]
     except (ValueError, OverflowError):
         definition.default = None
         definition.notes.append(f"Its default {default!r} does not fit its type, and is None here.")
         return
-    definition.default = mended if definition.is_list else mended[0]
+    definition.default = fixed if definition.is_list else fixed[0]
     widened = definition.kind is float and all(type(item) in (int, float) for item in items)
     if repr(definition.default) != repr(default) and not widened:
         definition.notes.append(

@@ -23,7 +23,7 @@ _REPEATS = {"append": Repeat.APPENDS, "extend": Repeat.APPENDS, "count": Repeat.
 
 
 def from_argparse(call: Call) -> Definition | None:
-    """None for the help and version options, which hold no value."""
+    """Reads an `add_argument` call. Returns None for the help and version options."""
     options, keywords = call.arguments, call.keywords
     if not options or not all(isinstance(option, str) and option.strip("-") for option in options):
         raise Unreadable("its name shows only when the program runs")
@@ -140,7 +140,7 @@ def _type_of(definition: Definition, declared: Any) -> tuple[type, Reader]:
 
 
 def _boolean_reader(declared: Any, name: str, implied: type) -> BooleanWords | None:
-    """The words that a `str2bool` function or lambda compares with, if it is one."""
+    """Returns the words that a `str2bool` function or lambda compares with, if it is one."""
     node = declared.node if isinstance(declared, Unknown) else ast.Pass()
     compared = {
         constant.value
@@ -169,7 +169,7 @@ def _help(text: Any, default: Any) -> str:
 
 
 def _last_word(value: Any) -> str:
-    """`SUPPRESS` for `argparse.SUPPRESS`; text as it is."""
+    """Returns `SUPPRESS` for `argparse.SUPPRESS`, and text as it is."""
     if not isinstance(value, Unknown):
         return value if isinstance(value, str) else ""
     return value.node.attr if isinstance(value.node, ast.Attribute) else value.source

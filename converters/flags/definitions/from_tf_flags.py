@@ -13,7 +13,7 @@ _OF_TF_13 = ("DEFINE_string", "DEFINE_integer", "DEFINE_float", "DEFINE_boolean"
 
 
 def needs_absl(call: Call) -> bool:
-    """Whether the call uses something that TF 1.3 did not have."""
+    """Returns whether the call uses something that TF 1.3 did not have."""
     is_definition = call.name.startswith("DEFINE_")
     return is_definition and (call.name not in _OF_TF_13 or "short_name" in call.keywords)
 

@@ -6,7 +6,12 @@ from pathlib import Path
 
 from converters.flags.definitions.absl_module import absl_module
 from converters.flags.definitions.calls import Call, find_calls
-from converters.flags.definitions.definition import Definition, Unreadable, attribute_name, mend
+from converters.flags.definitions.definition import (
+    Definition,
+    Unreadable,
+    adapt_to_absl,
+    attribute_name,
+)
 from converters.flags.definitions.from_argparse import from_argparse
 from converters.flags.definitions.from_tf_flags import from_tf_flags, needs_absl
 from converters.flags.definitions.python_source import read_python
@@ -28,7 +33,7 @@ class Definitions:
 
     @property
     def module(self) -> str:
-        """The source of a module that defines these flags with absl."""
+        """Returns the source of a module that defines these flags with absl."""
         return absl_module(self.flags, self.general_notes)
 
     @property
@@ -98,7 +103,7 @@ def read_definitions(path: str | Path) -> Definitions:
         )
     for call in calls:
         _amend(call, found)
-    mend(list(found.values()), prefix=path.stem)
+    adapt_to_absl(list(found.values()), prefix=path.stem)
     remarks = [remark for call in calls for remark in _remarks(call)]
     is_partial = bool(notes) or any("parents" in call.keywords for call in calls)
     return Definitions(path, list(found.values()), notes + remarks, calls, is_partial)
@@ -121,7 +126,10 @@ def _definition(call: Call, calls: Sequence[Call]) -> Definition | None:
 
 
 def _add(definition: Definition, found: dict[str, Definition]) -> None:
-    """Options with one `dest`, such as `--cuda` and `--no-cuda`, become one flag."""
+    """Adds a definition.
+
+    Options with one `dest`, such as `--cuda` and `--no-cuda`, become one flag.
+    """
     taken = {s for known in found.values() for flag in known.old_flags for s in flag.spellings}
     first = found.setdefault(definition.name, definition)
     fresh = [

@@ -1,1 +1,1 @@
-"""Reading and writing shell syntax. Nothing here runs a command."""
+"""Reads and writes shell syntax. Nothing here runs a command."""

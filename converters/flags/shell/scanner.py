@@ -1,4 +1,4 @@
-"""Finding the simple commands of an sh or bash script, with the place of each word.
+"""Finds the simple commands of an sh or bash script, with the place of each word.
 
 This is not left to tree-sitter-bash, which joins the line after a three-stage pipeline to it and
 misreads a comment in backquotes, and so would rewrite lines that it should leave alone.
@@ -118,7 +118,10 @@ class _Scanner:
             self.commands.append(command)
 
     def _add(self, command: Command, word: Word) -> None:
-        """Reserved words shape the blocks, and are no part of the command after them."""
+        """Adds a scanned command.
+
+        Reserved words shape the blocks, and are no part of the command after them.
+        """
         source = self.text[word.start : word.end]
         if source == "{" and [known.text for known in command.words[:1]] == ["function"]:
             command.words.clear()
@@ -195,7 +198,7 @@ class _Scanner:
         return Word(text, start, end)
 
     def _unquoted(self, before: str) -> str:
-        """One plain character, or a pattern that the shell would expand."""
+        """Scans one plain character, or a pattern that the shell would expand."""
         if not before and (tilde := self._take(_TILDE)):
             if tilde[0] in ("~", "~/"):
                 return expansion("$HOME", Quoting.QUOTED) + tilde[0][1:]
@@ -242,7 +245,7 @@ class _Scanner:
         return text
 
     def _expansion(self, quoting: Quoting) -> str:
-        """The expansion that starts here, or nothing."""
+        """Scans the expansion that starts here, if any."""
         start = self.at
         if self._peek() == "`":
             return self._substitution(1, "`", quoting)

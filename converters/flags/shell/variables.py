@@ -28,7 +28,7 @@ class Variables:
                 self._assignments[name].append(_Assignment(word.end, command.blocks, value))
 
     def may_hold_flags(self, word: str) -> bool:
-        """Whether this is `$@`, or a variable that the script sets to flags somewhere."""
+        """Returns whether this is `$@`, or a variable that the script sets to flags somewhere."""
         part = words.sole_expansion(word)
         if part is None or not words.may_split(word):
             return False
@@ -41,7 +41,7 @@ class Variables:
         )
 
     def words_of(self, word: str, position: int, blocks: tuple[Block, ...]) -> list[str] | None:
-        """The words that a lone variable stands for at this place, if that is certain."""
+        """Returns the words that a lone variable stands for at this place, if that is certain."""
         part = words.sole_expansion(word)
         name = part and words.variable_name(part.source)
         assignment = self._in_force(name, position, blocks) if name else None
@@ -88,7 +88,7 @@ class Variables:
         return part is not None and words.variable_name(part.source) == name
 
     def _is_settled(self, word: str, position: int) -> bool:
-        """Whether the word's expansions give the same at any later place in the script."""
+        """Returns whether the word's expansions give the same at any later place in the script."""
         for quoting, source in words.parts(word):
             if quoting in (Quoting.BARE, Quoting.QUOTED):
                 name = words.variable_name(source)
@@ -122,7 +122,7 @@ def _assigned_by(command: Command) -> Iterator[tuple[str, Word, str | tuple[str,
 
 
 def _split(value: str) -> list[str]:
-    """As the shell splits an unquoted variable, whose wildcards then take effect."""
+    """Splits an unquoted variable as the shell does, so that its wildcards take effect."""
     return [
         "".join(_unquoted(part, field.startswith("-")) for part in words.parts(field))
         for field in re.findall(r"[^ \t\n]+", value)

@@ -35,7 +35,7 @@ def expansion(source: str, quoting: Quoting) -> str:
 
 
 def output_of(command: str) -> str:
-    """The word that stands for what a shell command prints."""
+    """Returns the word that stands for what a shell command prints."""
     return expansion(f"$({command})", Quoting.QUOTED)
 
 
@@ -51,7 +51,7 @@ def parts(word: str) -> Iterator[Part]:
 
 
 def is_deferred(value: object) -> bool:
-    """Whether a word, or any in a list, is known only when the script runs."""
+    """Returns whether a word, or any in a list, is known only when the script runs."""
     if isinstance(value, list | tuple):
         return any(map(is_deferred, value))
     return isinstance(value, str) and bool(_EMBEDDED.search(value))
@@ -62,7 +62,7 @@ def has_pattern(word: str) -> bool:
 
 
 def may_split(word: str) -> bool:
-    """Whether the shell may turn this word into several."""
+    """Returns whether the shell may turn this word into several."""
     return any(
         quoting in (Quoting.BARE, Quoting.PATTERN)
         or (quoting is Quoting.QUOTED and re.match(r"\$\{?(@|\w+\[@\])", source))
@@ -71,7 +71,7 @@ def may_split(word: str) -> bool:
 
 
 def variable_name(source: str) -> str | None:
-    """The name in `$NAME`, `${NAME}` or `${NAME[@]}`."""
+    """Returns the name in `$NAME`, `${NAME}` or `${NAME[@]}`."""
     match = _VARIABLE.fullmatch(source)
     return match and (match[1] or match[2])
 
@@ -82,7 +82,7 @@ def sole_expansion(word: str) -> Part | None:
 
 
 def shown(word: str) -> str:
-    """The word without quotes, for messages."""
+    """Returns the word without quotes, for messages."""
     return "".join(part.source for part in parts(word))
 
 
@@ -91,7 +91,7 @@ def join(words: Iterable[str]) -> str:
 
 
 def quote(word: str) -> str:
-    """Shell source for one word. Its literal parts stay text, whatever they hold."""
+    """Quotes one word for the shell. Its literal parts stay text, whatever they hold."""
     if named := re.fullmatch(r"([\w-]+=)(.+)", word, re.ASCII | re.DOTALL):
         return named[1] + quote(named[2])
     found = list(_braced(list(parts(word))))
@@ -110,7 +110,7 @@ def quote(word: str) -> str:
 
 
 def _braced(found: list[Part]) -> Iterator[Part]:
-    """`$A` becomes `${A}` where the text after it would lengthen its name."""
+    """Rewrites `$A` as `${A}` where the text after it would lengthen its name."""
     for part, following in itertools.zip_longest(found, found[1:]):
         is_name = part.quoting is not Quoting.LITERAL and re.fullmatch(r"\$\w+", part.source)
         if is_name and following and re.match(r"\w", following.source):

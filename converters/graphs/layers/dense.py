@@ -15,7 +15,10 @@ class Dense:
 
 
 def read_dense(flow: Dataflow, op: Op, kernel: Collection[str]) -> Dense | None:
-    """`kernel` holds the variable's tensor and those that only copy or rearrange it."""
+    """Reads whether a product applies its kernel transposed.
+
+    `kernel` holds the variable's tensor and those that only copy or rearrange it.
+    """
     if op.type not in op_types.PRODUCTS - {"Einsum"}:
         return None
     is_transposed = bool(op.setting("transpose_b") or op.setting("adj_y"))

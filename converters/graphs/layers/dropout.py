@@ -16,7 +16,10 @@ class Dropout:
 
 
 def read_dropout(flow: Dataflow, noise: Op) -> Dropout | None:
-    """Dropout is `floor(keep + noise)` or `noise >= rate`, and either may be 1 minus an input."""
+    """Finds the input that sets the rate of the dropout that uses this noise.
+
+    Dropout is `floor(keep + noise)` or `noise >= rate`, and either may be 1 minus an input.
+    """
     scaling = op_types.TRANSPARENT | op_types.ADDITIONS | {"Mul"}
     copies = op_types.TRANSPARENT - {"PlaceholderWithDefault"}
     for test in flow.readers(noise.outputs[0], scaling):

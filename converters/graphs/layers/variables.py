@@ -13,7 +13,7 @@ from converters.graphs.saved import Storage
 
 
 def weighted_ops(flow: Dataflow, storage: Mapping[str, Storage]) -> dict[Op, set[str]]:
-    """Each such op, with the checkpoint's names for its weights."""
+    """Returns each op at which weights meet the data, with the checkpoint's names for them."""
     weighted: dict[Op, set[str]] = {}
 
     def is_weight(op: Op) -> bool:
@@ -61,28 +61,28 @@ class Use:
 
 
 def uses_in(flow: Dataflow, storage: Mapping[str, Storage]) -> dict[str, Use]:
-    """By checkpoint name, the first use in the forward pass."""
+    """Returns each variable's first use in the forward pass, by checkpoint name."""
     uses: dict[str, Use] = {}
     for op in flow.ops:
         stored = storage.get(op.name)
         if stored and stored.name not in uses:
-            carriers = (
+            passable = (
                 op_types.PASS_THROUGH | op_types.JOINS
                 if stored.slice_spec
                 else op_types.PASS_THROUGH
             )
-            if use := _use_of(flow, op, carriers):
+            if use := _use_of(flow, op, passable):
                 uses[stored.name] = use
     return uses
 
 
-def _use_of(flow: Dataflow, variable: Op, carriers: frozenset[str]) -> Use | None:
+def _use_of(flow: Dataflow, variable: Op, passable: frozenset[str]) -> Use | None:
     own = {
         tensor
-        for op in flow.downstream([variable], lambda op: op.type in carriers)
+        for op in flow.downstream([variable], lambda op: op.type in passable)
         for tensor in op.outputs
     }
-    readers = sorted(flow.readers(variable.outputs[0], carriers), key=flow.place.__getitem__)
+    readers = sorted(flow.readers(variable.outputs[0], passable), key=flow.place.__getitem__)
     if applied := [op for op in readers if op.type in _KERNEL_KINDS]:
         return _kernel_use(flow, applied, own)
     found = (_vector_use(flow, op, [tensor in own for tensor in op.inputs]) for op in readers)

@@ -65,7 +65,10 @@ def read_window(flow: Dataflow, op: Op, rank: int, shapes: Shapes) -> Window:
 
 
 def _padding_around(flow: Dataflow, spread: Op, convolution: Op, shapes: Shapes) -> str:
-    """TF1 dilates by rearranging the input, and then the op's own padding says nothing."""
+    """Infers a dilated convolution's padding from its sizes.
+
+    TF1 dilates by rearranging the input, and then the op's own padding says nothing.
+    """
     following = flow.downstream([convolution], lambda op: op.type in op_types.PASS_THROUGH)
     gathered = [op.outputs[0] for op in following if op.type == "BatchToSpaceND"]
     sizes = {shapes[tensor][1:-1] for tensor in (spread.inputs[0], *gathered) if tensor in shapes}

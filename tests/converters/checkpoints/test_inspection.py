@@ -1,4 +1,4 @@
-"""The oddities of strangers' checkpoints, each in a small one of our own."""
+"""The quirks of strangers' checkpoints, each in a small one of our own."""
 
 import numpy as np
 import pytest

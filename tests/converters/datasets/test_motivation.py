@@ -5,7 +5,7 @@ import pytest
 
 from converters.datasets import motivation as motivation_clusters
 from converters.datasets.motivation_table import read_phrases
-from lockstep_common.motivation.lists import read_list
+from lockstep_common.motivation.examples import read_list
 from tests.support import motivation
 from tests.support.commands import run_command
 

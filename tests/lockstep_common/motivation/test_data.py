@@ -8,8 +8,7 @@ import pytest
 from lockstep_common.errors import InputError
 from lockstep_common.formats import npz
 from lockstep_common.motivation.arrays import read_vectors
-from lockstep_common.motivation.examples import open_split, training_batch
-from lockstep_common.motivation.lists import read_list
+from lockstep_common.motivation.examples import open_split, read_list, training_batch
 from lockstep_common.motivation.program import PROGRAM
 from lockstep_common.motivation.settings import Settings
 from tests.support import motivation

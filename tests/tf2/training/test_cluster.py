@@ -1,17 +1,15 @@
 """`--strategy=multi_worker`, with two worker processes on loopback."""
 
-import sys
-
 import pytest
 
-from tests.support import dying
+from tests.support import dying, shallow
 from tests.support.commands import run_command
 from tests.support.ocr import train
 from tests.support.workers import assert_same_state, run_workers
 from tf2.checkpoints.reading import open_checkpoint
 
 MODULE = "tf2.ocr.train"
-WORKER = [sys.executable, "-m", MODULE]
+WORKER = shallow.command(MODULE)
 FLAGS = ["--n_epochs=3", "--checkpoint_interval=1", "--log_interval=1", "--fix=batch_norm_updates"]
 
 
