@@ -29,9 +29,7 @@ def pytest_collection_modifyitems(items):
 def pytest_configure(config):
     os.fsync = lambda descriptor: None  # No test outlives a power cut, and some write gigabytes.
     if config.getoption("numprocesses", None):
-        # This process only hands out tests. Each worker gets one core.
-        os.environ.update(TF_NUM_INTRAOP_THREADS="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-        return
+        return  # This process only hands out tests.
     load_tensorflow()
     import tensorflow as tf
 

@@ -77,10 +77,8 @@ def _by_graph(
         if node in graph.storage
     }
     for name, role in list(roles.items()):
-        part, is_scalar = (
-            uses[name].part if name in uses else "",
-            not graph.checkpoint.layout[name].shape,
-        )
+        part = uses[name].part if name in uses else ""
+        is_scalar = not graph.checkpoint.layout[name].shape
         if part in ("mean", "variance") and role is Role.WEIGHT:
             yield name, Role.STATISTIC
         elif role is Role.SLOT and name in trainable:

@@ -6,12 +6,7 @@ from pathlib import Path
 
 from converters.checkpoints import archives
 from converters.checkpoints.census import optimizer_states, take_census
-from converters.checkpoints.destination import (
-    check_free,
-    destination_prefix,
-    publish_copy,
-    refuse_same_kind,
-)
+from converters.checkpoints.destination import destination_prefix, publish_copy, refuse_same_kind
 from converters.checkpoints.step import record_of, recover_step
 from converters.graphs.saved import graph_if_any
 from converters.implementations import IMPLEMENTATIONS, open_checkpoint
@@ -20,6 +15,7 @@ from lockstep_common.checkpoints.names import path_of_key
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError, listing
+from lockstep_common.formats.outputs import check_output_file
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,7 +63,7 @@ def mirror(
     if is_archive(destination):
         if options.is_given("to"):
             raise InputError(f"{destination} is no checkpoint, so --to does not apply. Drop it.")
-        check_free(destination, options.force)
+        check_output_file(destination, force=options.force)
         sources = _arrays_among(sources, checkpoint)
         archives.write_archive(destination, checkpoint, sources)
         written, kind = destination, "npz" if destination.suffix.lower() == ".npz" else "h5"

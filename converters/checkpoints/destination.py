@@ -11,13 +11,6 @@ from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import InputError
 
 
-def check_free(file: Path, force: bool) -> None:
-    if file.is_dir():
-        raise InputError(f"{file} is a folder. Give the name of a file to write.")
-    if file.exists() and not force:
-        raise InputError(f"{file} is already there. Choose another name, or pass --force.")
-
-
 def publish_at(prefix: Path, destination: Path, write: publishing.Writer, record: Record) -> None:
     """Publishes a checkpoint, and marks it as the folder's latest.
 

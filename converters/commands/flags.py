@@ -20,7 +20,7 @@ from converters.flags.options import FlagsOptions
 from lockstep_common import cli, console
 from lockstep_common.cli.options import flag
 from lockstep_common.errors import InputError
-from lockstep_common.formats.outputs import staged_file
+from lockstep_common.formats.outputs import check_output_file, staged_file
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -80,10 +80,7 @@ def _check(options: _Options, command: Sequence[str]) -> None:
     for path in outputs:
         if options.definitions and path.resolve() == Path(options.definitions).resolve():
             raise InputError(f"{path} is your program, and would be lost. Write to another file.")
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Give the name of a file to write.")
-        if path.exists() and not options.force:
-            raise InputError(f"{path} exists. Choose another name, or pass --force.")
+        check_output_file(path, force=options.force)
 
 
 def _show_command(command: list[str], options: _Options, definitions: Definitions | None) -> None:

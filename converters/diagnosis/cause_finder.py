@@ -54,14 +54,11 @@ class CauseFinder:
             causes += value_causes.activation_causes(before[0], in_graph, in_model)
         causes = causes or [*self._resize_causes(ops, in_graph, in_model)]
         causes = causes or [*value_causes.value_causes(in_graph, in_model)]
-        if not causes and not is_built_in(pair.call.layer):
-            causes += norm_causes.graph_epsilon(reference, ops)
-            if not causes and pair is self.pairing.first_difference():
-                causes += self._step_causes(significant(self.pairing, ops))
+        is_first = pair is self.pairing.first_difference()
+        if not causes and is_first and not is_built_in(pair.call.layer):
+            causes += self._step_causes(significant(self.pairing, ops))
         if not causes and not ops:
-            causes.append(
-                Cause("extra layer", f"the graph has nothing like it after {pair.tensor}")
-            )
+            return [Cause("extra layer", f"the graph has nothing like it after {pair.tensor}")]
         return causes
 
     def in_settings(self, pair: Pair) -> list[Cause]:

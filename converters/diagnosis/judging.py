@@ -46,11 +46,8 @@ class Explainer:
     def first_layer(self, pair: Pair) -> Blame:
         """Blames this layer, the first that matches nothing, or the one whose fault it shows."""
         pairing, call = self.pairing, pair.first
-        if (
-            pair.own_error is None
-            or pair.own_error > pairing.tolerance
-            or not pair.reference_inputs
-        ):
+        is_right = pair.own_error is not None and pair.own_error <= pairing.tolerance
+        if not is_right or not pair.reference_inputs:
             return Blame(pair, self.causes.of_layer(pair))
         if len(pair.reference_inputs) > 1:
             return self._joined(pair)

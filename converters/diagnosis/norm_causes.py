@@ -56,12 +56,6 @@ def norm_causes(reference: Reference, ops: Sequence[Op], pair: Pair) -> Iterator
             yield contrast("axis", f"moments over the axes {axes[0]}", axes[1])
 
 
-def graph_epsilon(reference: Reference, ops: Sequence[Op]) -> Iterator[Cause]:
-    """States the graph's epsilon, for a layer that does not show its own."""
-    if (epsilon := _epsilon_of(reference, ops)) is not None:
-        yield Cause("epsilon", f"the graph normalises with {epsilon:.4g}; check the model's")
-
-
 def _norms(reference: Reference, ops: Sequence[Op]) -> list[Norm]:
     return [norm for op in ops if (norm := read_norm(reference.flow, op))]
 

@@ -178,12 +178,8 @@ class Pairing:
                 c for t in reference.tensors_of(plain) for c in reference.flow.consumers(t)
             ]
             applied = [op for op in following if op.type in op_types.ACTIVATIONS]
-            plain = (
-                list(
-                    reference.flow.downstream(applied, lambda op: op.type in op_types.PASS_THROUGH)
-                )
-                or plain
-            )
+            onward = reference.flow.downstream(applied, lambda op: op.type in op_types.PASS_THROUGH)
+            plain = list(onward) or plain
         return reference.tensors_of(plain)
 
     def plain_ops(self, region: list[Op]) -> list[Op]:
@@ -204,17 +200,12 @@ class Pairing:
         if start is None:
             return []
         if call in self._is_unfilled:
-            weighted = (op for op in reference.flow.downstream([reference.flow.producer(start)]))
-            names = [
-                reference.weighted[op]
-                for op in weighted
-                if op in reference.weighted and start not in op.outputs
-            ]
-            return (
-                reference.tensors_of(self.plain_ops(reference.after(names[0])))
-                if names
-                else [start]
+            later = reference.flow.downstream([reference.flow.producer(start)])
+            op = next(
+                (o for o in later if o in reference.weighted and start not in o.outputs), None
             )
+            region = reference.after(reference.weighted[op]) if op else []
+            return reference.tensors_of(self.plain_ops(region)) if op else [start]
         ops = [op for op in reference.following(start) if op.outputs[0] in reference.values]
         family = next((types for words, types in _FAMILIES.items() if call.is_a(*words)), None)
         if family is not None:

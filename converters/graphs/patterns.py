@@ -25,11 +25,9 @@ class Pattern:
         """Returns the named parts, or None. Copies such as `Identity` are looked through."""
         tensor, found = flow.origin(tensor), found or {}
         op = flow.producer(tensor)
-        if self.types and op.type not in self.types:
+        if (self.types and op.type not in self.types) or found.get(self.name, tensor) != tensor:
             return None
-        if (self.is_number and flow.number(tensor) is None) or found.get(
-            self.name, tensor
-        ) != tensor:
+        if self.is_number and flow.number(tensor) is None:
             return None
         found = found | {self.name: tensor} if self.name else found
         orders = itertools.permutations(op.inputs) if op.type in _COMMUTATIVE else [op.inputs]

@@ -81,12 +81,8 @@ def _regrouped(named: list[Layer], uses: Mapping[str, Use]) -> list[Layer]:
             use = uses.get(name)
             if use and use.part and (is_whole or use.part == "kernel"):
                 by_anchor.setdefault(use.anchor, layer)
-            if (
-                use
-                and use.part
-                and not (is_whole and len(layer.parts) > 1)
-                and use.part != "kernel"
-            ):
+            is_settled = is_whole and len(layer.parts) > 1
+            if use and use.part not in ("", "kernel") and not is_settled:
                 movable.append((layer, part, use))
     for layer, part, use in movable:
         home = by_anchor.setdefault(use.anchor, layer)

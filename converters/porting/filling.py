@@ -8,7 +8,7 @@ import numpy as np
 
 from converters.checkpoints.census import Census, optimizer_states, take_census
 from converters.checkpoints.copying import is_archive
-from converters.checkpoints.destination import check_free, destination_prefix, publish_at
+from converters.checkpoints.destination import destination_prefix, publish_at
 from converters.checkpoints.step import record_of, recover_step
 from converters.graphs.endpoints import inference_values, likely_inputs, likely_outputs
 from converters.graphs.saved import SavedGraph, graph_if_any
@@ -19,7 +19,7 @@ from converters.porting.options import PortOptions
 from converters.porting.user_model import UserModel, blaming, load_model, wrap_model
 from lockstep_common import console
 from lockstep_common.errors import InputError, listing
-from lockstep_common.formats.outputs import reporting_write_errors, staged_file
+from lockstep_common.formats.outputs import check_output_file, reporting_write_errors, staged_file
 from lockstep_common.tensors import Array
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def port(source: str | Path, destination: str | Path, options: PortOptions) -> P
         )
     census = _census_of(source)
     if is_weights_file:
-        check_free(written := destination, options.force)
+        check_output_file(written := destination, force=options.force)
     else:
         written = destination_prefix(destination, census.checkpoint.prefix, options.force)
     user = load_model(options.model)
@@ -160,7 +160,7 @@ def _fill(census: Census, user: UserModel, options: PortOptions) -> tuple[Port, 
     from converters.porting.plan import make_plan
 
     if options.write_map:
-        check_free(Path(options.write_map), options.force)
+        check_output_file(Path(options.write_map), force=options.force)
     plan = make_plan(census, built_parts(user, census), options)
     if options.write_map:
         recipes = {name: plan.recipes.get(name) for name in plan.parts.variables}

@@ -185,16 +185,9 @@ def _match_loose_variables(plan: Plan, matcher: Matcher) -> None:
 
     def singles(layers: list[Layer], is_left: Collection[str]) -> list[Layer]:
         return [
-            Layer(
-                name,
-                "",
-                {part: name},
-                {part: layer.shapes[part]},
-                order=layer.order,
-                anchor=layer.anchor,
-            )
-            for layer in layers
-            for part, name in layer.parts.items()
+            Layer(name, "", {part: name}, {part: of.shapes[part]}, order=of.order, anchor=of.anchor)
+            for of in layers
+            for part, name in of.parts.items()
             if name in is_left
         ]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from lockstep_common.errors import InputError
 
 
-def check_output_file(path: Path, replaces: Sequence[bytes] = (b"",)) -> None:
+def check_output_file(path: Path, replaces: Sequence[bytes] = (b"",), force: bool = True) -> None:
     """Raises unless the file is new, empty or starts with one of `replaces`."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
@@ -19,6 +19,8 @@ def check_output_file(path: Path, replaces: Sequence[bytes] = (b"",)) -> None:
         raise InputError(f"Cannot write {path}: {folder} is a file. Choose another name.")
     if not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}: {folder} is read-only. Choose another folder.")
+    if path.exists() and not force:
+        raise InputError(f"{path} is already there. Choose another name, or pass --force.")
     if path.is_file():
         with open(path, "rb") as file:
             start = file.read(256).lstrip()
@@ -62,8 +64,7 @@ def remove_scratch(folder: Path) -> None:
 @contextlib.contextmanager
 def staged_file(path: Path) -> Iterator[Path]:
     """Yields a temporary name that becomes `path` once the block has succeeded."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    check_output_file(path)
     with scratch_in(path.parent) as scratch:
         yield scratch / path.name
         move_durably(scratch / path.name, path)

@@ -60,11 +60,9 @@ def predict(
 
 
 def _check_output(output: Path, faces: Sequence[str | Path], force: bool) -> None:
-    check_output_file(output)
     if output.resolve() in (Path(face).resolve() for face in faces):
         raise InputError(f"{output} is one of the faces to read. Choose another --output.")
-    if output.exists() and not force:
-        raise InputError(f"{output} exists. Choose another --output, or pass --force.")
+    check_output_file(output, force=force)
 
 
 def _scores(embeddings: Array, threshold: float | None) -> dict[str, Any]:

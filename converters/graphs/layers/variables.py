@@ -66,11 +66,7 @@ def uses_in(flow: Dataflow, storage: Mapping[str, Storage]) -> dict[str, Use]:
     for op in flow.ops:
         stored = storage.get(op.name)
         if stored and stored.name not in uses:
-            passable = (
-                op_types.PASS_THROUGH | op_types.JOINS
-                if stored.slice_spec
-                else op_types.PASS_THROUGH
-            )
+            passable = op_types.PASS_THROUGH | (op_types.JOINS if stored.slice_spec else set())
             if use := _use_of(flow, op, passable):
                 uses[stored.name] = use
     return uses

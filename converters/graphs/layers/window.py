@@ -42,10 +42,8 @@ def read_window(flow: Dataflow, op: Op, rank: int, shapes: Shapes) -> Window:
             del inner[lengths.index(1) if 1 in lengths else 0]
         return inner
 
-    dilations, padding = (
-        spatial(op.setting("dilations")) or [1] * rank,
-        op.setting("padding").lower(),
-    )
+    dilations = spatial(op.setting("dilations")) or [1] * rank
+    padding = op.setting("padding").lower()
     flat = op.setting("explicit_paddings") or []
     explicit = spatial([flat[i : i + 2] for i in range(0, len(flat), 2)])
     passable = op_types.PASS_THROUGH | op_types.PADS
