@@ -112,7 +112,8 @@ class Streams:
     def filter_fn(self, feat_id: int, pos: bool, image: Any, feature_val: Any) -> Any:
         """Returns whether a face has the attribute (`pos`) or lacks it."""
         is_list = isinstance(feature_val, list | tuple)
-        return (feature_val[feat_id] if is_list else feature_val[..., feat_id]) == (2 * pos - 1)
+        label = feature_val[feat_id] if is_list else feature_val[..., feat_id]
+        return label > 0 if pos else label < 0  # In a TF1 graph, `==` compares identities.
 
     @also_as(feature_id="feat_id", positive="pos")
     def get_filter_fn(self, feat_id: int, pos: bool) -> Callable[[Any, Any], Any]:

@@ -137,7 +137,7 @@ class Reid(Program[Settings]):
     ) -> Start[Settings]:
         if chosen is not None:
             return self.start_from(settings, chosen)
-        warm = find_warm_start(naming.with_defaults(settings), open_checkpoint)
+        warm = find_warm_start(settings, open_checkpoint)
         if warm is None:
             return Start(settings)
         self.check_owns(warm.checkpoint)

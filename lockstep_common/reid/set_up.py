@@ -34,10 +34,8 @@ def as_settings(FLAGS: Any) -> Settings:
 
 def warm_start_for(FLAGS: Any, open_checkpoint: Opener) -> WarmStart | None:
     """Finds what `_get_init_fn` loads. A script's global flags count just as they stand."""
-    settings = as_settings(FLAGS)
-    if FLAGS is None and global_flags(Settings) is not None:
-        return find_warm_start(settings, open_checkpoint)
-    return find_warm_start(naming.with_defaults(settings), open_checkpoint)
+    are_global = FLAGS is None and global_flags(Settings) is not None
+    return find_warm_start(as_settings(FLAGS), open_checkpoint, fill_defaults=not are_global)
 
 
 def sampled_logits(returned: Sequence[Any], end_points: Any, settings: Settings) -> list[Any]:

@@ -127,7 +127,10 @@ class WarmStart:
         return name in self.checkpoint or not self.ignore_missing
 
 
-def find_warm_start(settings: Settings, open_checkpoint: Opener) -> WarmStart | None:
+def find_warm_start(
+    settings: Settings, open_checkpoint: Opener, fill_defaults: bool = True
+) -> WarmStart | None:
+    settings = naming.with_defaults(settings) if fill_defaults else settings
     path = _source(settings)
     if path is None:
         return None

@@ -50,7 +50,7 @@ def _parse(text: str) -> ast.Module:
 
 
 def _modernised(text: str) -> str:
-    """Rewrites Python 2 syntax as Python 3. What fissix cannot parse is returned as it is."""
+    """Rewrites Python 2 syntax as Python 3."""
     from fissix import refactor
     from fissix.pgen2 import parse, tokenize
 
@@ -58,7 +58,9 @@ def _modernised(text: str) -> str:
     tool = refactor.RefactoringTool([f"fissix.fixes.fix_{n}" for n in _SYNTAX_FIXERS.split()])
     try:
         tree = tool.refactor_string(text, "source")
-    except (parse.ParseError, tokenize.TokenError):
+    except parse.ParseError as error:
+        raise SyntaxError(error.msg, ("", error.context[1][0], 0, "")) from error
+    except tokenize.TokenError:
         return text
     for leaf in tree.leaves():
         leaf.value += "_" * (leaf.value in _LATER_KEYWORDS)

@@ -4,10 +4,10 @@ import shutil
 import numpy as np
 import pytest
 
+from converters.checkpoints import streaming
 from lockstep_common.checkpoints.record import Position
 from tests.support.checkpoints import assert_same_bits, load_tensors, save_tensors
 from tests.support.commands import run_command
-from tf2.checkpoints import writing
 from tf2.checkpoints.reading import open_checkpoint
 
 SLOT = "block2/conv2_1/kernel/Adam_1"
@@ -95,14 +95,14 @@ def beside(prefix, suffix):
 DATA = ".data-00000-of-00001"
 DAMAGE = {
     "no checkpoint at": lambda p, t: shutil.rmtree(p.parent),
-    "truncated": lambda p, t: cut(beside(p, DATA), 30_000_000),
+    "truncated": lambda p, t: cut(beside(p, DATA), 30_000),
     "damaged or cut off": lambda p, t: cut(beside(p, ".index"), 1000),
     ".data file": lambda p, t: beside(p, DATA).unlink(),
     ".index is missing": lambda p, t: beside(p, ".index").unlink(),
     "not a checkpoint of ocr": lambda p, t: save_tensors(p, {"dense/kernel": 1.0}),
     f"lacks {SLOT}": lambda p, t: save_tensors(p, {n: v for n, v in t.items() if n != SLOT}),
     "no place for extra": lambda p, t: save_tensors(p, t | {"extra": 1.0}),
-    "instead of float32[3, 3, 32, 64]": lambda p, t: save_tensors(p, t | {SLOT: t[SLOT].T}),
+    "instead of float32[3, 3, 8, 12]": lambda p, t: save_tensors(p, t | {SLOT: t[SLOT].T}),
     "--alphabet": lambda p, t: save_tensors(
         p, t | {"block5/conv5_3/kernel": np.zeros((1, 7, 512, 9))}
     ),
@@ -119,11 +119,11 @@ def test_bad_checkpoint_is_named_and_nothing_is_written(source, tmp_path, tensor
 
 
 def test_failed_write_leaves_nothing(source, tmp_path, monkeypatch):
-    def full_disk(prefix, *_):
+    def full_disk(prefix, *_, **__):
         beside(prefix, DATA).write_bytes(b"half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(writing, "write_tf2", full_disk)
+    monkeypatch.setattr(streaming, "write_streamed", full_disk)
     convert(source, tmp_path / "out").refused("No space left")
     assert not (tmp_path / "out").exists()
 

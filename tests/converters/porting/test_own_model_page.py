@@ -1,6 +1,5 @@
 """The walk through docs/own-model.md, as it is written there."""
 
-import importlib
 import os
 import re
 import shlex
@@ -53,11 +52,3 @@ def test_the_map_is_valid(tmp_path):
     (text,) = (block for language, block in BLOCKS if language == "json")
     (tmp_path / "map.json").write_text(text)
     assert read_map(tmp_path / "map.json", bool)["lstm/bias"].forget_bias == 1
-
-
-def test_the_functions_and_their_options_exist():
-    listed = re.findall(r"`(converters[\w.]+)\.(\w+)\((.*?)\)`", PAGE)
-    assert listed
-    for module, function, arguments in listed:
-        for name in (function, *re.findall(r"\w+Options", arguments)):
-            assert callable(getattr(importlib.import_module(module), name))

@@ -25,4 +25,8 @@ def test_the_log_divides_by_the_real_batch_and_counts_ties(capsys):
     batch = {f"{head}_labels": np.zeros(3, int) for head in heads}
     say_figures(batch, dict.fromkeys(heads, scores), dict.fromkeys(heads, 4.6))
     lines = capsys.readouterr().out.splitlines()
-    assert lines[::3] == ["sc_accuracy: 0.66667", "sc_loss= 4.60", "sc_ties: 1 of 2 hits"]
+    assert [*lines[:2], lines[6]] == [
+        "sc_accuracy: 0.66667",
+        "sc_loss= 4.60",
+        "sc_ties: 1 of 2 hits",
+    ]
