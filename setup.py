@@ -30,6 +30,7 @@ setup(
         "tensorboard>=2.19,<2.23",
         "tensorflow>=2.19,<2.23",
         "tf-keras>=2.19,<2.23",
+        "keras>=3.5",
         "tqdm>=4.66,<5",
     ],
     extras_require={

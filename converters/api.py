@@ -10,7 +10,7 @@ from typing import Any
 from converters.checkpoints import conversion
 from converters.checkpoints.conversion import Conversion, ConvertOptions
 from converters.checkpoints.copying import Mirror, MirrorOptions, is_archive, mirror
-from converters.checkpoints.detect import belongs_to_a_program, program_of
+from converters.checkpoints.detect import belongs_to_a_program, program_of, warn_of_near_miss
 from converters.checkpoints.inspection import inspect
 from converters.compare.comparing import CompareOptions, compare
 from converters.compare.differencing import DiffOptions, diff
@@ -29,6 +29,7 @@ from converters.porting.filling import Port, load_into
 from converters.porting.options import PortOptions as ModelOptions
 from lockstep_common.cli.options import Options, flag_specs, refuse_other_flags, refuse_without
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import guarded
 
 # fmt: off
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
 # fmt: on
 
 
+@guarded()
 def convert(
     source: str | Path,
     destination: str | Path,
@@ -77,6 +79,7 @@ def convert(
 
     if chosen.pop("program", ""):
         program_of(checkpoint, program)
+    warn_of_near_miss(checkpoint)
     subject = destination if is_archive(destination) else f"{source}, which is no known program's"
     refuse_other_flags(chosen, [MirrorOptions], f"to {subject}")
     return mirror(source, destination, MirrorOptions.from_values(chosen))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from lockstep_common import cli, console
 from lockstep_common.errors import InputError, suggestion
+from lockstep_common.formats.guard import guarded
 
 COMMANDS = {
     "demo": "train in TF1 on sample data, convert, compare, and continue in TF2",
@@ -19,6 +20,7 @@ COMMANDS = {
 }
 
 
+@guarded()
 def run(arguments: Sequence[str]) -> int | None:
     name = arguments[0] if arguments else "--help"
     if name in ("-h", "--help", "help"):

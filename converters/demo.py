@@ -83,9 +83,9 @@ def demo(program_name: str, options: DemoOptions | None = None) -> Demo:
         after = implementations.train(program, "tf2", run)
 
     losses = {"TF1": before.losses, "TF2": after.losses}
-    subject = comparison.subject | {"TF1 → TF2 → TF1": round_trip.verdict()}
+    subject = comparison.subject | {"TF1 → TF2 → TF1": round_trip.outcome()}
     comparison = dataclasses.replace(comparison, subject=subject)
-    report = write_report(comparison, folder / "report.html", losses)
+    report = write_report(comparison, folder / "report.html", losses, force=True)
     return Demo(program.name, losses, round_trip, comparison, report)
 
 

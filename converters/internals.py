@@ -22,12 +22,12 @@ def protos(module: str) -> Any:
 
 
 @contextlib.contextmanager
-def watching_ops(see: Callable[[Any], None]) -> Iterator[None]:
-    """Calls `see` with the outputs of every op that runs inside the block."""
+def watching_ops(see: Callable[[str, Any, Any], None]) -> Iterator[None]:
+    """Calls `see` with the type, inputs and outputs of every op that runs inside the block."""
     from tensorflow.python.framework import op_callbacks
 
-    def callback(_type: str, _inputs: Any, _attrs: Any, outputs: Any, *_: Any, **__: Any) -> None:
-        see(outputs)
+    def callback(op_type: str, inputs: Any, _attrs: Any, outputs: Any, *_: Any, **__: Any) -> None:
+        see(op_type, inputs, outputs)
 
     op_callbacks.add_op_callback(callback)
     try:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tensorflow.core.protobuf.config_pb2 import ConfigProto
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
+from tensorflow.core.protobuf.tensor_bundle_pb2 import BundleEntryProto
 from tensorflow.python.eager import context
 
 
@@ -29,3 +30,15 @@ def sums_in_fixed_order(replicas: int = 1) -> Iterator[None]:
         yield
     finally:
         eager.function_call_options = before
+
+
+def slices_in(entry: bytes) -> list[list[tuple[int, int]]]:
+    """Decodes an entry of a checkpoint's index: each slice's start and length on each axis."""
+    stored = BundleEntryProto.FromString(entry)
+    return [
+        [
+            (extent.start, extent.length if extent.HasField("length") else dim.size)
+            for extent, dim in zip(piece.extent, stored.shape.dim, strict=True)
+        ]
+        for piece in stored.slices
+    ]

@@ -1,8 +1,7 @@
 """Sorts anyone's checkpoint by role and by optimizer, with what its graph shows."""
 
-import collections
 import dataclasses
-import re
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,10 +9,11 @@ from converters.graphs.layers.variables import uses_in
 from converters.graphs.saved import SavedGraph
 from converters.graphs.updates import Update, incremented_in, updates_in
 from lockstep_common import console
-from lockstep_common.checkpoints.names import path_of_key
-from lockstep_common.checkpoints.roles import KNOWN_SLOT, OBJECT_SLOT, Role, classify
+from lockstep_common.checkpoints.roles import Role, classify, role_of
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import InputError, listing
+
+_SCALAR_ROLES = (Role.OTHER, Role.COUNTER)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +25,24 @@ class Census:
     """The variable of each slot and shadow."""
     updates: list[Update]
     incremented: set[str]
+    spellings: dict[str, str]
+    """The graph's names for the weights that were stored as averages, and the reverse."""
+
+    @functools.cached_property
+    def slices(self) -> dict[str, Any]:
+        from tf2.checkpoints.slices import stored_slices
+
+        return stored_slices(self.checkpoint.prefix)
+
+    def first_copy(self, name: str) -> str:
+        """Returns the first of the names that read as the same partitioned slot."""
+        return self._scattered.get(name, [name])[0]
+
+    @functools.cached_property
+    def _scattered(self) -> dict[str, list[str]]:
+        from tf2.checkpoints.slices import scattered
+
+        return scattered(self.slices)
 
     def having(self, *roles: Role) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
@@ -57,6 +75,16 @@ def take_census(checkpoint: StoredCheckpoint, graph: SavedGraph | None) -> Censu
         roles[name], owner = classify(name, layout)
         if owner:
             owners[name] = owner
+    spellings = _swapped(graph) if graph else {}
+    stored_as = {spelling: name for name, spelling in spellings.items()}
+    as_spelled = {spellings.get(name, name): info for name, info in layout.items()}
+    for name, spelling in spellings.items():
+        roles[name], owner = classify(spelling, as_spelled)
+        owners.pop(name, None)
+        owners |= {name: stored_as.get(owner, owner)} if owner else {}
+    for name, owner in owners.items():  # Whatever its name, what an optimizer trains is a weight.
+        if roles[name] is Role.SLOT and "float" in layout[owner].dtype:
+            roles[owner] = Role.WEIGHT if roles[owner] in _SCALAR_ROLES else roles[owner]
     if graph:
         for name, role in _by_graph(graph, roles, incremented):
             roles[name] = role
@@ -64,7 +92,16 @@ def take_census(checkpoint: StoredCheckpoint, graph: SavedGraph | None) -> Censu
     for update in updates:
         roles |= dict.fromkeys(update.slots, Role.SLOT) | dict.fromkeys(update.powers, Role.POWER)
         owners |= dict.fromkeys(update.slots, update.variable)
-    return Census(checkpoint, graph, roles, owners, updates, incremented)
+    return Census(checkpoint, graph, roles, owners, updates, incremented, spellings)
+
+
+def _swapped(graph: SavedGraph) -> dict[str, str]:
+    return {
+        stored.name: node
+        for node, stored in graph.storage.items()
+        if (role_of(node) is Role.SHADOW) != (role_of(stored.name) is Role.SHADOW)
+        and not stored.slice_spec
+    }
 
 
 def _by_graph(
@@ -79,7 +116,13 @@ def _by_graph(
     for name, role in list(roles.items()):
         part = uses[name].part if name in uses else ""
         is_scalar = not graph.checkpoint.layout[name].shape
-        if part in ("mean", "variance") and role is Role.WEIGHT:
+        if any(name in stored for stored in graph.tables.values()):
+            yield name, Role.OTHER
+        elif (
+            role in _SCALAR_ROLES and name in trainable and name in uses and name not in incremented
+        ):
+            yield name, Role.WEIGHT if "float" in graph.checkpoint.layout[name].dtype else role
+        elif part in ("mean", "variance") and role is Role.WEIGHT:
             yield name, Role.STATISTIC
         elif role is Role.SLOT and name in trainable:
             yield name, Role.WEIGHT
@@ -87,126 +130,3 @@ def _by_graph(
             yield name, Role.COUNTER
         elif role is Role.WEIGHT and is_scalar and trainable and name not in {*trainable, *uses}:
             yield name, Role.OTHER
-
-
-SLOT_COUNTS = {"Adam": 2, "RMSProp": 2, "Momentum": 1, "Adagrad": 1, "Adadelta": 2, "Ftrl": 2}
-
-# Keras, object-based checkpoints and BERT name each slot by what it holds.
-_KINDS_BY_SLOTS = {
-    ("m", "v"): "Adam",
-    ("adam_m", "adam_v"): "AdamWeightDecay",
-    ("momentum",): "Momentum",
-    ("rms",): "RMSProp",
-    ("momentum", "rms"): "RMSProp",
-    ("accumulator",): "Adagrad",
-    ("accumulator", "linear"): "Ftrl",
-}
-_NAMED_SLOTS = {slot for slots in _KINDS_BY_SLOTS for slot in slots}
-_NUMBERED = re.compile(r"(.*?)(?:_(\d+))?")
-
-
-@dataclasses.dataclass(frozen=True)
-class OptimizerState:
-    kind: str
-    slots: dict[str, tuple[str, ...]]
-    """By variable, in the order in which TF1 numbers them."""
-    powers: tuple[str, ...] = ()
-    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
-    """What the graph shows of its hyperparameters."""
-    is_tf1: bool = True
-    """Keras's slots hold other quantities, whatever their names."""
-
-
-def optimizer_states(census: Census) -> dict[str, OptimizerState]:
-    """Returns each optimizer under a label of its own: `Adam`, `Adam_1` and so on."""
-    shown = list(_from_graph(census))
-    taken = {slot for state in shown for slots in state.slots.values() for slot in slots}
-    rest = [slot for slot in census.having(Role.SLOT) if slot not in taken]
-    states = shown
-    for state in _from_names(census, rest):
-        # TF1's sparse Adam is not one op, so the graph does not list an embedding's slots.
-        siblings = [other for other in shown if other.kind == state.kind]
-        if len(siblings) == 1 and siblings[0].slots.keys().isdisjoint(state.slots):
-            siblings[0].slots.update(state.slots)
-        else:
-            states = [*states, state]
-    counts: collections.Counter[str] = collections.Counter()
-    labelled = {}
-    for state in states:
-        labelled[state.kind + (f"_{counts[state.kind]}" if counts[state.kind] else "")] = state
-        counts[state.kind] += 1
-    return labelled
-
-
-def _from_graph(census: Census) -> Iterator[OptimizerState]:
-    states: dict[tuple[str, ...], OptimizerState] = {}
-    seen = set()
-    for update in census.updates:
-        if (update.variable, update.slots) not in seen:  # One optimizer may have two train ops.
-            seen.add((update.variable, update.slots))
-            new = OptimizerState(update.kind, {}, update.powers, update.settings)
-            state = states.setdefault((update.kind, *(update.powers or [update.scope])), new)
-            state.slots[update.variable] = update.slots
-    yield from states.values()
-
-
-def _from_names(census: Census, slots: list[str]) -> Iterator[OptimizerState]:
-    numbered: dict[str, dict[str, list[str]]] = collections.defaultdict(dict)
-    named: dict[str, dict[str, list[str]]] = collections.defaultdict(dict)
-    for slot in sorted(slots, key=_number_of):
-        path = path_of_key(slot)
-        stem, owner = _split(slot)[0], census.owners.get(slot, slot.rpartition("/")[0])
-        if match := OBJECT_SLOT.fullmatch(path):
-            named[match[2]].setdefault(owner, []).append(slot)
-        else:
-            group = named[""] if stem in _NAMED_SLOTS else numbered[stem]
-            group.setdefault(owner, []).append(slot)
-    powers = _power_pairs(census)
-    for stem, by_owner in numbered.items():
-        yield from _numbered_states(stem, by_owner, powers)
-    for by_owner in named.values():
-        leaves = tuple(sorted(_split(slot)[0] for slot in next(iter(by_owner.values()))))
-        kind = _KINDS_BY_SLOTS.get(leaves, f"unknown ({', '.join(leaves)})")
-        own = powers[0] if kind == "Adam" and len(powers) == 1 else ()
-        yield OptimizerState(kind, {o: tuple(s) for o, s in by_owner.items()}, own, {}, bool(own))
-
-
-def _numbered_states(
-    stem: str, by_owner: dict[str, list[str]], powers: list[tuple[str, ...]]
-) -> Iterator[OptimizerState]:
-    """Sorts slots with numbered suffixes by optimizer.
-
-    Suffixes count per variable and powers per optimizer, so a suffix alone does not tell.
-    """
-    counts = {len(slots) for slots in by_owner.values()}
-    kind = stem
-    if not KNOWN_SLOT.fullmatch(stem):
-        kind = "Adam" if powers and all(n % 2 == 0 for n in counts) else f"unknown ({stem})"
-    is_centered = kind == "RMSProp" and counts == {3}
-    size = 3 if is_centered else SLOT_COUNTS.get(kind, max(counts))
-    most = -(-max(counts) // size)
-    pairs = powers if kind == "Adam" else []
-    for index in range(max(most, len(pairs))):
-        slots = {}
-        for owner, names in by_owner.items():
-            sets = [tuple(names[start : start + size]) for start in range(0, len(names), size)]
-            if len(sets) == 1 or len(sets) == max(most, len(pairs)):
-                slots[owner] = sets[min(index, len(sets) - 1)]
-        own = pairs[index] if index < len(pairs) else ()
-        yield OptimizerState(kind, slots, own, {"centered": True} if is_centered else {})
-
-
-def _power_pairs(census: Census) -> list[tuple[str, ...]]:
-    firsts = sorted((n for n in census.having(Role.POWER) if "beta1_power" in n), key=_number_of)
-    pairs = [(name, name.replace("beta1_power", "beta2_power")) for name in firsts]
-    return [pair for pair in pairs if pair[1] in census.checkpoint]
-
-
-def _split(name: str) -> tuple[str, int]:
-    match = _NUMBERED.fullmatch(path_of_key(name).rpartition("/")[2])
-    assert match is not None
-    return match[1], int(match[2] or 0)
-
-
-def _number_of(name: str) -> int:
-    return _split(name)[1]

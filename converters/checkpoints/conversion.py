@@ -16,6 +16,7 @@ from lockstep_common.checkpoints.roles import Role, role_of
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.cli.options import Options, flag, flag_specs
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import guarded
 from lockstep_common.runs.program import Program
 from lockstep_common.runs.settings import Settings
 from lockstep_common.tensors import Array
@@ -45,6 +46,7 @@ class Conversion:
     recalibrated_batches: int
 
 
+@guarded()
 def convert(
     source: str | Path,
     destination: str | Path,

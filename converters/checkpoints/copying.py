@@ -5,8 +5,9 @@ import dataclasses
 from pathlib import Path
 
 from converters.checkpoints import archives
-from converters.checkpoints.census import optimizer_states, take_census
+from converters.checkpoints.census import take_census
 from converters.checkpoints.destination import destination_prefix, publish_copy, refuse_same_kind
+from converters.checkpoints.optimizer_states import optimizer_states
 from converters.checkpoints.step import record_of, recover_step
 from converters.graphs.saved import graph_if_any
 from converters.implementations import IMPLEMENTATIONS, open_checkpoint
@@ -15,7 +16,7 @@ from lockstep_common.checkpoints.names import path_of_key
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError, listing
-from lockstep_common.formats.outputs import check_output_file
+from lockstep_common.formats.guard import check_output_file, guarded
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,7 @@ def is_archive(destination: str | Path) -> bool:
     return Path(destination).suffix.lower() in archives.SUFFIXES
 
 
+@guarded()
 def mirror(
     source: str | Path, destination: str | Path, options: MirrorOptions | None = None
 ) -> Mirror:

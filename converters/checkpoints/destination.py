@@ -5,19 +5,23 @@ from pathlib import Path
 from typing import Any
 
 from lockstep_common.checkpoints import publishing
-from lockstep_common.checkpoints.locate import STATE_FILE, checkpoint_files, list_checkpoints
+from lockstep_common.checkpoints.locate import (
+    STATE_FILE,
+    checkpoint_files,
+    has_foreign_state_file,
+    list_checkpoints,
+)
 from lockstep_common.checkpoints.record import Record
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import check_name, check_readable_by_tensorflow, refuse_inputs
 
 
 def publish_at(prefix: Path, destination: Path, write: publishing.Writer, record: Record) -> None:
-    """Publishes a checkpoint, and marks it as the folder's latest.
-
-    A prefix that the user chose does not displace the latest checkpoint of its folder.
-    """
+    """Publishes a checkpoint, and marks it as the folder's latest."""
+    refuse_inputs(*_replaced(prefix, destination))
     publishing.publish(prefix, write, record)
-    if prefix != destination or not (prefix.parent / STATE_FILE).exists():
+    if _becomes_latest(prefix, destination):
         publishing.mark_latest(prefix)
 
 
@@ -32,10 +36,13 @@ def destination_prefix(destination: Path, source: Path, force: bool) -> Path:
     prefix = destination if is_prefix else destination / source.name
     if prefix.resolve() == source.resolve():
         raise InputError(f"{prefix} is the source itself. Choose another destination.")
-    if is_prefix:
-        in_the_way = checkpoint_files(prefix) if prefix.parent.is_dir() else []
-    else:
-        in_the_way = list_checkpoints(destination)
+    check_name(destination)
+    check_readable_by_tensorflow(prefix)
+    refuse_inputs(*_replaced(prefix, destination))
+    in_the_way = checkpoint_files(prefix) if prefix.parent.is_dir() else []
+    if not is_prefix:
+        in_the_way += [destination / STATE_FILE] if has_foreign_state_file(destination) else []
+        in_the_way += list_checkpoints(destination)
     if in_the_way and not force:
         raise InputError(
             f"{in_the_way[-1]} is already there. Choose another destination, or pass --force."
@@ -64,3 +71,13 @@ def refuse_same_kind(checkpoint: StoredCheckpoint, kind: str) -> None:
     if checkpoint.kind == kind:
         other = "tf1" if kind == "tf2" else "tf2"
         raise InputError(f"{checkpoint.prefix} is already {kind}. Did you mean --to={other}?")
+
+
+def _becomes_latest(prefix: Path, destination: Path) -> bool:
+    """Returns False for a prefix that the user chose, which does not displace a folder's latest."""
+    return prefix != destination or not (prefix.parent / STATE_FILE).exists()
+
+
+def _replaced(prefix: Path, destination: Path) -> list[Path]:
+    state = [prefix.parent / STATE_FILE] if _becomes_latest(prefix, destination) else []
+    return [*publishing.replaced_files(prefix), *state]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lockstep_common import console
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import InputError, listing
 from lockstep_common.registry import all_programs, program_named
@@ -31,3 +32,9 @@ def belongs_to_a_program(checkpoint: StoredCheckpoint) -> bool:
     Also by its record, so that a damaged one is refused and not taken for a stranger's.
     """
     return bool(checkpoint.record and checkpoint.record.program) or bool(detect_program(checkpoint))
+
+
+def warn_of_near_miss(checkpoint: StoredCheckpoint) -> None:
+    for program in all_programs():
+        if cause := program.near_miss(checkpoint.layout):
+            console.warn(f"{checkpoint.prefix} is not taken for {program.name}'s: {cause}.")

@@ -8,14 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from converters.checkpoints.census import (
-    SLOT_COUNTS,
-    Census,
-    OptimizerState,
-    optimizer_states,
-    take_census,
-)
+from converters.checkpoints.census import Census, take_census
 from converters.checkpoints.detect import detect_program
+from converters.checkpoints.optimizer_states import SLOT_COUNTS, OptimizerState, optimizer_states
 from converters.checkpoints.step import recover_step
 from converters.graphs.saved import graph_if_any
 from converters.implementations import open_checkpoint

@@ -4,8 +4,9 @@ import math
 import re
 from collections.abc import Mapping
 
-from converters.checkpoints.census import Census, OptimizerState
+from converters.checkpoints.census import Census
 from converters.checkpoints.detect import detect_program
+from converters.checkpoints.optimizer_states import OptimizerState
 from lockstep_common.checkpoints.names import path_of_key
 from lockstep_common.checkpoints.record import Position, Record, steps_from_powers
 from lockstep_common.checkpoints.roles import Role

@@ -20,6 +20,7 @@ from converters.porting.filling import Port
 from converters.porting.options import PortOptions
 from lockstep_common import console
 from lockstep_common.cli.options import spell
+from lockstep_common.errors import listing
 from lockstep_common.runs.settings import OutputOptions
 
 Rows = list[tuple[str, str]]
@@ -71,6 +72,8 @@ def _port_rows(done: Port) -> Rows:
         _step_row(done),
         ("optimizer", done.optimizer or "no state carried over"),
         ("unused", ", ".join(done.unused) or "none of the checkpoint's weights"),
+        ("left behind", listing(done.left_behind, 20) or "nothing"),
+        ("saved as", ", ".join(done.saved_as)),
     ]
 
 

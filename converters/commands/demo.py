@@ -43,7 +43,7 @@ def _show(result: Demo) -> None:
     ]
     console.say("\n" + console.table(rows, (result.program, "steps", "mean loss", "")) + "\n")
     print_summary(result.comparison)
-    console.say(f"TF1 -> TF2 -> TF1: {result.round_trip.verdict()}")
+    console.say(f"TF1 -> TF2 -> TF1: {result.round_trip.outcome()}")
     console.say(f"Verdict: {result.comparison.verdict()}\nReport: {result.report.resolve()}")
 
 
@@ -58,7 +58,7 @@ def _as_json(result: Demo) -> dict[str, object]:
         "program": result.program,
         "passed": result.passed,
         "verdict": result.comparison.verdict(),
-        "round_trip": result.round_trip.verdict(),
+        "round_trip": result.round_trip.outcome(),
         "losses": result.losses,
         "report": result.report.resolve(),
     }

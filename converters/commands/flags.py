@@ -8,6 +8,7 @@ The result goes to stdout, and what became of each changed flag to stderr. Nothi
 """
 
 import dataclasses
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +21,8 @@ from converters.flags.options import FlagsOptions
 from lockstep_common import cli, console
 from lockstep_common.cli.options import flag
 from lockstep_common.errors import InputError
-from lockstep_common.formats.outputs import check_output_file, staged_file
+from lockstep_common.formats.guard import check_output_file, note_inputs
+from lockstep_common.formats.outputs import staged_file
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -77,10 +79,15 @@ def _check(options: _Options, command: Sequence[str]) -> None:
     files = [path.resolve() for path in outputs]
     if len(set(files)) < len(files):
         raise InputError(f"--output and --flagfile_out both name {outputs[0]}. Change one.")
+    note_inputs(options.script, options.definitions, *_files_named_in(command))
     for path in outputs:
-        if options.definitions and path.resolve() == Path(options.definitions).resolve():
-            raise InputError(f"{path} is your program, and would be lost. Write to another file.")
-        check_output_file(path, force=options.force)
+        check_output_file(path, options.force)
+
+
+def _files_named_in(command: Sequence[str]) -> list[str]:
+    """Returns each word of the old command that may be a file, such as the script itself."""
+    words = [*command, *(part for word in command for part in re.split(r"""[\s='"]""", word))]
+    return [*words, *(word.partition("=")[2] for word in command)]
 
 
 def _show_command(command: list[str], options: _Options, definitions: Definitions | None) -> None:
@@ -98,6 +105,7 @@ def _show_command(command: list[str], options: _Options, definitions: Definition
 
 def _show_script(options: _Options, definitions: Definitions | None) -> None:
     done = rewrite_script(options.script, options, definitions.script if definitions else None)
+    note_inputs(*_files_named_in([done.text]))
     if options.output:
         _write(options.output, done.content, mode=Path(options.script).stat().st_mode)
     described = {

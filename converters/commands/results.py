@@ -12,16 +12,19 @@ from lockstep_common.runs.settings import OutputOptions
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReportOptions(OutputOptions):
     report: str = flag("", "The HTML report to write.")
+    force: bool = flag(False, "Replace the file of --report although it is no report.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.report:
-            check_report_path(self.report)
+            check_report_path(self.report, self.force)
 
 
 def show_comparison(comparison: Comparison, options: ReportOptions) -> int:
     """Writes the report, prints the result, and returns the exit status."""
-    report = str(write_report(comparison, options.report).resolve()) if options.report else None
+    report = None
+    if options.report:
+        report = str(write_report(comparison, options.report, force=options.force).resolve())
     if options.json:
         console.say_json({"report": report, **comparison.as_json()})
     else:

@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> None:
     line, flags = parse_with_program_flags(arguments, __doc__, TraceOptions, *_GRAPH_FLAGS)
     if "graph" in line.values:
         line.expect()
-        refuse_other_flags(line.values, _GRAPH_FLAGS, "with --graph", ["output"])
+        refuse_other_flags(line.values, _GRAPH_FLAGS, "with --graph", ["output", "force"])
         _trace_graph(line)
         return
     only_for_graphs = {name for options in _GRAPH_FLAGS for name in flag_specs(options)} - {"feed"}
@@ -46,7 +46,7 @@ def _trace_graph(line: cli.CommandLine) -> None:
         if output:
             console.notice(f"Without --feed and --fetch, {output} is not written.")
         return
-    done = trace_graph(options, output)
+    done = trace_graph(options, output, line.values.get("force", False))
     summaries = [_summary(name, value) for name, value in done.values.items()]
     if as_json:
         facts = {"graph": done.graph, "tensorflow": done.tensorflow, "output": output or None}

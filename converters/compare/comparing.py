@@ -12,6 +12,7 @@ from converters.datasets.preparation import with_sample_data
 from converters.implementations import new_stepper, open_checkpoint, open_stepper
 from lockstep_common import console
 from lockstep_common.cli.options import Options, flag, spell
+from lockstep_common.formats.guard import guarded
 from lockstep_common.registry import program_named
 from lockstep_common.runs.program import Program, Start
 from lockstep_common.runs.settings import Settings
@@ -22,6 +23,7 @@ class CompareOptions(Options):
     steps: int = flag(3, "Training steps to compare.", minimum=1)
 
 
+@guarded()
 def compare(
     program_name: str, settings: Settings | None = None, options: CompareOptions | None = None
 ) -> Comparison:
@@ -54,6 +56,7 @@ def compare(
             start = dataclasses.replace(start, position=program.position_of(checkpoint, settings))
         comparison = _compare_from(program, start, options.steps)
 
+    comparison.require_evidence(f"{program.name} on {data}")
     import tensorflow as tf
 
     subject = {

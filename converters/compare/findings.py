@@ -3,9 +3,11 @@
 import dataclasses
 import enum
 import math
+import re
 from typing import Any
 
 from lockstep_common.checkpoints.roles import owner_of
+from lockstep_common.errors import InputError, listing
 
 
 class Kind(enum.Enum):
@@ -18,6 +20,18 @@ class Kind(enum.Enum):
     UPDATE = "update"
     STATE = "optimizer state"
     STORED = "stored tensor"
+
+
+_ASPECTS = {
+    Kind.INPUT: "inputs",
+    Kind.LAYER: "forward pass",
+    Kind.OUTPUT: "forward pass",
+    Kind.GRADIENT: "gradients",
+    Kind.UPDATE: "updates",
+    Kind.STATE: "optimizer state",
+    Kind.STORED: "stored tensors",
+}
+_TRAINING_STEP = ("forward pass", "loss", "gradients", "updates")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,10 +47,32 @@ class Finding:
     """Why the error is infinite, or where the worst element is."""
     warning: str = ""
     identical: bool = False
+    allowance: float = 0.0
+    """The part of the error that rounding explains. It counts on top of the tolerance."""
+    not_judged: str = ""
+    """Why its passing proves nothing, such as `only rounding noise`."""
+    shows_update: bool = False
+    """Whether it is a weight that moved far enough for its update to be judged."""
 
     @property
     def passes(self) -> bool:
-        return self.error <= self.tolerance
+        return self.error - self.allowance <= self.tolerance or bool(self.not_judged)
+
+    @property
+    def allowed(self) -> str:
+        """Spells the tolerance, with the allowance beside it."""
+        more = f" + {self.allowance:.1e} for rounding" if self.allowance else ""
+        return f"{self.tolerance:.0e}{more}"
+
+    @property
+    def aspect(self) -> str | None:
+        """Returns the part of training that this finding is evidence of."""
+        if self.not_judged:
+            return None
+        if self.kind is Kind.UPDATE and not self.shows_update:
+            return "final values"
+        is_loss = self.kind is Kind.OUTPUT and re.search(r"(?<![a-z])(loss|cost)", self.name, re.I)
+        return "loss" if is_loss else _ASPECTS[self.kind]
 
     @property
     def layer(self) -> str | None:
@@ -51,9 +87,7 @@ class Finding:
         place = f"{self.kind.value} {self.name}" + (f", {self.phase}" if self.phase else "")
         if math.isinf(self.error):
             return f"{place}: {self.detail}"
-        return (
-            f"{place}: error {self.error:.1e} against {self.tolerance:.0e} allowed; {self.detail}"
-        )
+        return f"{place}: error {self.error:.1e} against {self.allowed} allowed; {self.detail}"
 
     def as_json(self) -> dict[str, Any]:
         fields = dataclasses.asdict(self)
@@ -77,6 +111,8 @@ class Comparison:
     """What was compared, as labelled facts for the report."""
     findings: list[Finding]
     drift: list[Drift] = dataclasses.field(default_factory=list)
+    gaps: list[str] = dataclasses.field(default_factory=list, kw_only=True)
+    """What was not judged, beyond what the findings themselves show."""
 
     @property
     def differences(self) -> list[Finding]:
@@ -98,24 +134,62 @@ class Comparison:
             if finding.warning
         ]
 
-    def verdict(self) -> str:
-        count = len(self.findings)
+    @property
+    def judged(self) -> list[str]:
+        """Returns the parts of training for which there is evidence."""
+        found = dict.fromkeys(filter(None, (finding.aspect for finding in self.findings)))
+        return [aspect for aspect in found if aspect != "final values" or "updates" not in found]
+
+    @property
+    def not_judged(self) -> list[str]:
+        """Returns everything about which the verdict says nothing."""
+        judged = self.judged
+        passed_over: dict[tuple[Kind, str], dict[str, None]] = {}
+        for finding in (finding for finding in self.findings if finding.not_judged):
+            passed_over.setdefault((finding.kind, finding.not_judged), {})[finding.name] = None
+        return [
+            *(aspect for aspect in _TRAINING_STEP if aspect not in judged),
+            *(
+                f"{kind.value} {listing(names)} ({why})"
+                for (kind, why), names in passed_over.items()
+            ),
+            *self.gaps,
+        ]
+
+    def require_evidence(self, subject: str) -> None:
+        """Raises if nothing could have shown a difference."""
+        if self.equal and not self.judged:
+            found = "; ".join(self.not_judged[len(_TRAINING_STEP) :]) or "no tensors"
+            raise InputError(
+                f"{subject}: there is nothing to compare, only {found}. Check the data."
+            )
+
+    def outcome(self) -> str:
+        """Says whether the two are equal, and if not, where they first differ."""
         if first := self.first_difference:
             return (
-                f"DIFFERENT: {len(self.differences)} of {count} tensors. "
+                f"DIFFERENT: {len(self.differences)} of {len(self.findings)} tensors. "
                 f"The first to differ is {first.describe()}."
             )
-        exact = all(finding.identical for finding in self.findings)
-        return f"EQUAL: all {count} tensors agree {'bit for bit' if exact else 'within tolerance'}."
+        judged = [finding for finding in self.findings if not finding.not_judged]
+        how = "bit for bit" if all(f.identical for f in self.findings) else "within tolerance"
+        share = "all" if len(judged) == len(self.findings) else "the judged"
+        return f"EQUAL: {share} {len(judged)} tensors agree {how}."
+
+    def verdict(self) -> str:
+        """Returns the outcome, with what was judged and what was not."""
+        outcome, judged = self.outcome(), ", ".join(self.judged) or "nothing"
+        rest = f" Not judged: {'; '.join(self.not_judged)}." if self.not_judged else ""
+        return outcome + ("\n" if "\n" in outcome else " ") + f"Judged: {judged}.{rest}"
 
     def summary(self) -> list[tuple[str, str, str, str, str, str]]:
         """Returns rows for `SUMMARY_HEADERS`, each with the worst tensor of its kind."""
         rows = []
         for kind in Kind:
             if found := [finding for finding in self.findings if finding.kind is kind]:
-                worst = max(found, key=lambda f: (f.error / max(f.tolerance, 1e-300), f.tolerance))
+                worst = max(found, key=_badness)
                 failed = sum(not finding.passes for finding in found)
-                figures = (f"{worst.error:.1e}", f"{worst.tolerance:.0e}")
+                figures = (f"{worst.error:.1e}", worst.allowed)
                 name = worst.name if worst.error else ""
                 rows.append((kind.value, str(len(found)), str(failed), *figures, name))
         return rows
@@ -126,6 +200,8 @@ class Comparison:
             "equal": self.equal,
             "verdict": self.verdict(),
             "first_difference": first.as_json() if first else None,
+            "judged": self.judged,
+            "not_judged": self.not_judged,
             "subject": self.subject,
             "warnings": self.warnings,
             "drift": [dataclasses.asdict(step) for step in self.drift],
@@ -134,3 +210,8 @@ class Comparison:
 
 
 SUMMARY_HEADERS = ("kind", "tensors", "differ", "worst error", "tolerance", "worst tensor")
+
+
+def _badness(finding: Finding) -> tuple[bool, bool, float, float]:
+    share = finding.error / max(finding.tolerance, 1e-300)
+    return not finding.passes, not finding.not_judged, share, finding.tolerance

@@ -11,8 +11,9 @@ from converters.graphs.saved import open_graph
 from converters.implementations import open_checkpoint
 from lockstep_common import console
 from lockstep_common.cli.options import Options, flag
-from lockstep_common.errors import InputError, listing
-from lockstep_common.formats.traces import writing_trace
+from lockstep_common.errors import listing
+from lockstep_common.formats.guard import guarded
+from lockstep_common.formats.traces import check_trace_path, writing_trace
 from lockstep_common.tensors import Array
 
 
@@ -51,22 +52,24 @@ def list_endpoints(checkpoint: str | Path) -> Endpoints:
     return Endpoints(graph.path, likely_inputs(graph, [end.tensor for end in outputs]), outputs)
 
 
-def trace_graph(options: GraphOptions, output: str | Path = "") -> GraphTrace:
+@guarded()
+def trace_graph(options: GraphOptions, output: str | Path = "", force: bool = False) -> GraphTrace:
     """Runs a saved TF1 graph on a feed.
 
     Args:
       options: The graph, the feed and the fetches.
       output: An `.npz` file to write the values to, if any.
+      force: Whether that may replace a file which is no trace.
 
     Returns:
       The fetched values by name.
     """
     options.require("graph")
-    sources = (item.rpartition("=")[2].partition(".npz:") for item in options.feed)
-    if output and Path(output).resolve() in [Path(a + b[:-1]).resolve() for a, b, _ in sources]:
-        raise InputError(f"{output} is the feed itself. Choose another --output.")
+
     graph = open_graph(open_checkpoint(options.graph))
     fed = feeds.read_feeds(graph, options.feed)
+    if output:
+        check_trace_path(Path(output), force)
     fetches = feeds.read_fetches(graph, options.fetch)
     if not fetches:
         fetches = {tensor: tensor for tensor in feeds.default_fetches(graph, fed)}

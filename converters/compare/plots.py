@@ -91,13 +91,13 @@ def _error_axes(
     axes = figure.subplots()
     place = {column: index for index, column in enumerate(columns)}
     for kind in Kind:
-        found = [finding for finding in findings if finding.kind is kind]
+        found = [finding for finding in findings if finding.kind is kind and not finding.not_judged]
         if not found:
             continue
         worst: dict[int, float] = {}
         for finding in found:
             index = place[column_of(finding)]
-            worst[index] = max(worst.get(index, 0), _on_axis(finding.error))
+            worst[index] = max(worst.get(index, 0), _on_axis(finding.error - finding.allowance))
         xs, ys = zip(*sorted(worst.items()), strict=True)
         style: dict[str, Any] = {"color": _COLOURS[kind], "linewidth": 0.8}
         axes.plot(xs, ys, marker=_MARKERS[kind], markersize=4, label=kind.value, **style)

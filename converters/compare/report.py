@@ -5,21 +5,22 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from converters.compare.findings import SUMMARY_HEADERS, Comparison
-from lockstep_common.formats.outputs import check_output_file, staged_file
+from lockstep_common.formats.guard import check_output_file, holding
+from lockstep_common.formats.outputs import staged_file
 
 _MOST_DIFFERENCES = 50
 
 
-def check_report_path(path: str | Path) -> None:
-    """Raises if the report would replace anything but a page."""
-    is_named_as_page = Path(path).suffix.lower() in (".html", ".htm")
-    check_output_file(Path(path), [b"" if is_named_as_page else b"<!DOCTYPE html>"])
+def check_report_path(path: str | Path, force: bool = False) -> None:
+    """Raises if the report would replace an input or, without `force`, anything but a report."""
+    check_output_file(Path(path), force, holding(b"<title>Lockstep: "))
 
 
 def write_report(
     comparison: Comparison,
     path: str | Path,
     losses: Mapping[str, Mapping[int, float]] | None = None,
+    force: bool = False,
 ) -> Path:
     """Writes a comparison as one self-contained HTML page.
 
@@ -27,6 +28,7 @@ def write_report(
       comparison: What `compare`, `compare_graph` or `diff` returned.
       path: The file to write.
       losses: Each path's training loss by step, to add as a plot.
+      force: Whether it may replace a file that is no report.
 
     Returns:
       The page's path.
@@ -35,6 +37,7 @@ def write_report(
 
     from converters.compare import plots
 
+    check_report_path(path, force)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("converters.compare", "."),
         autoescape=True,

@@ -56,7 +56,7 @@ def run_side_by_side(
         findings += _judge_pass(judge, first, second)
         findings += _judge_state(judge, tf1, tf2, before, first.gradients, second.gradients)
         free = free_outputs[step]
-        error = max(f.error for f in _judge_outputs(judge, first.outputs, free))
+        error = max(f.error - f.allowance for f in _judge_outputs(judge, first.outputs, free))
         drift.append(Drift(step, float(first.outputs[loss]), float(free[loss]), error))
     return findings, drift
 

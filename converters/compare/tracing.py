@@ -13,8 +13,8 @@ from converters.implementations import IMPLEMENTATIONS, open_checkpoint, open_st
 from lockstep_common import console
 from lockstep_common.cli.options import Options, flag, flag_specs
 from lockstep_common.errors import InputError
-from lockstep_common.formats.outputs import check_output_file
-from lockstep_common.formats.traces import ArrayFile, writing_trace
+from lockstep_common.formats.guard import guarded, note_inputs
+from lockstep_common.formats.traces import ArrayFile, check_trace_path, writing_trace
 from lockstep_common.registry import program_named
 from lockstep_common.runs.program import Program, Start
 from lockstep_common.runs.settings import Settings
@@ -26,8 +26,10 @@ class TraceOptions(Options):
     impl: str = flag("tf2", "The path to run.", choices=IMPLEMENTATIONS)
     feed: str = flag("", "An .npz file with each step's inputs, as step0/images and so on.")
     output: str = flag("", "The .npz file to write.")
+    force: bool = flag(False, "Replace that file although it is no trace.")
 
 
+@guarded()
 def trace(program_name: str, settings: Settings, options: TraceOptions) -> Path:
     """Records one path's inference on step 0's feed, and a training step for each group.
 
@@ -42,9 +44,8 @@ def trace(program_name: str, settings: Settings, options: TraceOptions) -> Path:
     program = program_named(program_name)
     options.require("feed", "output")
     output = Path(options.output)
-    if output.resolve() == Path(options.feed).resolve():
-        raise InputError(f"{output} is the feed itself. Choose another --output.")
-    check_output_file(output, [b"" if output.suffix.lower() == ".npz" else b"PK"])
+    note_inputs(options.feed)
+    check_trace_path(output, options.force)
     with contextlib.closing(ArrayFile(options.feed)) as file:
         sizes = {key: file[key].tolist() for key in file if key in flag_specs(type(settings))}
         checkpoint = open_checkpoint(program.checkpoint_to_use(settings))

@@ -19,6 +19,7 @@ from lockstep_common.dnagan import annotations, records, sample
 from lockstep_common.dnagan.alignment import TEMPLATE_SIZE, align
 from lockstep_common.errors import InputError
 from lockstep_common.formats.bad_items import BadItems
+from lockstep_common.formats.guard import refuse_inputs
 from lockstep_common.formats.image_names import ImageFolder, name_key
 from lockstep_common.formats.images import read_rgb
 from lockstep_common.formats.outputs import staged_folder
@@ -32,6 +33,9 @@ _PORTRAITS_OF_A_KIND = 4
 
 _Labelled = tuple[str, Array, Array]
 """A file's name, its pixels and its labels."""
+
+
+_SHARDS = f"{records.RECORD_FOLDER}/[0-9][0-9][0-9].tfrecords"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,25 +53,20 @@ class Options(PrepareOptions):
 def prepare(options: Options) -> Prepared:
     output = Path(options.output)
     if options.sample:
-        with staged_folder(output, force=options.force) as staged:
+        with staged_folder(output, force=options.force, outdates=[_SHARDS]) as staged:
             return Prepared(output, _write_sample(staged, options))
     if not (options.images and options.labels):
         raise InputError("Give --images and --labels, or --sample.")
     if options.attributes:
         raise InputError("--attributes is for --sample. Records hold every attribute of --labels.")
-    _refuse_to_replace(Path(options.labels), output / records.ATTRIBUTE_FILE)
+    refuse_inputs(output / records.ATTRIBUTE_FILE)
     bad = BadItems(options.skip_bad)
     listed = annotations.read_attributes(Path(options.labels), bad)
-    with staged_folder(output, force=options.force) as staged:
+    with staged_folder(output, force=options.force, outdates=[_SHARDS]) as staged:
         count = _write(staged, listed.names, _photographs(listed, options, bad))
         if count == 0:
             raise InputError(f"No row of {options.labels} is usable. Fix the faults named above.")
     return Prepared(output, {"records": count}, bad.count)
-
-
-def _refuse_to_replace(source: Path, written: Path) -> None:
-    if source.resolve() == written.resolve():
-        raise InputError(f"{source} would be replaced by the new list. Choose another --output.")
 
 
 def _photographs(

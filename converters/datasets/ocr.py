@@ -142,6 +142,7 @@ def _text_column(header: list[str], first: Row, path_column: int, labels: Path) 
 
 _RECORDS_PER_FILE = 10_000
 _SAMPLE_SIZES = {"train": 2048, "test": 256}
+_SHARDS = f"words-{'[0-9]' * 5}.tfrecord"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -164,7 +165,8 @@ def prepare(options: Options) -> Prepared:
     check_alphabet(options.alphabet)
     output, bad = Path(options.output), BadItems(options.skip_bad)
     if options.sample:
-        with staged_folder(output, force=options.force) as staged:
+        shards = [f"{split}/{_SHARDS}" for split in _SAMPLE_SIZES]
+        with staged_folder(output, force=options.force, outdates=shards) as staged:
             counts = {
                 f"{split} records": _write(staged / split, _sample(size, split, options), options)
                 for split, size in _SAMPLE_SIZES.items()
@@ -173,7 +175,7 @@ def prepare(options: Options) -> Prepared:
             picture.save(staged / "word.png")
         return Prepared(output, counts)
     labels = _labels_file(options)
-    with staged_folder(output, force=options.force, outdates=["words-*.tfrecord"]) as staged:
+    with staged_folder(output, force=options.force, outdates=[_SHARDS]) as staged:
         count = _write(staged, _labelled(labels, options, bad), options)
         if count == 0:
             raise InputError(f"No row of {labels} is usable. Fix the faults named above.")

@@ -1,14 +1,12 @@
 """What the `prepare` of every program shares."""
 
 import dataclasses
-import errno
 import importlib
-import os
 from pathlib import Path
 from typing import Any
 
 from lockstep_common.cli.options import flag, flag_specs
-from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import guarded, note_inputs
 from lockstep_common.registry import program_named
 from lockstep_common.runs.program import Program
 from lockstep_common.runs.settings import S, SkipOptions
@@ -34,6 +32,7 @@ def options_class(program_name: str) -> type[PrepareOptions]:
     return _module(program_name).Options
 
 
+@guarded()
 def prepare(program_name: str, options: PrepareOptions) -> Prepared:
     """Writes a program's data from raw files, or a small sample.
 
@@ -45,15 +44,8 @@ def prepare(program_name: str, options: PrepareOptions) -> Prepared:
       The folder, and how much was written and skipped.
     """
     options.require("output")
-    try:
-        return _module(program_name).prepare(options)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise InputError(
-            f"Cannot write {options.output}: {os.strerror(error.errno)}. Free some space, or "
-            "choose another --output."
-        ) from error
+    note_inputs(*(value for value in options.values().values() if isinstance(value, str)))
+    return _module(program_name).prepare(options)
 
 
 def with_sample_data(program: Program[S], settings: S, folder: Path) -> S:

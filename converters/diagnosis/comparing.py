@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 from converters.checkpoints.census import take_census
 from converters.compare.graph_tracing import GraphOptions
-from converters.compare.judge import Tolerances
+from converters.compare.judge import Tolerances, coarse_tolerance
+from converters.diagnosis.gaps import graph_gaps
 from converters.diagnosis.inputs import completed_feed, model_inputs
 from converters.diagnosis.result import GraphComparison
 from converters.graphs import feeds, op_types
+from converters.graphs.endpoints import describe, tail_of
 from converters.graphs.pruning import needed_nodes
 from converters.graphs.saved import SavedGraph, open_graph
 from converters.implementations import open_checkpoint
@@ -24,15 +26,15 @@ from converters.porting.filling import (
 )
 from converters.porting.options import MatchOptions
 from converters.porting.user_model import UserModel, blaming, load_model
-from lockstep_common import console
-from lockstep_common.checkpoints.locate import find_checkpoint
 from lockstep_common.cli.options import flag
 from lockstep_common.errors import InputError, listing
+from lockstep_common.formats.guard import guarded, note_inputs
 
 if TYPE_CHECKING:
     from converters.porting.plan import Plan
 
 _AS_BUILT = "factory"
+_MOST_LOSS_STEPS = 50
 _ADVICE = "Fix the model, or complete the map of `lockstep convert --write_map` and pass --map."
 
 
@@ -48,6 +50,7 @@ class GraphCompareOptions(GraphOptions, MatchOptions):
     tolerance: float = flag(Tolerances.output, "With --graph: relative to the scale.", minimum=0)
 
 
+@guarded()
 def compare_graph(options: GraphCompareOptions) -> GraphComparison:
     """Runs a saved TF1 graph and your port on one feed, and explains the first difference.
 
@@ -65,6 +68,7 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
     user = load_model(options.model)
 
     from converters.diagnosis.judging import judge_model
+    from converters.diagnosis.outputs import Wanted
     from converters.diagnosis.recording import running_eagerly
     from converters.diagnosis.steppers import GraphStepper, ModelStepper
     from converters.porting.model_layers import ModelParts
@@ -76,10 +80,12 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
     else:
         user.note_order_of_use(zero_inputs(graph))
     parts = ModelParts(user)
-    plan = make_plan(
-        take_census(graph.checkpoint, graph), parts, options, _weights_behind(graph, fetches, given)
-    )
+    census = take_census(graph.checkpoint, graph)
+    plan = make_plan(census, parts, options, _weights_behind(graph, fetches, given))
+    if plan.gaps and not chosen:
+        _refuse_other_network(make_plan(census, parts, options), plan, fetches, user)
     _check_decided(plan, user)
+    likely = fetches
     if not chosen:
         fetches = _ported(graph, fetches, given, plan)
     fed = completed_feed(graph, given, fetches, user, options.training)
@@ -87,17 +93,20 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
     inputs_of = functools.partial(
         model_inputs, graph, fetches=fetches, user=user, chosen=options.inputs
     )
-    first = GraphStepper(graph, fetches, plan.shadows, options.tf1_python)
+    later = [] if chosen else _start_of_losses(graph, fetches, fed)
+    wanted = Wanted(fetches, bool(chosen), later, graph.signature("outputs"))
+    first = GraphStepper(graph, [*fetches, *later], plan.shadows, options.tf1_python)
     second = ModelStepper(user, parts, inputs_of, options.training)
+    tolerance = _tolerance(graph, fetches, fed, options)
     with running_eagerly():
-        found = judge_model(first, second, fed, plan, options.tolerance)
+        found = judge_model(first, second, fed, plan, wanted, tolerance)
     if found.equal and plan.gaps and not options.weights:
         raise plan.gap_error(user.origin, plan.gaps, _ADVICE)
+    found.require_evidence(str(graph.path))
     warn_of_unused(plan)
-    if left := [tensor for tensor in chosen if all(f.name != tensor for f in found.findings)]:
-        console.warn(f"The model has no output for {listing(left)}.")
-    if found.equal and not chosen:
-        _mention_later_scores(graph, fetches, {finding.name for finding in found.findings})
+    gaps = [*found.gaps, *graph_gaps(plan, [t for t in likely if t not in fetches], found)]
+    if tolerance != options.tolerance:
+        gaps.append(f"errors below {tolerance:.0e} (the graph computes in 16 bits)")
     subject = {
         "graph": str(graph.path),
         "model": options.model,
@@ -106,7 +115,7 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
         "mode": "training" if options.training else "inference",
         "TensorFlow of the graph": first.reference.tensorflow,
     }
-    return dataclasses.replace(found, subject=subject)
+    return dataclasses.replace(found, subject=subject, gaps=gaps)
 
 
 def _ported(graph: SavedGraph, fetches: list[str], fed: Collection[str], plan: "Plan") -> list[str]:
@@ -120,15 +129,41 @@ def _ported(graph: SavedGraph, fetches: list[str], fed: Collection[str], plan: "
     ]
 
 
-def _mention_later_scores(graph: SavedGraph, fetches: Collection[str], compared: set[str]) -> None:
-    """Says so if the graph goes on from the model's logits."""
-    for tensor in (tensor for tensor in fetches if tensor not in compared):
-        op = graph.flow.producer(tensor)
-        if op.type in op_types.ACTIVATIONS and op.inputs[0] in compared:
-            console.notice(
-                f"The model ends at {op.inputs[0]}, and the graph goes on to {tensor}. "
-                f"Pass --fetch={tensor} if the model should too."
-            )
+def _start_of_losses(graph: SavedGraph, fetches: list[str], fed: Collection[str]) -> list[str]:
+    """Lists what follows these outputs without labels, and was taken for a loss."""
+    tail, flow = tail_of(graph), graph.flow
+    after = set(flow.downstream(map(flow.producer, fetches))) - tail.network
+    tensors = tail.tensors([op for op in tail.ops if op in after])
+    floats = [tensor for tensor in tensors if "float" in describe(graph, tensor).dtype]
+    read = needed_nodes(graph, fetches, fed)
+
+    def needs_nothing_more(tensor: str) -> bool:
+        further = {graph.nodes[name].op for name in needed_nodes(graph, [tensor], fed) - read}
+        return further.isdisjoint(op_types.VARIABLES | op_types.PLACEHOLDERS | op_types.READERS)
+
+    return list(filter(needs_nothing_more, floats[:_MOST_LOSS_STEPS]))
+
+
+def _tolerance(
+    graph: SavedGraph, fetches: list[str], fed: Collection[str], options: GraphCompareOptions
+) -> float:
+    """Returns the tolerance, which by default is wider if the layers compute in 16 bits."""
+    if options.is_given("tolerance"):
+        return options.tolerance
+    nodes = (graph.nodes[name] for name in needed_nodes(graph, fetches, fed))
+    products = [node for node in nodes if node.op in op_types.PRODUCTS | op_types.WINDOWED]
+    dtypes = {describe(graph, f"{node.name}:0").dtype for node in products}
+    return max([options.tolerance, *map(coarse_tolerance, dtypes)])
+
+
+def _refuse_other_network(whole: "Plan", plan: "Plan", fetches: list[str], user: UserModel) -> None:
+    """Raises if the checkpoint fills the model, but the likely outputs come from other weights."""
+    if not whole.gaps:
+        sources = (s for name in plan.gaps for s in whole.recipes[name].sources)
+        raise InputError(
+            f"{user.origin} holds {listing(dict.fromkeys(sources), 3)}, on which the graph's "
+            f"likely outputs ({listing(fetches)}) do not depend. Name its outputs with --fetch."
+        )
 
 
 def _weights_behind(graph: SavedGraph, fetches: Collection[str], fed: Collection[str]) -> set[str]:
@@ -147,6 +182,7 @@ def _check_decided(plan: "Plan", user: UserModel) -> None:
 def _load_weights(plan: "Plan", user: UserModel, weights: str) -> None:
     import tensorflow as tf
 
+    note_inputs(weights)
     if not weights:
         plan.assign()
     elif weights.endswith(".h5"):
@@ -155,7 +191,7 @@ def _load_weights(plan: "Plan", user: UserModel, weights: str) -> None:
         with blaming(f"Loading {weights} into {user.origin}"):
             user.model.load_weights(weights)
     elif weights != _AS_BUILT:
-        prefix = str(find_checkpoint(weights))
+        prefix = str(open_checkpoint(weights).prefix)
         with blaming(f"Loading {weights} into {user.origin}"):
             status = tf.train.Checkpoint(model=user.model).read(prefix)
             status.expect_partial().assert_existing_objects_matched()

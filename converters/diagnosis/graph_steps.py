@@ -29,7 +29,7 @@ def _reached(
 ) -> set[str]:
     reached = set()
 
-    def look(outputs: Any) -> None:
+    def look(_type: str, _inputs: Any, outputs: Any) -> None:
         for output in outputs:
             if output.dtype.is_floating and hasattr(output, "numpy"):
                 reached.add(reference.equal_to(np.asarray(output), tolerance, tensors))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from converters.graphs import feeds
-from converters.graphs.endpoints import Endpoint, describe, inference_values
+from converters.graphs.endpoints import Endpoint, data_inputs_needed, describe, inference_values
 from converters.graphs.ops import node_name
-from converters.graphs.pruning import inputs_needed, tensors_read
+from converters.graphs.pruning import tensors_read
 from converters.graphs.saved import SavedGraph
 from converters.porting.user_model import UserModel
 from lockstep_common import console
@@ -30,13 +30,16 @@ def completed_feed(
     if not any(value.ndim for value in given.values()):
         specs = user.input_specs()
         generator = np.random.default_rng(0)
-        missing = [describe(graph, tensor) for tensor in inputs_needed(graph, fetches, fed)]
+        missing = [describe(graph, tensor) for tensor in data_inputs_needed(graph, fetches, fed)]
         for index, end in enumerate(missing):
             shape = _shape_for(end, specs[index] if len(specs) == len(missing) else None)
             if shape and end.dtype.startswith("float"):
                 fed[end.tensor] = generator.standard_normal(shape).astype(end.dtype)
                 console.notice(f"{end.tensor} is not in the feed, and gets random numbers.")
     feeds.check_complete(graph, fed, fetches)
+    read = tensors_read(graph, fetches, fed)
+    if empty := [t for t, value in fed.items() if t in read and value.shape[:1] == (0,)]:
+        raise InputError(f"The feed has no rows for {empty[0]}, so it proves nothing. Add some.")
     return fed
 
 

@@ -1,8 +1,7 @@
 """Judges a model against a graph, and chooses the layer to blame."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from converters.compare.findings import Finding, Kind
 from converters.compare.judge import Judge, Tolerances
@@ -10,9 +9,11 @@ from converters.compare.side_by_side import compare_forward
 from converters.diagnosis import value_causes
 from converters.diagnosis.cause_finder import CauseFinder
 from converters.diagnosis.graph_steps import graph_does, model_applies, omission, significant
+from converters.diagnosis.limits import untouched_limits
+from converters.diagnosis.outputs import Output, OutputPairing, Wanted
 from converters.diagnosis.pairing import Pair, Pairing, ignores_input
-from converters.diagnosis.recording import Call, Recording
-from converters.diagnosis.reference import Reference, error
+from converters.diagnosis.recording import Call
+from converters.diagnosis.reference import error
 from converters.diagnosis.result import Cause, Diagnosis, GraphComparison, LayerRow
 from converters.diagnosis.steppers import GraphStepper, ModelStepper
 from converters.graphs import op_types
@@ -24,6 +25,7 @@ from lockstep_common.tensors import Array, Computed, Feed
 
 _NOTICEABLE = 0.02
 """The share of the tolerance above which a layer's own error is more than rounding."""
+_MOST_ROUNDING = 1e-3
 _AMPLIFIED = Cause("rounding", "its input is within tolerance, and it enlarges that small error")
 
 
@@ -58,7 +60,7 @@ class Explainer:
         pairing, reference = self.pairing, self.pairing.reference
         in_graph = reference.closest_view(wanted, value)
         if error(in_graph, value) <= pairing.tolerance:
-            return self.amplified(taker) or Blame(taker, [_AMPLIFIED])
+            return self.amplified(taker) or Blame(taker, self._rounding(taker))
         maker = pairing.pairs[producer] if producer else None
         position = (maker.tensor if maker else None) or reference.equal_to(value, pairing.tolerance)
         if position is None:
@@ -72,7 +74,12 @@ class Explainer:
             reference.values[position], reference.values[wanted]
         )
         steps = significant(self.pairing, skipped)
-        if steps and steps[0].type in op_types.ACTIVATIONS:
+        if last := reference.function_after(position):
+            wanted = last.outputs[0]
+            function = value_causes.activation_between(
+                reference.values[position], reference.values[wanted]
+            )
+        elif steps and steps[0].type in op_types.ACTIVATIONS:
             function, wanted = function or steps[0].type.lower(), steps[0].outputs[0]
         if maker and function not in (None, "no activation") and wanted in reference.values:
             later = dataclasses.replace(maker, tensor=wanted)
@@ -92,9 +99,20 @@ class Explainer:
             if earlier.agrees and in_graph is not None and error(in_graph, in_model) > floor:
                 self.pairing.rerun(earlier)
                 is_own = (earlier.own_error or 0) > floor
-                if is_own and (causes := self.causes.in_settings(earlier)):
+                if is_own and (causes := self._small_causes(earlier)):
                     return Blame(earlier, causes)
         return None
+
+    def _small_causes(self, pair: Pair) -> list[Cause]:
+        activations = (c for c in self.causes.of_layer(pair) if c.topic == "activation")
+        return self.causes.in_settings(pair) or list(activations)
+
+    def _rounding(self, pair: Pair | None) -> list[Cause]:
+        """Blames rounding, but only for an error that is not far above the tolerance."""
+        in_graph, in_model = self.pairing.values_of(pair) if pair else (None, None)
+        if in_graph is None or in_model is None:
+            return []
+        return [_AMPLIFIED] if error(in_graph, in_model) <= _MOST_ROUNDING else []
 
     def _joined(self, pair: Pair) -> Blame:
         """Explains a layer with several inputs that is right on the graph's own inputs."""
@@ -113,36 +131,57 @@ class Explainer:
 _SIDES = ("the graph", "the model")
 
 
-class _Output(NamedTuple):
-    tensor: str
-    in_graph: Array
-    in_model: Array
-    producer: Call | None
-
-
 def judge_model(
-    graph: GraphStepper, model: ModelStepper, feed: Feed, plan: Plan, tolerance: float
+    graph: GraphStepper,
+    model: ModelStepper,
+    feed: Feed,
+    plan: Plan,
+    wanted: Wanted,
+    tolerance: float,
 ) -> GraphComparison:
     """Compares the two on one feed, and explains the first difference."""
     judge = Judge(Tolerances(output=tolerance), _SIDES)
-    aligner = _Aligner(graph, model, plan, judge)
+    aligner = _Aligner(graph, model, plan, wanted, judge)
     findings = compare_forward(graph, model, feed, judge, aligner)
-    pairing, outputs = aligner.pairing, aligner.outputs
-    explainer, blame = Explainer(pairing, plan), None
+    pairing, outputs = aligner.pairing, aligner.ends.outputs
+    explainer = Explainer(pairing, plan)
     failed = {finding.name for finding in findings if not finding.passes}
-    if first := pairing.first_difference():
-        blame = explainer.first_layer(first)
-    elif wrong := [end for end in outputs if end.tensor in failed]:
-        blame = explainer.handed(wrong[0].in_model, wrong[0].producer, wrong[0].tensor, None)
-    if blame is None and all(ignores_input(end.in_graph) for end in outputs):
+    wrong = [end for end in outputs if end.tensor in failed]
+    first = pairing.first_difference()
+    blame = explainer.first_layer(first) if first else _blame_for(explainer, wrong)
+    by_layer = {finding.name: finding for finding in findings if finding.kind is Kind.LAYER}
+    rows = [_row(explainer, p, by_layer.get(p.call.name), blame) for p in pairing.pairs.values()]
+    diagnosis = _diagnosis(explainer, blame, wrong or outputs) if blame and failed else None
+    gaps = [*aligner.ends.gaps, *([] if failed else _blind_spots(pairing, outputs))]
+    return GraphComparison({}, findings, layers=rows, diagnosis=diagnosis, gaps=gaps)
+
+
+def _blame_for(explainer: Explainer, wrong: list[Output]) -> Blame | None:
+    """Explains the first wrong output of a model whose layers are all right."""
+    if not wrong:
+        return None
+    tensor, in_graph, in_model, producer = wrong[0]
+    if in_model is None:
+        return Blame(None, [Cause("missing output", f"the model returns nothing for {tensor}")])
+    if in_graph is None:
+        return Blame(None, [Cause("extra output", f"the graph computes nothing like {tensor}")])
+    others = [end.tensor for end in wrong[1:] if end.in_graph is not None]
+    if other := explainer.pairing.reference.equal_to(in_model, explainer.pairing.tolerance, others):
+        return Blame(None, [Cause("swapped outputs", f"the model returns {other} for {tensor}")])
+    return explainer.handed(in_model, producer, tensor, None)
+
+
+def _blind_spots(pairing: Pairing, outputs: list[Output]) -> Iterator[str]:
+    """Says where a model that agrees on this feed could still be wrong."""
+    yield from untouched_limits(pairing.reference, pairing.recording)
+    if passed_over := [pair.call.name for pair in pairing.pairs.values() if not pair.is_judged]:
+        yield f"{listing(passed_over)} (no tensor of the graph stands for it)"
+    if all(end.in_graph is not None and ignores_input(end.in_graph) for end in outputs):
         console.warn(
             "The graph gives every example of the feed the same output, so a mistake could go "
             "unseen. Compare on real data too."
         )
-    by_layer = {finding.name: finding for finding in findings if finding.kind is Kind.LAYER}
-    rows = [_row(explainer, p, by_layer.get(p.call.name), blame) for p in pairing.pairs.values()]
-    diagnosis = _diagnosis(explainer, blame, outputs) if blame else None
-    return GraphComparison({}, findings, layers=rows, diagnosis=diagnosis)
+        yield "how the outputs depend on the input (every example gives the same)"
 
 
 @dataclasses.dataclass
@@ -152,46 +191,24 @@ class _Aligner:
     graph: GraphStepper
     model: ModelStepper
     plan: Plan
+    wanted: Wanted
     judge: Judge
 
     def __call__(self, *_: Computed) -> tuple[Computed, Computed]:
         recording, reference = self.model.recording, self.graph.reference
         tolerance = self.judge.tolerances.output
-        self.outputs = list(_paired_outputs(recording, reference, self.graph.fetches))
+        self.ends = OutputPairing(recording, reference, self.wanted, tolerance)
         self.pairing = Pairing(recording, reference, self.plan, tolerance)
-        self.pairing.settle(
-            all(error(end.in_graph, end.in_model) <= tolerance for end in self.outputs)
-        )
+        sides = [(end.in_graph, end.in_model) for end in self.ends.outputs]
+        errors = [error(a, b) for a, b in sides if a is not None and b is not None]
+        self.pairing.settle(len(errors) == len(sides) and max(errors) <= tolerance)
         first, second = Computed({}, {}, {}), Computed({}, {}, {})
         for pair in (pair for pair in self.pairing.pairs.values() if pair.is_judged):
             name = pair.call.name
             first.layers[name], second.layers[name] = self.pairing.values_of(pair)
-        for end in self.outputs:
+        for end in self.ends.outputs:
             first.outputs[end.tensor], second.outputs[end.tensor] = end.in_graph, end.in_model
         return first, second
-
-
-def _paired_outputs(
-    recording: Recording, reference: Reference, fetches: Sequence[str]
-) -> Iterator[_Output]:
-    """Pairs model outputs with graph outputs by smallest error."""
-
-    def distance(end: _Output) -> tuple[float, bool, int]:
-        is_misshapen = reference.values[end.tensor].shape != end.in_model.shape
-        return error(end.in_graph, end.in_model), is_misshapen, reference.place(end.tensor)
-
-    options = [
-        [_Output(t, reference.closest_view(t, value), value, producer) for t in fetches]
-        for value, producer in zip(recording.outputs, recording.producers, strict=True)
-    ]
-    if len(options) > len(fetches):
-        options = [list(column) for column in zip(*options, strict=True)]
-    taken: set[tuple[str, int]] = set()
-    for row in sorted(options, key=lambda row: min(map(distance, row))):
-        free = [e for e in row if all(e.tensor != t and id(e.in_model) != v for t, v in taken)]
-        best = min(free, key=distance)
-        taken.add((best.tensor, id(best.in_model)))
-        yield best
 
 
 def _row(
@@ -209,11 +226,11 @@ def _row(
     return LayerRow(pair.call.name, pair.tensor, finding.error, pair.own_error, status, causes)
 
 
-def _diagnosis(explainer: Explainer, blame: Blame, outputs: list[_Output]) -> Diagnosis:
+def _diagnosis(explainer: Explainer, blame: Blame, outputs: list[Output]) -> Diagnosis:
     pair = blame.pair
     if pair is None:
         name = own_name(explainer.plan.parts.members[0].module)
-        return Diagnosis(name, name, outputs[-1].tensor, None, True, blame.causes, "")
+        return Diagnosis(name, name, outputs[0].tensor, None, True, blame.causes, "")
     is_own = pair.agrees or pair.own_error is None or pair.own_error > explainer.pairing.tolerance
     return Diagnosis(
         pair.call.name,

@@ -179,8 +179,13 @@ class Pairing:
             ]
             applied = [op for op in following if op.type in op_types.ACTIVATIONS]
             onward = reference.flow.downstream(applied, lambda op: op.type in op_types.PASS_THROUGH)
-            plain = list(onward) or plain
+            plain = self._written_out_after(reference.tensors_of(plain)) or list(onward) or plain
         return reference.tensors_of(plain)
+
+    def _written_out_after(self, tensors: list[str]) -> list[Op]:
+        """Returns the ops that give the result of an activation of several ops, such as swish."""
+        ends = filter(None, map(self.reference.function_after, tensors))
+        return list(self.reference.flow.downstream(ends, lambda o: o.type in op_types.PASS_THROUGH))
 
     def plain_ops(self, region: list[Op]) -> list[Op]:
         """Returns the ops that give a layer's output before any activation."""
@@ -208,7 +213,9 @@ class Pairing:
             return reference.tensors_of(self.plain_ops(region)) if op else [start]
         ops = [op for op in reference.following(start) if op.outputs[0] in reference.values]
         family = next((types for words, types in _FAMILIES.items() if call.is_a(*words)), None)
-        if family is not None:
+        if family is op_types.ACTIVATIONS and (written_out := self._written_out_after([start])):
+            ops = written_out
+        elif family is not None:
             ops = [op for op in ops if op.type in family]
         else:
             ops = [op for op in ops if op.type not in op_types.PASS_THROUGH]

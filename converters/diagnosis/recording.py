@@ -2,12 +2,13 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from converters.diagnosis.reference import as_floats
 from converters.internals import is_keras, keras_mask, set_keras_mask
 from converters.porting.model_layers import Member, ModelParts, class_names, is_built_in, own_name
 from converters.porting.user_model import UserModel
@@ -77,6 +78,8 @@ class Recording:
     """For each of the model's outputs."""
     run: Callable[[], Any]
     """Runs the model on the same inputs again."""
+    names: list[str]
+    """Each output's key, where the model returns a dictionary or a named tuple."""
 
 
 def record(
@@ -98,7 +101,7 @@ def record(
             cls.__call__ = wrapper
         result = run()
     producers = [recorder.makers.get(id(tensor)) for tensor in _tensors(result)]
-    return Recording(recorder.calls, _arrays(result), producers, run)
+    return Recording(recorder.calls, _arrays(result), producers, run, list(_keys(result)))
 
 
 @contextlib.contextmanager
@@ -201,9 +204,22 @@ def _keeping(frozen: Sequence[tf.Variable]) -> Iterator[None]:
             variable.assign(value)
 
 
+def _keys(structure: Any, key: str = "") -> Iterator[str]:
+    """Yields the innermost key of each tensor, in the order of `_tensors`."""
+    if isinstance(structure, Mapping):
+        items: Iterable[Any] = ((name, structure[name]) for name in sorted(structure))
+    elif isinstance(structure, list | tuple):
+        items = zip(getattr(structure, "_fields", [key] * len(structure)), structure, strict=True)
+    else:
+        yield from [key] * len(_tensors(structure))
+        return
+    for name, value in items:
+        yield from _keys(value, str(name))
+
+
 def _tensors(structure: Any) -> list[Any]:
     return [value for value in tf.nest.flatten(structure) if isinstance(value, tf.Tensor)]
 
 
 def _arrays(structure: Any) -> list[Array]:
-    return [np.asarray(tensor) for tensor in _tensors(structure)]
+    return [as_floats(np.asarray(tensor)) for tensor in _tensors(structure)]

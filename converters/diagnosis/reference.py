@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from converters.compare.measure import largest, measure
+from converters.compare.measure import as_numbers, largest, measure_by_size
 from converters.graphs import op_types, running
 from converters.graphs.dataflow import Dataflow
 from converters.graphs.layers.variables import weighted_ops
@@ -41,7 +41,7 @@ class Reference:
         run = running.run(graph, pruned, feeds, list(dict.fromkeys(wanted)), tf1_python)
         flow.drop_untaken_branches({name: bool(run.values[name]) for name in flow.conditions()})
         self.tensorflow = run.tensorflow
-        self.values = {t: v for t, v in run.values.items() if v.ndim or t in fetches}
+        self.values = {t: as_floats(v) for t, v in run.values.items() if v.ndim or t in fetches}
         self.values |= {pruned.placeholders[t]: feeds[t] for t in pruned.placeholders}
         self.shapes = {tensor: value.shape for tensor, value in self.values.items()}
         self.weighted = weighted_ops(flow, graph.storage)
@@ -140,10 +140,34 @@ class Reference:
         ops = set(map(self.flow.producer, self.leading_to([tensor]))) - self.weighted.keys()
         return sorted((op for op in ops if op.inputs), key=self.flow.place.__getitem__)
 
+    def last_weighted(self, tensor: str) -> set[Op]:
+        """Returns the ops with weights from which it is made without further weights."""
+        flow, op = self.flow, self.flow.producer(tensor)
+        if op in self.weighted:
+            return {op}
+        between = flow.upstream([op], lambda other: other not in self.weighted)
+        sources = {flow.producer(t) for other in between for t in flow.value_inputs(other)}
+        return sources & self.weighted.keys()
+
     def following(self, tensor: str) -> list[Op]:
         """Returns the ops without weights that follow it, nearest first."""
         start = [op for op in self.flow.consumers(tensor) if op not in self.weighted]
         return list(self.flow.downstream(start, lambda op: op not in self.weighted))
+
+    def function_after(self, tensor: str) -> Op | None:
+        """Returns the last op of a function that reads the tensor more than once, as GELU does."""
+        flow, made = self.flow, {tensor}
+        pending = set(flow.consumers(tensor))
+        while len(pending) > 1:
+            op = min(pending, key=flow.place.__getitem__)
+            if op in self.weighted or not made.issuperset(flow.data_inputs(op)):
+                return None
+            made.update(op.outputs)
+            pending = (pending - {op}).union(*map(flow.consumers, op.outputs))
+        last = pending.pop() if len(made) > 1 and pending else None
+        if last is None or last in self.weighted or not made.issuperset(flow.data_inputs(last)):
+            return None
+        return last if self.shapes.get(last.outputs[0]) == self.shapes.get(tensor) else None
 
     def between(self, first: str, last: str) -> list[Op] | None:
         """Returns the ops that make the last from the first, or None if it is not made from it."""
@@ -157,13 +181,22 @@ class Reference:
 
 def error(first: Array, second: Array) -> float:
     """Measures two values' error as `Judge` measures an output's."""
-    if first.shape != second.shape or not {first.dtype.kind, second.dtype.kind} <= set("fiub"):
+    first, second = as_numbers(first), as_numbers(second)
+    kinds = {first.dtype.kind, second.dtype.kind}
+    if first.shape != second.shape:
         return math.inf
+    if not kinds <= set("fiub"):
+        return 0.0 if np.array_equal(first.astype(object), second.astype(object)) else math.inf
     if not np.array_equal(np.isfinite(first), np.isfinite(second)):
         return math.inf
-    return measure(
-        *(side if side.dtype.kind == "f" else side * 1.0 for side in (first, second))
-    ).worst
+    if kinds == {"f"}:
+        return measure_by_size(first, second).worst
+    return 1 + float(np.mean(first != second)) if np.any(first != second) else 0.0
+
+
+def as_floats(value: Array) -> Array:
+    """Widens 16-bit floats, with which NumPy computes poorly or not at all."""
+    return value.astype(np.float32) if value.dtype.name in ("float16", "bfloat16") else value
 
 
 def _is_close(first: Array, second: Array, tolerance: float) -> bool:

@@ -74,9 +74,9 @@ class GraphComparison(Comparison):
     layers: list[LayerRow] = dataclasses.field(default_factory=list)
     diagnosis: Diagnosis | None = None
 
-    def verdict(self) -> str:
+    def outcome(self) -> str:
         if self.diagnosis is None:
-            return super().verdict()
+            return super().outcome()
         facts = "".join(f"\n{label}: {fact}." for label, fact in self.diagnosis.facts().items())
         return f"DIFFERENT: {len(self.differences)} of {len(self.findings)} tensors.{facts}"
 

@@ -19,8 +19,9 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
         for name in ("relu", "relu6", "elu", "selu", "tanh", "sigmoid", "softplus", "softsign")
     },
     "silu": tf.nn.silu,
-    "gelu": tf.nn.gelu,
-    "approximate gelu": lambda x: tf.nn.gelu(x, approximate=True),
+    "mish": lambda x: x * tf.tanh(tf.nn.softplus(x)),
+    "exact gelu": tf.nn.gelu,
+    "gelu's tanh approximation": lambda x: tf.nn.gelu(x, approximate=True),
     "softmax": tf.nn.softmax,
     "log_softmax": tf.nn.log_softmax,
     "hard_sigmoid of slope 0.2": lambda x: np.clip(0.2 * x + 0.5, 0, 1),
@@ -30,7 +31,8 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 def activation_between(before: Array, after: Array) -> str | None:
     """Names the activation that turns `before` into `after`, if a known one does."""
-    if before.size != after.size or before.dtype.kind != "f" or not before.ndim:
+    are_floats = before.dtype.kind == after.dtype.kind == "f"
+    if before.size != after.size or not (are_floats and before.size and after.ndim):
         return None
     before = before.reshape(after.shape)
     functions = dict(_ACTIVATIONS)
@@ -40,10 +42,10 @@ def activation_between(before: Array, after: Array) -> str | None:
     functions[f"relu clipped at {after.max():.3g}"] = lambda x: np.clip(x, 0, after.max())
     for axis in range(after.ndim - 1):
         functions[f"softmax over axis {axis}"] = lambda x, a=axis: tf.nn.softmax(x, a)  # type: ignore[misc]
-    fitting = (
-        name for name, f in functions.items() if error(np.asarray(f(before)), after) <= _SAME
-    )
-    return next(fitting, None)
+    errors = {name: error(np.asarray(f(before)), after) for name, f in functions.items()}
+    # The two forms of GELU may both fit small values, so the better fit counts.
+    best = min(errors, key=lambda name: max(errors[name], 2e-7))
+    return best if errors[best] <= _SAME else None
 
 
 def activation_causes(before: Array, in_graph: Array, in_model: Array) -> Iterator[Cause]:
@@ -79,6 +81,7 @@ def value_causes(in_graph: Array, in_model: Array) -> Iterator[Cause]:
     """Detects a reordering, a scaling or a missing bias between two outputs of one shape."""
     if (
         in_graph.shape != in_model.shape
+        or not in_graph.dtype.kind == in_model.dtype.kind == "f"
         or in_graph.size < 4
         or not np.isfinite(in_model + in_graph).all()
     ):

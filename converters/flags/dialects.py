@@ -88,9 +88,13 @@ class Setting:
     remarks: tuple[str, ...]
     segment: int
     """How many groups of forwarded words stand before it."""
+    is_joined: bool = False
+    """Whether its value followed an `=`."""
 
     @property
     def written(self) -> str:
+        if self.is_joined:
+            return words.join([f"{self.option}={self.given[0]}"])
         return words.join([self.option, *self.given] if self.option else self.given)
 
 
@@ -135,6 +139,7 @@ class _Use(NamedTuple):
     flag: OldFlag
     option: str
     given: tuple[str, ...]
+    is_joined: bool = False
 
 
 class _Numbered(str):
@@ -162,7 +167,8 @@ def _parse(dialect: Dialect, arguments: Sequence[str]) -> tuple[list[_Use], list
             given = [values] if isinstance(values, str) else values or []
             if given or option:
                 written = _as_written(option, arguments, dialect) if option else ""
-                uses.append(_Use(flags[int(self.dest)], written, tuple(map(str, given))))
+                is_joined = len(given) == 1 and f"{written}={given[0]}" in arguments
+                uses.append(_Use(flags[int(self.dest)], written, tuple(map(str, given)), is_joined))
 
     parser = _Parser(add_help=False, allow_abbrev=dialect.abbreviates)
     flags = [*dialect.flags, _HELP]
@@ -259,7 +265,7 @@ def _setting(use: _Use, earlier: Setting | None, segment: int) -> Setting:
         value = [*(so_far or []), *(value if isinstance(value, list) else [value])]
     elif earlier and earlier.value != value:
         remarks.append(f"it overrode the earlier `{earlier.written}`")
-    return Setting(flag, value, use.option, given, tuple(remarks), segment)
+    return Setting(flag, value, use.option, given, tuple(remarks), segment, use.is_joined)
 
 
 def _value(use: _Use, text: str) -> Any:

@@ -15,7 +15,11 @@ from converters.flags.invocation import (
 from converters.flags.old_script import NewCommand, OldScript, convert_invocation
 from converters.flags.options import FlagsOptions
 from converters.flags.originals import original_scripts
-from converters.flags.recognition import recognise_in_script, why_not_recognised
+from converters.flags.recognition import (
+    recognise_in_script,
+    takes_only_flags_of,
+    why_not_recognised,
+)
 from converters.flags.script_text import Edit, ScriptText
 from converters.flags.shell import words
 from converters.flags.shell.scanner import ASSIGNMENT, Command, Word, line_of, scan
@@ -110,6 +114,9 @@ class _Rewriter:
         new = convert_invocation(
             script, invocation, self._options.to, self._variables.may_hold_flags
         )
+        if script is self._own and invocation.script_name != script.name:
+            name = words.shown(invocation.script_name)
+            new.notes.append(f"{name} is taken to read the flags of {script.name}.")
         if inlined:
             new.notes.append(f"{', '.join(inlined)} written out, so that it could be converted.")
         self._result.commands.append((line_of(self._text, start), new))
@@ -120,6 +127,8 @@ class _Rewriter:
     def _script_of(self, invocation: Invocation) -> OldScript | None:
         if self._own and invocation.script_name == self._own.name:
             return self._own
+        if self._own and not self._options.program and takes_only_flags_of(self._own, invocation):
+            return self._own  # Its flags are defined in a file that the script imports.
         return recognise_in_script(invocation, self._options.program)
 
     def _resolve(self, word: Word, command: Command, inlined: list[str]) -> list[Word]:

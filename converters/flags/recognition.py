@@ -59,6 +59,13 @@ def why_not_recognised(invocation: Invocation) -> str | None:
     return None
 
 
+def takes_only_flags_of(script: OldScript, invocation: Invocation) -> bool:
+    """Returns whether a command has flags, and this script defines them all."""
+    flags = _flags_of(invocation)
+    is_known = all(script.dialect.knows(flag, exactly=True) for flag in flags)
+    return invocation.script_name.endswith(".py") and bool(flags) and is_known
+
+
 def _flags_of(invocation: Invocation) -> list[str]:
     given = invocation.words[invocation.arguments :]
     options = [word.partition("=")[0] for word in given if is_flag(word)]

@@ -154,7 +154,8 @@ def _first_outcome(old: Setting) -> _Outcome:
         fate, reasons = Fate.RENAMED, ["each flag now has one name"]
     elif not old.given and old.option == f"--{name}" and old.value is not True:
         fate, reasons = Fate.TRANSLATED, ["absl needs the value that it stood for"]
-    if old.given and old.flag.reader.is_boolean:
+    is_as_absl_reads_it = old.is_joined and old.given[0].lower() == str(old.value).lower()
+    if old.given and old.flag.reader.is_boolean and not is_as_absl_reads_it:
         fate, reasons = Fate.TRANSLATED, ["absl takes a boolean's value only after `=`"]
     elif len(old.given) > 1 or (isinstance(old.value, list) and words.is_deferred(old.value)):
         fate, reasons = Fate.TRANSLATED, ["absl takes one word after a flag"]

@@ -10,7 +10,10 @@ from converters.graphs import op_types
 from converters.graphs.ops import Op, flatten, node_name
 from lockstep_common.tensors import Array
 
-_GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|[^/]+_grad(_\d+)?)/")
+_GRADIENT_ROOT = re.compile(
+    r"((?:.*?/)?(?:gradients(?:_\d+)?|gradient_tape)/)(?:.*/)?[^/]+_grad(?:_\d+)?/.*|(.+/)grad_ys_0"
+)
+"""Captures the scope of one `tf.gradients` call from the name of an op that only it makes."""
 _DATA_SOURCES = op_types.PLACEHOLDERS | op_types.READERS | op_types.RANDOM
 _COPIES = frozenset({"Identity", "Squeeze"})
 
@@ -33,9 +36,14 @@ class Dataflow:
         for op in self.ops:
             self._locate(op)
         self._consumers: dict[str, list[Op]] = collections.defaultdict(list)
+        matches = filter(None, (_GRADIENT_ROOT.fullmatch(op.name) for op in ops))
+        roots = tuple({match[1] or match[2] for match in matches})
+        self.gradient_ops = {op for op in ops if op.name.startswith(roots)}
+        self._readers_of_any_kind: dict[Op, list[Op]] = collections.defaultdict(list)
         for op in self.ops:
-            if not _GRADIENT_SCOPE.search(op.name) and not op_types.is_bookkeeping(op.type):
-                for tensor in dict.fromkeys(self.value_inputs(op)):
+            for tensor in dict.fromkeys(self.value_inputs(op)):
+                self._readers_of_any_kind[self.producer(tensor)].append(op)
+                if op not in self.gradient_ops and not op_types.is_bookkeeping(op.type):
                     self._consumers[tensor].append(op)
 
     def producer(self, tensor: str) -> Op:
@@ -49,7 +57,23 @@ class Dataflow:
     def value_inputs(self, op: Op) -> list[str]:
         if op.type in op_types.SHAPE_ONLY:
             return []
-        return op.inputs[:1] if op.type in op_types.LAYOUT or op.type == "Switch" else op.inputs
+        has_one = op.type in op_types.LAYOUT or op.type in ("Switch", "Print")
+        return op.inputs[:1] if has_one else op.inputs
+
+    def is_read(self, op: Op) -> bool:
+        """Returns whether any op takes its value, be it a gradient or a summary."""
+        return bool(self._readers_of_any_kind.get(op))
+
+    @functools.cached_property
+    def only_stored(self) -> set[Op]:
+        """Returns the ops whose values only go into variables, as an initializer's do."""
+        found: set[Op] = set()
+        for op in reversed(self.ops):
+            readers = self._readers_of_any_kind.get(op, [])
+            is_stored = (op_types.stores(o.type) or o in found for o in readers)
+            if readers and all(is_stored) and op not in self.gradient_ops:
+                found.add(op)
+        return found
 
     def data_inputs(self, op: Op) -> list[str]:
         return [tensor for tensor in self.value_inputs(op) if self.is_data(tensor)]
@@ -119,7 +143,8 @@ class Dataflow:
 
     @functools.cached_property
     def _data_ops(self) -> set[Op]:
-        return set(self.downstream(op for op in self.ops if op.type in _DATA_SOURCES))
+        sources = (op for op in self.ops if op.type in _DATA_SOURCES or is_optional_input(op))
+        return set(self.downstream(sources))
 
     def _before(self, op: Op) -> list[Op]:
         controls = [self._by_name[name] for name in op.controls if name in self._by_name]
@@ -151,6 +176,12 @@ class Dataflow:
         for port, tensor in enumerate(op.outputs):
             own = {(self.origin(op.inputs[1], _COPIES), bool(port))} if is_branch else set()
             self._guards[tensor] = guards | own
+
+
+def is_optional_input(op: Op) -> bool:
+    """Returns whether it is a placeholder for an array, with a default."""
+    is_placeholder = op.type == "PlaceholderWithDefault" and "shape" in op.attr
+    return is_placeholder and len(op.attr["shape"].shape.dim) > 0
 
 
 @functools.cache

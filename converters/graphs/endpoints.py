@@ -1,31 +1,18 @@
 """The tensors that a user most likely wants to feed and to fetch."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Collection
 from typing import Any
 
 from converters.graphs import op_types
-from converters.graphs.dataflow import Dataflow
+from converters.graphs.dataflow import is_optional_input
 from converters.graphs.layers.dropout import read_dropout
-from converters.graphs.layers.variables import weighted_ops
 from converters.graphs.ops import Op, node_name, output_types
-from converters.graphs.pruning import inputs_needed
+from converters.graphs.pruning import inputs_needed, tensors_read
 from converters.graphs.saved import SavedGraph
-
-_FINISHING = (
-    op_types.TRANSPARENT
-    | op_types.LAYOUT
-    | op_types.ACTIVATIONS
-    | op_types.ARITHMETIC
-    | op_types.POOLS
-    | op_types.RESIZES
-    | op_types.JOINS
-    | {"ArgMax", "Minimum", "DepthToSpace", "StridedSlice", "Pack", "Select", "SelectV2"}
-    | {"NextIteration", "ReverseSequence", "ReverseV2", "Split", "ClipByValue"}
-)
-_DECISIONS = op_types.SCORES | {"ArgMax"}
-_LOSS_SCOPE = re.compile(r"loss|entropy|cost|accuracy", re.IGNORECASE)
+from converters.graphs.tail import Tail
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +40,7 @@ def describe(graph: SavedGraph, tensor: str, note: str = "") -> Endpoint:
 def likely_inputs(graph: SavedGraph, outputs: Collection[str]) -> list[Endpoint]:
     named = {tensor: key for key, tensor in graph.signature("inputs").items()}
     switches = inference_values(graph)
-    needed = inputs_needed(graph, outputs, named)
+    needed = data_inputs_needed(graph, outputs, named)
     defaults = [
         op.outputs[0]
         for op in graph.flow.ops
@@ -65,25 +52,26 @@ def likely_inputs(graph: SavedGraph, outputs: Collection[str]) -> list[Endpoint]
     return [describe(graph, tensor, notes.get(tensor, "")) for tensor in tensors]
 
 
+def data_inputs_needed(
+    graph: SavedGraph, fetches: Collection[str], fed: Collection[str]
+) -> list[str]:
+    """Returns what is still to be fed. A placeholder with a default counts if no other has data."""
+    needed, switches = inputs_needed(graph, fetches, fed), inference_values(graph)
+    if any(tensor not in switches for tensor in (*needed, *fed)):
+        return needed
+    read = tensors_read(graph, fetches, fed)
+    optional = (op.outputs[0] for op in graph.flow.ops if is_optional_input(op))
+    return [*(tensor for tensor in optional if tensor in read), *needed]
+
+
+def tail_of(graph: SavedGraph) -> Tail:
+    return Tail(graph, inference_values(graph), functools.partial(_is_scalar, graph))
+
+
 def likely_outputs(graph: SavedGraph) -> list[Endpoint]:
     """Lists the signature's outputs, and what follows the last layers and comes before a loss."""
     notes = {t: f"`{key}` in the signature" for key, t in graph.signature("outputs").items()}
-    flow = graph.flow
-    weighted = {op for op in weighted_ops(flow, graph.storage) if not _is_averaging(op)}
-    inner = set(flow.upstream(flow.producer(t) for op in weighted for t in flow.data_inputs(op)))
-    # In a loop each op is upstream of itself, and what counts is whether a layer follows the loop.
-    outside = [op for op in weighted if flow.is_fetchable(op.outputs[0])]
-    outside += [op for op in inner if op.type == "Exit" and flow.is_fetchable(op.outputs[0])]
-    before_outside = set(flow.upstream(outside))
-    last = (weighted - inner) | (weighted - before_outside)
-    network = set(flow.upstream(last))
-    tail = set(flow.downstream(last, lambda op: _finishes(flow, op, network, last)))
-    found = [
-        tensor
-        for op in sorted(tail, key=flow.place.__getitem__)
-        for tensor in (op.outputs if op.type == "Split" else op.outputs[:1])
-        if flow.is_fetchable(tensor) and _is_an_end(flow, tensor, tail)
-    ]
+    found = tail_of(graph).outputs()
     ends = [describe(graph, t, notes.get(t, "")) for t in dict.fromkeys([*notes, *found])]
     return [end for end in ends if end.tensor in notes or _may_be_a_prediction(end)]
 
@@ -108,44 +96,16 @@ def _may_be_a_prediction(end: Endpoint) -> bool:
     return end.dtype not in op_types.HANDLE_TYPES and end.shape != ()
 
 
-def _is_averaging(op: Op) -> bool:
-    return bool(re.search("AssignMovingAvg|ExponentialMovingAverage|/update_", op.name))
-
-
-def _finishes(flow: Dataflow, op: Op, network: set[Op], last: set[Op]) -> bool:
-    """Returns whether an op goes on shaping a prediction, and needs no labels."""
-    is_loop_output = op.type.startswith(("TensorArray", "TensorList"))
-    is_pooling = op.type in ("Mean", "Max") and _keeps_batch(flow, op)
-    if flow.is_fetchable(op.outputs[0]) and not (
-        op.type in _FINISHING or is_loop_output or is_pooling
-    ):
+def _is_scalar(graph: SavedGraph, op: Op) -> bool:
+    """Returns whether an op's result is one number, or a sum over the batch as a loss has."""
+    node = graph.nodes.get(op.name)
+    if op.type.startswith(("TensorArray", "TensorList", "Exit")) or node is None:
         return False
-    if op.type == "Sub" or _LOSS_SCOPE.search(op.name.rpartition("/")[0]):
-        return not flow.is_fetchable(op.outputs[0])
-    fresh = flow.upstream([op], lambda other: other not in network and other not in last)
-    return not any(_is_input(flow, other, network) for other in fresh)
-
-
-def _is_input(flow: Dataflow, op: Op, network: set[Op]) -> bool:
-    """Returns whether an op is an input, or reads one that no layer takes.
-
-    A reader may yield the labels beside the images, on an output that no layer takes.
-    """
-    return op.type in op_types.PLACEHOLDERS | op_types.READERS or any(
-        flow.producer(tensor).type in op_types.READERS
-        and network.isdisjoint(flow.consumers(tensor))
-        for tensor in op.inputs
-    )
-
-
-def _keeps_batch(flow: Dataflow, reduction: Op) -> bool:
-    axes = flow.constant(reduction.inputs[1])
-    return axes is not None and axes.size > 0 and 0 not in axes
-
-
-def _is_an_end(flow: Dataflow, tensor: str, tail: set[Op]) -> bool:
-    following = flow.consumers(tensor)
-    return not following or any(op not in tail or op.type in _DECISIONS for op in following)
+    shape = _shape_of(graph, node, 0)
+    if op.type not in op_types.REDUCTIONS or len(op.inputs) < 2 or shape == ():
+        return shape == () or op.type == "L2Loss"
+    axes = graph.flow.constant(op.inputs[1])
+    return axes is None or (shape is None and 0 in axes)
 
 
 def _shape_of(graph: SavedGraph, node: Any, index: int) -> tuple[int | None, ...] | None:

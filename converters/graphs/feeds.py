@@ -17,6 +17,7 @@ from converters.graphs.saved import SavedGraph
 from lockstep_common import console
 from lockstep_common.cli.options import spell
 from lockstep_common.errors import InputError, listing, suggestion
+from lockstep_common.formats.guard import note_inputs
 from lockstep_common.formats.traces import ArrayFile
 from lockstep_common.tensors import Array, TensorInfo
 
@@ -141,6 +142,7 @@ def _value_of(source: str) -> Array:
             return value
     with contextlib.suppress(ValueError):
         return np.asarray(float(source))
+    note_inputs(Path(source).expanduser())
     try:
         with open(Path(source).expanduser(), "rb") as binary:
             return np.lib.format.read_array(binary, allow_pickle=False)

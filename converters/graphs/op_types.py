@@ -1,5 +1,7 @@
 """Families of graph ops."""
 
+import re
+
 
 def _family(names: str) -> frozenset[str]:
     return frozenset(names.split())
@@ -23,7 +25,7 @@ SHAPE_ONLY = _family("Shape ShapeN Size Rank ZerosLike OnesLike VariableShape")
 
 TRANSPARENT = _family(
     """Identity ReadVariableOp Switch Merge Enter Exit Cast StopGradient PlaceholderWithDefault
-    CheckNumerics EnsureShape Snapshot"""
+    CheckNumerics EnsureShape Snapshot Print PreventGradient"""
 )
 """These hand on their input's values."""
 LAYOUT = _family("Reshape Squeeze ExpandDims Transpose SpaceToBatchND BatchToSpaceND")
@@ -50,11 +52,21 @@ SCORES = _family("Softmax LogSoftmax Sigmoid")
 ACTIVATIONS = SCORES | _family("Relu Relu6 LeakyRelu Elu Selu Tanh Softplus Softsign Maximum")
 
 WINDOWED = CONVOLUTIONS | TRANSPOSED_CONVOLUTIONS | DEPTHWISE_CONVOLUTIONS | POOLS
+DECISIONS = SCORES | _family("ArgMax TopK TopKV2")
+"""What a port may leave out at the very end."""
+PYTHON_CALLS = _family("PyFunc PyFuncStateless EagerPyFunc")
+
+_STORING = re.compile(
+    r"(Resource)?(Sparse)?Apply\w+|Assign\w*|(Resource)?Scatter(Nd)?(Add|Sub|Mul|Div|Min|Max|Update)"
+    r"|Save(V2|Slices)?|IsVariableInitialized|VarIsInitializedOp"
+)
+_REPORTING = re.compile(r"\w*Summary(V2)?|Assert|PrintV2|StringFormat")
+
+
+def stores(op_type: str) -> bool:
+    return bool(_STORING.fullmatch(op_type))
 
 
 def is_bookkeeping(op_type: str) -> bool:
     """Returns whether an op stores or reports values, and does not compute the network's."""
-    words = ("Assign", "Apply", "Save", "Summary", "Initialized", "Assert", "Print")
-    return any(word in op_type for word in words) or op_type.startswith(
-        ("Scatter", "ResourceScatter")
-    )
+    return stores(op_type) or bool(_REPORTING.fullmatch(op_type))

@@ -81,6 +81,9 @@ class _Flattener:
     ) -> Iterator[Op]:
         for node in nodes:
             name, types = scope + node.name, [data_type for _, data_type in output_types(node)]
+            if node.op in self.functions:  # A `Defun`, which is called by its own name.
+                results = self.functions[node.op].signature.output_arg
+                types = [result.type or node.attr[result.type_attr].type for result in results]
             op = Op(
                 name,
                 node.op.removeprefix("Ref") if node.op in _ON_REFERENCES else node.op,

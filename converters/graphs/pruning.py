@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from lockstep_common.tensors import Array
 
 _STALE_ATTRIBUTES = ("_output_shapes", "_class", "debug_name")
 _WAITING = op_types.PLACEHOLDERS | op_types.READERS
+_MUTABLE_TABLE = re.compile(r"Mutable(Dense)?HashTable")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,6 +99,8 @@ def prune(
         for name in variables
         if name in graph.storage
     ]
+    mutable = [n for n in graph.nodes if n in needed and _MUTABLE_TABLE.match(graph.nodes[n].op)]
+    restores += [_add_table_restore(pruned, graph, name) for name in mutable]
     return Pruned(pruned, placeholders, restores, [*initializers, *tables])
 
 
@@ -186,13 +190,40 @@ def _initializer(graph: SavedGraph, variable: str) -> str:
 def _add_restore(
     pruned: Any, graph: SavedGraph, variable: str, substitutes: Mapping[str, str]
 ) -> str:
+    (name, slice_spec), dtype = graph.storage[variable], graph.nodes[variable].attr["dtype"]
+    value = _add_read(pruned, graph, substitutes.get(name, name), dtype.type, slice_spec)
+    is_resource = graph.nodes[variable].op == "VarHandleOp"
+    op, type_key = ("AssignVariableOp", "dtype") if is_resource else ("Assign", "T")
+    assign = pruned.node.add(name=f"{value}/assign", op=op, input=[variable, value])
+    assign.attr[type_key].CopyFrom(dtype)
+    return assign.name
+
+
+def _add_table_restore(pruned: Any, graph: SavedGraph, table: str) -> str:
+    if table not in graph.tables:
+        raise InputError(
+            f"{graph.checkpoint.prefix} lacks the content of the table {table}, so every lookup "
+            "would miss. Feed the tensor after the lookup."
+        )
+    node = graph.nodes[table]
+    types = {"Tin": node.attr["key_dtype"], "Tout": node.attr["value_dtype"]}
+    stored = zip(graph.tables[table], types.values(), strict=True)
+    keys, values = [_add_read(pruned, graph, name, dtype.type) for name, dtype in stored]
+    op = "LookupTableImportV2" if node.op.endswith("V2") else "LookupTableImport"
+    fill = pruned.node.add(name=f"{keys}/import", op=op, input=[table, keys, values])
+    for key, dtype in types.items():
+        fill.attr[key].CopyFrom(dtype)
+    return fill.name
+
+
+def _add_read(pruned: Any, graph: SavedGraph, name: str, dtype: int, slice_spec: str = "") -> str:
+    """Adds the ops that read a tensor from the checkpoint, and returns the last."""
     import tensorflow as tf
 
-    checkpoint, (name, slice_spec) = graph.checkpoint, graph.storage[variable]
-    scope, dtype = f"lockstep_restore/{len(pruned.node)}", graph.nodes[variable].attr["dtype"]
+    scope = f"lockstep_restore/{len(pruned.node)}"
     arguments = {
-        "prefix": os.fsencode(os.path.abspath(checkpoint.reader_path)),
-        "names": [checkpoint.key_of(substitutes.get(name, name))],
+        "prefix": os.fsencode(os.path.abspath(graph.checkpoint.reader_path)),
+        "names": [graph.checkpoint.key_of(name)],
         "slices": [slice_spec],
     }
     for key, value in arguments.items():
@@ -201,9 +232,5 @@ def _add_restore(
         constant.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value, tf.string))
     inputs = [f"{scope}/{key}" for key in arguments]
     restore = pruned.node.add(name=f"{scope}/value", op="RestoreV2", input=inputs)
-    restore.attr["dtypes"].list.type.append(dtype.type)
-    is_resource = graph.nodes[variable].op == "VarHandleOp"
-    op, type_key = ("AssignVariableOp", "dtype") if is_resource else ("Assign", "T")
-    assign = pruned.node.add(name=f"{scope}/assign", op=op, input=[variable, restore.name])
-    assign.attr[type_key].CopyFrom(dtype)
-    return assign.name
+    restore.attr["dtypes"].list.type.append(dtype)
+    return restore.name

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from converters.graphs import session
+from converters.graphs import op_types, session
 from converters.graphs.pruning import Pruned
 from converters.graphs.saved import SavedGraph
 from lockstep_common import console
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import note_inputs
 from lockstep_common.tensors import Array
 
 # The first would turn TensorFlow 1.15 eager; the others would show it this Python's packages.
@@ -39,6 +40,11 @@ def run(
 ) -> Run:
     import tensorflow as tf
 
+    if calls := [node.name for node in pruned.graph_def.node if node.op in op_types.PYTHON_CALLS]:
+        raise InputError(
+            f"{graph.path} needs the py_func {calls[0]}, whose Python code is not saved with a "
+            f"graph. Feed the tensor after it, as in --feed={calls[0]}:0=values.npy."
+        )
     job = {
         "restores": pruned.restores,
         "initializers": pruned.initializers,
@@ -64,6 +70,7 @@ def _run_elsewhere(
     program = shutil.which(os.path.expanduser(python))
     if program is None:
         raise InputError(f"--tf1_python: {python} is not a program. Name an environment's python.")
+    note_inputs(program)
     environment = {key: value for key, value in os.environ.items() if key not in _NOT_INHERITED}
     with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
         folder = Path(scratch)

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from converters.graphs import op_types
 from converters.graphs.dataflow import Dataflow
-from converters.graphs.ops import Op, node_name
+from converters.graphs.ops import node_name
 from converters.internals import protos
 from lockstep_common import console
 from lockstep_common.checkpoints.locate import SAVED_MODEL_FILES
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import note_inputs
 
 _ESTIMATOR_GRAPH = "graph.pbtxt"
 
@@ -29,6 +30,7 @@ class SavedGraph:
 
     def __init__(self, path: Path, checkpoint: StoredCheckpoint) -> None:
         self.path, self.checkpoint = path, checkpoint
+        note_inputs(path, *path.parent.glob("assets/*"))
         self.meta = _parse(path)
         self.nodes = {node.name: node for node in self.meta.graph_def.node}
 
@@ -46,7 +48,9 @@ class SavedGraph:
         by_own_saver: dict[str, Storage] = {}
         by_others: dict[str, Storage] = {}
         for op in self.flow.ops:
-            if op.type in ("Assign", "AssignVariableOp") and (stored := self._restored_by(op)):
+            if op.type in ("Assign", "AssignVariableOp") and (
+                stored := self._restored_as(op.inputs[1])
+            ):
                 found = by_own_saver if op.name.startswith(saver) else by_others
                 found[node_name(self.flow.origin(op.inputs[0]))] = stored
         by_name = {
@@ -55,6 +59,13 @@ class SavedGraph:
             if node.op in op_types.VARIABLES and name in self.checkpoint
         }
         return by_others | by_name | by_own_saver
+
+    @functools.cached_property
+    def tables(self) -> dict[str, tuple[str, str]]:
+        """Returns the checkpoint's names for the keys and the values of each mutable table."""
+        imports = (op for op in self.flow.ops if op.type.startswith("LookupTableImport"))
+        found = ((op, [*map(self._restored_as, op.inputs[1:])]) for op in imports)
+        return {node_name(op.inputs[0]): (k.name, v.name) for op, (k, v) in found if k and v}
 
     def stored_name(self, tensor: str) -> str | None:
         """Returns the checkpoint's name for the variable that this tensor reads."""
@@ -81,8 +92,8 @@ class SavedGraph:
             if info.name and not name.startswith("__")
         }
 
-    def _restored_by(self, assign: Op) -> Storage | None:
-        value = self.flow.origin(assign.inputs[1])
+    def _restored_as(self, tensor: str) -> Storage | None:
+        value = self.flow.origin(tensor)
         restore = self.flow.producer(value)
         if restore.type not in ("Restore", "RestoreSlice", "RestoreV2"):
             return None

@@ -22,9 +22,13 @@ def run_session(graph_bytes: bytes, job: "dict[str, Any]", feeds: "list[Any]") -
     tf = getattr(getattr(tensorflow, "compat", None), "v1", tensorflow)
     graph_def = tf.GraphDef.FromString(graph_bytes)
     _drop_later_type_attributes(graph_def)
+    config = tf.ConfigProto(allow_soft_placement=True)
+    rewrites = getattr(config.graph_options, "rewrite_options", None)
+    if hasattr(rewrites, "disable_meta_optimizer"):  # Grappler fuses away tensors that are fetched.
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.Graph().as_default():
         tf.import_graph_def(graph_def, name="")
-        with tf.Session(config=tf.ConfigProto(allow_soft_placement=True)) as session:
+        with tf.Session(config=config) as session:
             session.run(job["restores"])
             for op in job["initializers"]:
                 session.run(op)

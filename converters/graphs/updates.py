@@ -7,15 +7,30 @@ from typing import Any
 
 import numpy as np
 
+from converters.graphs import op_types
 from converters.graphs.ops import Op
 from converters.graphs.saved import SavedGraph
 from converters.internals import definition_of
 
 _APPLY = re.compile(r"(?:Resource)?(?:Sparse)?Apply(Centered)?(\w+?)(?:V2)?")
-_SETTINGS = {"lr": "learning_rate", "rho": "decay"} | {
-    name: name for name in ("beta1", "beta2", "epsilon", "momentum")
+_SETTINGS = {
+    "lr": "learning_rate",
+    "alpha": "learning_rate",
+    "lr_power": "learning_rate_power",
+    **{name: f"{name}_regularization_strength" for name in ("l1", "l2", "l2_shrinkage")},
+    **{name: name for name in ("beta1", "beta2", "epsilon", "momentum", "rho")},
 }
+_PLUMBING = op_types.PASS_THROUGH | {
+    "Const",
+    "Unique",
+    "UnsortedSegmentSum",
+    "StridedSlice",
+    "Shape",
+}
+"""What TF1's base class puts between a gradient and the op that applies it."""
 _SLOT_ORDER = ("m", "v", "ms", "mg", "mom", "accum", "accum_update", "linear")
+_COPIES = op_types.TRANSPARENT - {"PlaceholderWithDefault"}
+_UPDATE_SCOPE = re.compile("(^|/)update[_/]")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +52,8 @@ def updates_in(graph: SavedGraph) -> list[Update]:
 
     TF1's sparse Adam is no single op, and is not among them.
     """
-    return [update for op in graph.flow.ops for update in _update_of(graph, op)]
+    neighbours = _by_update_scope(graph)
+    return [update for op in graph.flow.ops for update in _update_of(graph, op, neighbours)]
 
 
 def incremented_in(graph: SavedGraph) -> set[str]:
@@ -47,7 +63,67 @@ def incremented_in(graph: SavedGraph) -> set[str]:
     return {name for name in names if name}
 
 
-def _update_of(graph: SavedGraph, op: Op) -> Iterator[Update]:
+def sparse_adams_in(graph: SavedGraph) -> dict[str, str]:
+    """Returns the variables that get the sparse update of `LazyAdam` or of `Nadam`, and which."""
+    kinds = {}
+    for ops in _by_update_scope(graph).values():
+        changes = [(op.type.removeprefix("Resource"), _changed_by(graph, op)) for op in ops]
+        writes = {op_type for op_type, name in changes if name}
+        targets = [name for op_type, name in changes if name and op_type.startswith("Scatter")]
+        if {"ScatterUpdate", "ScatterSub"} <= writes:
+            kinds[min(targets, key=len)] = "LazyAdam"
+        elif len(set(targets)) == 3 and not any(
+            op_type.startswith("AssignSub") for op_type in writes
+        ):
+            kinds[min(targets, key=len)] = "Nadam"
+    return kinds
+
+
+def _by_update_scope(graph: SavedGraph) -> dict[str, list[Op]]:
+    scopes: dict[str, list[Op]] = {}
+    for op in graph.flow.ops:
+        if _UPDATE_SCOPE.search(op.name):
+            scopes.setdefault(op.name.rpartition("/")[0], []).append(op)
+    return scopes
+
+
+def _changed_by(graph: SavedGraph, op: Op) -> str | None:
+    """Returns the stored variable that an op assigns to, other than by an optimizer's kernel."""
+    is_write = op_types.stores(op.type) and op.type.startswith(
+        ("Assign", "Scatter", "ResourceScatter")
+    )
+    return graph.stored_name(op.inputs[0]) if is_write else None
+
+
+def _made_for(graph: SavedGraph, update: Op, scope: str) -> list[Op]:
+    """Returns the ops of an update's own scope that compute its arguments."""
+    if not _UPDATE_SCOPE.search(update.name):
+        return []
+    return list(graph.flow.upstream([update], lambda op: op.name.startswith(f"{scope}/")))[1:]
+
+
+def _weight_decay(graph: SavedGraph, decay: Op) -> dict[str, float]:
+    product = graph.flow.producer(graph.flow.origin(decay.inputs[-1]))
+    for tensor in product.inputs if product.type == "Mul" else []:
+        factor = graph.flow.producer(tensor)
+        if (value := _setting(graph, factor.inputs[0] if factor.type == "Neg" else tensor)) and (
+            graph.stored_name(tensor) != _changed_by(graph, decay)
+        ):
+            return {"weight_decay": abs(value)}
+    return {}
+
+
+def _setting(graph: SavedGraph, tensor: str) -> float | None:
+    """Reads a hyperparameter that is a constant or a stored variable."""
+    if graph.flow.producer(graph.flow.origin(tensor, _COPIES)).type == "PlaceholderWithDefault":
+        return None  # The script may have fed another value.
+    name = graph.stored_name(tensor)
+    if name and graph.checkpoint.layout[name].size == 1:
+        return float(str(np.ravel(graph.checkpoint[name])[0]))
+    return graph.flow.number(tensor)
+
+
+def _update_of(graph: SavedGraph, op: Op, neighbours: dict[str, list[Op]]) -> Iterator[Update]:
     match, definition = _APPLY.fullmatch(op.type), definition_of(op.type)
     if not match or definition is None:
         return
@@ -59,18 +135,26 @@ def _update_of(graph: SavedGraph, op: Op) -> Iterator[Update]:
         return
     settings: dict[str, Any] = {}
     for key, tensor in inputs.items():
-        setting = "learning_rate" if key == "alpha" else _SETTINGS.get(key)
-        value = graph.flow.number(tensor) if setting else None
-        if setting and key in stored and graph.checkpoint.layout[stored[key]].size == 1:
-            value = float(str(np.ravel(graph.checkpoint[stored[key]])[0]))
-        if setting and value is not None:
+        setting = "decay" if key == "rho" and match[2] == "RMSProp" else _SETTINGS.get(key)
+        if setting and (value := _setting(graph, tensor)) is not None:
             settings[setting] = value
     if match[1]:
         settings["centered"] = True
-    if op.setting("use_nesterov"):
+    kind, scope = match[2], op.name.rpartition("/")[0]
+    if op.setting("use_nesterov") and kind == "Adam":
+        kind = "Nadam"
+    elif op.setting("use_nesterov"):
         settings["use_nesterov"] = True
+    # A subclass shows in the further ops of its own scope, which run before the usual one.
+    own = [other for other in neighbours.get(scope, []) if other is not op]
+    if decay := next((o for o in own if _changed_by(graph, o) == stored["var"]), None):
+        kind += "W"
+        settings |= _weight_decay(graph, decay)
+    elif any(other.type not in _PLUMBING for other in _made_for(graph, op, scope)):
+        kind = "LARS" if "lars" in op.name.lower() else f"a variant of {kind}"
+        settings = {}
     yield Update(
-        kind=match[2],
+        kind=kind,
         scope=op.name.partition("/update_")[0],
         variable=stored["var"],
         slots=tuple(stored[key] for key in _SLOT_ORDER if key in stored),

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from converters.checkpoints.census import Census
+from converters.graphs.layers.embedding import read_embedding
 from converters.graphs.layers.recurrent import read_lstm
 from converters.graphs.layers.variables import Use, uses_in
 from converters.porting.layers import (
@@ -39,9 +40,10 @@ def checkpoint_layers(census: Census) -> list[Layer]:
     names += [n for n in census.having(Role.SHADOW) if n in uses and uses[n].kind == "norm"]
     shapes = {name: tuple(size or 0 for size in layout[name].shape) for name in names}
 
-    grus = list(_gru_cells(shapes))
+    grus = list(_gru_cells(shapes, census.spellings))
     taken = {name for layer in grus for name in layer.parts.values()}
-    spelled = {_OLD_LSTM_KERNEL.sub(r"\1/W", path_of_key(n)): n for n in shapes if n not in taken}
+    paths = {n: path_of_key(census.spellings.get(n, n)) for n in shapes if n not in taken}
+    spelled = {_OLD_LSTM_KERNEL.sub(r"\1/W", path): name for name, path in paths.items()}
     layers = group_by_name({spelling: shapes[name] for spelling, name in spelled.items()})
     for layer in layers:
         layer.parts = {part: spelled[spelling] for part, spelling in layer.parts.items()}
@@ -53,16 +55,20 @@ def checkpoint_layers(census: Census) -> list[Layer]:
             layer.anchor = min((use.anchor for use in found), key=graph.flow.place.__getitem__)
             layer.order, layer.uses = graph.flow.place[layer.anchor], max(u.count for u in found)
             if layer.kind == "lstm" and (cell := read_lstm(graph.flow, layer.anchor)):
-                layer.forget_bias = cell.forget_bias
+                layer.forget_bias, layer.cell_extra = cell.forget_bias, cell.extra
+            if lookup := read_embedding(graph.flow, layer.anchor):
+                layer.partitions = lookup.partitions
+        elif len(census.slices.get(layer.parts.get("kernel", ""), ())) > 1:
+            layer.partitions = None
     return layers
 
 
-def _gru_cells(shapes: Mapping[str, Shape]) -> Iterator[Layer]:
+def _gru_cells(shapes: Mapping[str, Shape], spellings: Mapping[str, str]) -> Iterator[Layer]:
     cells: dict[str, Layer] = {}
     for name, shape in shapes.items():
-        if match := _GRU_PART.fullmatch(name):
+        if match := _GRU_PART.fullmatch(spellings.get(name, name)):
             part = f"{match[2].lower()}_{'kernel' if match[3] else 'bias'}"
-        elif match := _GRU_BLOCK_PART.fullmatch(name):
+        elif match := _GRU_BLOCK_PART.fullmatch(spellings.get(name, name)):
             gate = "gates" if match[3] == "ru" else "candidate"
             part = f"{gate}_{'kernel' if match[2] == 'w' else 'bias'}"
         else:

@@ -1,14 +1,17 @@
 """Converts anyone's checkpoint into their own model."""
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from converters.checkpoints.census import Census, optimizer_states, take_census
+from converters.checkpoints.archives import H5_OVERHEAD
+from converters.checkpoints.census import Census, take_census
 from converters.checkpoints.copying import is_archive
 from converters.checkpoints.destination import destination_prefix, publish_at
+from converters.checkpoints.optimizer_states import optimizer_states
 from converters.checkpoints.step import record_of, recover_step
 from converters.graphs.endpoints import inference_values, likely_inputs, likely_outputs
 from converters.graphs.saved import SavedGraph, graph_if_any
@@ -18,8 +21,10 @@ from converters.porting.map_file import write_map
 from converters.porting.options import PortOptions
 from converters.porting.user_model import UserModel, blaming, load_model, wrap_model
 from lockstep_common import console
+from lockstep_common.checkpoints.roles import Role
 from lockstep_common.errors import InputError, listing
-from lockstep_common.formats.outputs import check_output_file, reporting_write_errors, staged_file
+from lockstep_common.formats.guard import check_output_file, guarded
+from lockstep_common.formats.outputs import reporting_write_errors, require_room, staged_file
 from lockstep_common.tensors import Array
 
 if TYPE_CHECKING:
@@ -52,10 +57,19 @@ class Port:
     map: list[MapRow]
     unused: list[str]
     """The checkpoint's weights for which the model has no place."""
+    left_behind: list[str] = dataclasses.field(default_factory=list)
+    """Every tensor of the checkpoint that was not carried over, the unused weights included."""
+    saved_as: list[str] = dataclasses.field(default_factory=list)
+    """What `tf.train.Checkpoint` finds in it: `model`, and `optimizer`, `averages` or `step`."""
 
 
+@guarded()
 def load_into(
-    model: Any, source: str | Path, optimizer: Any = None, options: PortOptions | None = None
+    model: Any,
+    source: str | Path,
+    optimizer: Any = None,
+    options: PortOptions | None = None,
+    averages: Any = None,
 ) -> Port:
     """Fills a live model from a TF1 checkpoint, and writes nothing.
 
@@ -64,6 +78,7 @@ def load_into(
       source: The checkpoint.
       optimizer: A `tf2.faithful` optimizer to fill too.
       options: A map, scopes and the other flags of `convert --model`.
+      averages: A `tf2.faithful.ExponentialMovingAverage` to fill too.
 
     Returns:
       Which tensor filled which variable, and what was left over.
@@ -72,9 +87,10 @@ def load_into(
     user = wrap_model(model, optimizer)
     if user.optimizer is None:
         options = options.updated(optimizer_state="none")
-    return _fill(_census_of(source), user, options)[0]
+    return _fill(_census_of(source), user, options, averages)[0]
 
 
+@guarded()
 def port(source: str | Path, destination: str | Path, options: PortOptions) -> Port:
     """Fills every variable of `options.model` and writes it, or raises `InputError`."""
     options.require("model")
@@ -89,13 +105,15 @@ def port(source: str | Path, destination: str | Path, options: PortOptions) -> P
         check_output_file(written := destination, force=options.force)
     else:
         written = destination_prefix(destination, census.checkpoint.prefix, options.force)
+    if options.write_map and Path(options.write_map).resolve() == written.resolve():
+        raise InputError(f"DEST and --write_map both name {written}. Change one.")
     user = load_model(options.model)
     if is_weights_file:
         done = _port_to_weights_file(census, user, options, written)
     else:
-        done, optimizer = _fill(census, user, options)
+        done, edges = _fill(census, user, options, is_whole=True)
         record = record_of(census, "tf2", (done.step, done.step_source))
-        publish_at(written, destination, lambda p: _write(p, user.model, optimizer), record)
+        publish_at(written, destination, lambda p: _write(p, edges), record)
     return dataclasses.replace(done, destination=written)
 
 
@@ -155,11 +173,23 @@ def _census_of(source: str | Path) -> Census:
     return take_census(checkpoint, graph_if_any(checkpoint))
 
 
-def _fill(census: Census, user: UserModel, options: PortOptions) -> tuple[Port, Any]:
+def _fill(
+    census: Census,
+    user: UserModel,
+    options: PortOptions,
+    averages: Any = None,
+    is_whole: bool = False,
+) -> tuple[Port, dict[str, Any]]:
+    """Fills the model and its optimizer, and with `is_whole` makes what holds all further state."""
+    import tensorflow as tf
+
+    from converters.porting import leftovers
     from converters.porting.optimizer_transfer import NONE, carry_over, choose_transfer
     from converters.porting.plan import make_plan
 
+    plan = make_plan(census, built_parts(user, census), options)
     if options.write_map:
+        check_output_file(Path(options.write_map), options.force)
         check_output_file(Path(options.write_map), force=options.force)
     plan = make_plan(census, built_parts(user, census), options)
     if options.write_map:
@@ -169,7 +199,7 @@ def _fill(census: Census, user: UserModel, options: PortOptions) -> tuple[Port, 
         draft = options.write_map or "the file of --write_map"
         advice = f"Fix the model, or complete {draft} and pass it as --map."
         raise plan.gap_error(user.origin, plan.gaps, advice)
-    _refuse_reset_after(plan, user.origin)
+    leftovers.refuse_other_cells(plan, user.origin)
     states = optimizer_states(census)
     step = recover_step(census, states) if options.step is None else (options.step, "given")
     label = options.optimizer_state
@@ -178,9 +208,18 @@ def _fill(census: Census, user: UserModel, options: PortOptions) -> tuple[Port, 
         label = NONE
     transfer = choose_transfer(plan, states, label, user.optimizer)
     plan.assign()
+    edges, carried = {"model": user.model}, set[str]()
     if transfer:
-        carry_over(plan, transfer, step[0])
+        edges["optimizer"], carried = transfer.optimizer, carry_over(plan, transfer, step[0])
+    elif is_whole and step[0]:
+        edges["step"] = tf.Variable(step[0], dtype=tf.int64)
+    if (is_whole or averages) and not options.ema:
+        averages, shadows = leftovers.carry_averages(plan, averages)
+        edges |= {"averages": averages} if averages else {}
+        carried |= shadows
+    left = leftovers.left_behind(plan, carried, step[0] if transfer or is_whole else None)
     warn_of_unused(plan)
+    leftovers.warn_of_traps(plan)
     variables = plan.parts.variables
     if broken := [name for name in plan.filled() if not np.isfinite(variables[name].numpy()).all()]:
         console.warn(f"The checkpoint has NaN or infinity for {listing(broken)}.")
@@ -195,38 +234,34 @@ def _fill(census: Census, user: UserModel, options: PortOptions) -> tuple[Port, 
         for name, recipe in plan.recipes.items()
     ]
     spelling = transfer.spelling() if transfer else None
-    done = Port(census.checkpoint.prefix, None, *step, spelling, rows, plan.unused())
-    return done, transfer.optimizer if transfer else None
+    done = Port(
+        census.checkpoint.prefix, None, *step, spelling, rows, plan.unused(), left, [*edges]
+    )
+    return done, edges
 
 
 def _port_to_weights_file(
     census: Census, user: UserModel, options: PortOptions, path: Path
 ) -> Port:
+    from tf2.faithful.variables import tf_variable
+
     if not hasattr(user.model, "save_weights") or not is_keras(user.model):
         raise InputError(f"{user.origin} is no Keras model, so it has no {path}. Name a folder.")
     if options.optimizer_state not in ("", "none"):
         raise InputError(f"{path} cannot hold the optimizer's state. Name a folder instead.")
     done, _ = _fill(census, user, options.updated(optimizer_state="none"))
-    if not options.optimizer_state and any(optimizer_states(census).values()):
+    if not options.optimizer_state and census.having(Role.SLOT):
         console.notice(f"{path.name} holds weights only. A folder as DEST gets the optimizer too.")
-    with staged_file(path) as staged, blaming(user.origin):
-        user.model.save_weights(str(staged))
+    with staged_file(path) as staged:
+        sizes = (math.prod(v.shape) * tf_variable(v).dtype.size for v in user.model.weights)
+        require_room(staged.parent, sum(size + H5_OVERHEAD for size in sizes))
+        with blaming(user.origin):
+            user.model.save_weights(str(staged))
     return done
 
 
-def _refuse_reset_after(plan: "Plan", origin: str) -> None:
-    for name, recipe in plan.recipes.items():
-        if recipe.transform == "gru_bias" and len(plan.shape_of(name)) == 2:
-            raise InputError(
-                f"{origin}: {name.rpartition('/')[0]} applies its reset gate after the product, "
-                "and TF1's GRUCell before it, so no weights make them equal. "
-                "Pass reset_after=False."
-            )
-
-
-def _write(prefix: Path, model: Any, optimizer: Any) -> None:
+def _write(prefix: Path, edges: dict[str, Any]) -> None:
     import tensorflow as tf
 
-    edges = {"model": model} | ({"optimizer": optimizer} if optimizer else {})
     with reporting_write_errors(tf.errors.OpError, prefix):
         tf.train.Checkpoint(**edges).write(str(prefix))

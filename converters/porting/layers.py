@@ -48,6 +48,12 @@ class Layer:
     """Whether the graph applies the kernel's transpose."""
     uses: int = 1
     forget_bias: float | None = None
+    cell_extra: str = ""
+    """An option of its TF1 cell that Keras's lacks."""
+    partitions: int | None = 1
+    """Among how many parts its rows are dealt in turn. None where only a graph could tell."""
+    made_up: frozenset[str] = frozenset()
+    """The names that Keras made up for it and for the layers around it."""
 
     def add(self, part: str, name: str, shape: Shape) -> None:
         self.parts[part], self.shapes[part] = name, shape
@@ -105,6 +111,10 @@ def group_by_name(shapes: dict[str, Shape]) -> list[Layer]:
         layer = layers.setdefault(key, Layer(stem or name))
         layer.kind = layer.kind or kind
         layer.add(part, name, shape)
+    for layer in [layer for layer in layers.values() if layer.kind == "depthwise convolution"]:
+        beside = layers.get(layer.name)  # With a pointwise kernel, the bias is that one's.
+        if beside and set(beside.parts) == {"bias"}:
+            layer.add("bias", beside.parts["bias"], layers.pop(layer.name).shapes["bias"])
     for layer in layers.values():
         if "kernel" in layer.parts and len(layer.shapes["kernel"]) > 1 and layer.kind == "norm":
             layer.kind = ""

@@ -18,7 +18,13 @@ from lockstep_common.formats.versioned import check_version
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 _COLUMNS = ("variable", "from", "as", "forget_bias", "candidates")
+_NUMBERED = re.compile(r"mod_rows_([1-9]\d{0,5})")
+"""How a map spells `mod_rows` with its number of parts."""
 _PATH = re.compile(r"[A-Za-z_][\w.-]*(/[\w.-]+)+")
+
+# A spreadsheet takes such a cell for a formula, unless an apostrophe leads it.
+_FORMULA = re.compile(r"^(?='*[=+@\t\r-])")
+_APOSTROPHE = re.compile(r"^'(?='*[=+@\t\r-])")
 
 Entry = tuple[str, dict[str, Any]]
 """A variable, and the fields that the JSON form has for it."""
@@ -30,7 +36,8 @@ def _write_table(path: Path, version: int, entries: Iterable[Entry]) -> None:
         writer.writerows([("format_version", version), _COLUMNS])
         for name, fields in entries:
             cells = (fields.get(column) for column in _COLUMNS[1:])
-            writer.writerow([name, *("+".join(c) if isinstance(c, list) else c for c in cells)])
+            row = [name, *("+".join(cell) if isinstance(cell, list) else cell for cell in cells)]
+            writer.writerow([_FORMULA.sub("'", c) if isinstance(c, str) else c for c in row])
 
 
 def _read_table(path: Path, is_known: Callable[[str], bool]) -> tuple[Any, list[Entry]]:
@@ -38,7 +45,7 @@ def _read_table(path: Path, is_known: Callable[[str], bool]) -> tuple[Any, list[
 
     def is_data(cells: list[str]) -> bool:
         """A misspelt first row must not pass for a title."""
-        return any(is_known(cell) or _PATH.fullmatch(cell) for cell in cells)
+        return any(is_known(_APOSTROPHE.sub("", c)) or _PATH.fullmatch(c) for c in cells)
 
     table = read_table(path, is_data, "a variable and the tensor that fills it")
     above = [[_key(cell) for cell in row.cells] for row in table.preamble]
@@ -50,7 +57,7 @@ def _read_table(path: Path, is_known: Callable[[str], bool]) -> tuple[Any, list[
             if len(cells) > len(header):
                 raise InputError(f"{path}, line {line}: more cells than columns. Correct the line.")
             fields: dict[str, Any] = {
-                column: cell
+                column: _APOSTROPHE.sub("", cell)
                 for column, cell in zip(header, cells, strict=False)
                 if cell and column in _COLUMNS
             }
@@ -149,6 +156,7 @@ def _fields(recipe: Recipe | None, candidates: list[str]) -> dict[str, Any]:
         return {"from": None, "candidates": candidates}
     sources = recipe.sources[0] if len(recipe.sources) == 1 else list(recipe.sources) or None
     transform = None if recipe.transform == "copy" else recipe.transform
+    transform = f"mod_rows_{recipe.partitions}" if transform == "mod_rows" else transform
     fields = {"from": sources, "as": transform, "forget_bias": recipe.forget_bias}
     return {key: value for key, value in fields.items() if value is not None}
 
@@ -162,6 +170,11 @@ def _recipe(entry: Any, place: str) -> Recipe | None:
     forget_bias = fields.get("forget_bias")
     if transform == KEEP:
         return Recipe((), KEEP)
+    partitions = 1
+    if numbered := _NUMBERED.fullmatch(str(transform)):
+        transform, partitions = "mod_rows", int(numbered[1])
+    elif transform == "mod_rows":
+        raise InputError(f"{place}: add the number of parts to mod_rows, as in mod_rows_3.")
     if transform != INFERRED and str(transform) not in TRANSFORMS:
         raise InputError(
             f'{place}: "as" takes one of {", ".join([*TRANSFORMS, KEEP])}, not {transform!r}.'
@@ -175,6 +188,5 @@ def _recipe(entry: Any, place: str) -> Recipe | None:
     is_number = type(forget_bias) in (int, float) and math.isfinite(forget_bias or 0)
     if forget_bias is not None and not (is_number and transform == "lstm_bias"):
         raise InputError(f'{place}: "forget_bias" takes a number, beside "as": "lstm_bias".')
-    return Recipe(
-        tuple(name.strip().removesuffix(":0") for name in sources), transform, forget_bias
-    )
+    names = tuple(name.strip().removesuffix(":0") for name in sources)
+    return Recipe(names, transform, forget_bias, partitions)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from converters.graphs.dataflow import Dataflow
 from converters.porting.layers import RECURRENT, Layer, natural_key, series_of, tokens
@@ -20,13 +20,18 @@ class NameScores:
             layer: [words for name in (layer.name, *layer.aliases) if (words := _words(name))]
             for layer in (*targets, *sources)
         }
+        self._chosen_spellings = {
+            layer: [w for n in (layer.name, *layer.aliases) if (w := _words(n, layer.made_up))]
+            for layer in targets
+        }
         self._sides = (targets, sources)
         self._numbers = functools.cache(self._numbers_of_series)
 
     def score(self, target: Layer, source: Layer, by_default_name: bool) -> tuple[int, int]:
         """Scores how well two layers' names match. Higher is better, and (0, 0) is no match."""
         empty = set() if by_default_name else set(_words(target.default_name))
-        pairs = ((t, s) for t in self._spellings[target] for s in self._spellings[source])
+        own = (self._spellings if by_default_name else self._chosen_spellings)[target]
+        pairs = ((t, s) for t in own for s in self._spellings[source])
         telling = (pair for pair in pairs if not empty.issuperset(sorted(pair, key=len)[0]))
         return max((self._score(*pair) for pair in telling), default=(0, 0))
 
@@ -62,7 +67,8 @@ class NameScores:
         return sorted(found)
 
 
-def _words(name: str) -> Words:
+def _words(name: str, left_out: Collection[str] = ()) -> Words:
+    name = "/".join(step for step in name.split("/") if step not in left_out)
     return tuple(str(int(word)) if word.isdigit() else word for word in tokens(name))
 
 
@@ -112,6 +118,14 @@ class Matcher:
         ]
         directed = [source for source in found if source.direction == target.direction]
         return directed if target.direction and directed else found
+
+    def sources_for(self, variable: str, target: Layer, source: Layer) -> tuple[str, ...]:
+        """Returns the tensors of a candidate that would fill this variable."""
+        recipe = self._fits[target][source].recipes.get(variable)
+        return recipe.sources if recipe else ()
+
+    def release(self, source: Layer) -> None:
+        self._free.add(source)
 
     def run(self) -> None:
         self._share_cells()

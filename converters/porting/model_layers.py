@@ -10,7 +10,7 @@ import tensorflow as tf
 from converters.internals import is_keras, sublayers
 from converters.porting.layers import Layer, group_by_name, tokens
 from converters.porting.user_model import UserModel
-from tf2.faithful.optimizers import tf_variable
+from tf2.faithful.variables import tf_variable
 
 _KINDS = {
     r"Conv\dDTranspose": "transposed convolution",
@@ -31,9 +31,12 @@ class Member:
     module: Any
     path: str
     aliases: tuple[str, ...]
+    """Its path by attributes, and by the layers' own names."""
     default_name: str
     variables: dict[str, tf.Variable] = dataclasses.field(default_factory=dict)
     """Its own, by their short names."""
+    made_up: frozenset[str] = frozenset()
+    """The names on its path that Keras made up."""
 
     def name_of(self, variable: str) -> str:
         return _joined(self.path, variable)
@@ -43,7 +46,7 @@ class ModelParts:
     def __init__(self, user: UserModel) -> None:
         self.members: list[Member] = []
         self._seen: set[int] = set()
-        self._visit(user.model, "", ("", ""), "")
+        self._visit(Member(user.model, "", ("", ""), ""))
         self.variables = {
             member.name_of(short): variable
             for member in self.members
@@ -63,13 +66,10 @@ class ModelParts:
             layer.order = min(places[name] for name in layer.parts.values())
         self.layers.sort(key=lambda layer: layer.order or 0)
 
-    def _visit(self, module: Any, path: str, aliases: tuple[str, str], default: str) -> None:
-        """Records a module, its variables and its children.
-
-        The aliases are its path by attributes, and by the layers' own names.
-        """
+    def _visit(self, member: Member) -> None:
+        """Records a module, its variables and its children."""
+        module, path, aliases = member.module, member.path, member.aliases
         self._seen.add(id(module))
-        member = Member(module, path, aliases, default)
         self.members.append(member)
         attributes = dict(_attributes(module))
         named = {id(value): name for name, value in reversed(attributes.items())}
@@ -82,19 +82,17 @@ class ModelParts:
                 continue
             attribute = named.get(id(child), own_name(child))
             if attribute == "cell":
-                self._visit(child, path, aliases, default)
+                self._visit(dataclasses.replace(member, module=child, variables={}))
                 continue
             is_by_attribute = not is_built_in(module) and has_default_name(child)
             step = _unused(
                 attribute if is_by_attribute or not is_keras(child) else own_name(child), taken
             )
             by_attribute = step if is_built_in(module) else attribute
-            self._visit(
-                child,
-                _joined(path, step),
-                (_joined(aliases[0], by_attribute), _joined(aliases[1], own_name(child))),
-                own_name(child) if has_default_name(child) else "",
-            )
+            default = own_name(child) if has_default_name(child) else ""
+            made_up = member.made_up | ({default} - {attribute if is_by_attribute else ""})
+            spellings = (_joined(aliases[0], by_attribute), _joined(aliases[1], own_name(child)))
+            self._visit(Member(child, _joined(path, step), spellings, default, made_up=made_up))
         own = [
             value for value in attributes.values() if isinstance(tf_variable(value), tf.Variable)
         ]
@@ -163,7 +161,7 @@ def _layers_of(member: Member) -> Iterator[Layer]:
         given = {member.variables[name[2:]].name.partition(":")[0] for name in layer.parts.values()}
         layer.name = _joined(member.path, own) or own_name(member.module)
         layer.aliases = tuple(_joined(alias, own) for alias in member.aliases)
-        layer.default_name = member.default_name
+        layer.default_name, layer.made_up = member.default_name, member.made_up
         if not is_keras(member.module):  # The name that was given to tf.Variable.
             layer.aliases += tuple(found.name for found in group_by_name(dict.fromkeys(given, ())))
         layer.parts = {part: member.name_of(name[2:]) for part, name in layer.parts.items()}

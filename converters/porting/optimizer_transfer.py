@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from converters.checkpoints.census import OptimizerState
+from converters.checkpoints.optimizer_states import ADAMS, SLOT_COUNTS, OptimizerState
 from converters.porting.plan import Plan
 from lockstep_common import console
 from lockstep_common.errors import InputError, listing
 from tf2 import faithful
+from tf2.faithful.optimizer_base import Tf1Optimizer
 
 NONE = "none"
-# Only the state is written, so the values here, which the classes require, go nowhere.
-_REQUIRED: dict[str, dict[str, float]] = {
-    "Adam": {},
-    "Momentum": {"learning_rate": 0.0, "momentum": 0.0},
-    "RMSProp": {"learning_rate": 0.0},
-    "Adagrad": {"learning_rate": 0.0},
+_REQUIRED = {
+    "Momentum": ("momentum",),
+    "MomentumW": ("weight_decay", "momentum"),
+    "AdamW": ("weight_decay",),
 }
+"""The arguments without a default, other than the rate."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Transfer:
 
     def spelling(self) -> str:
         """Returns the call that makes the optimizer, with `…` for what no graph shows."""
-        needed = dict.fromkeys(("learning_rate", *_REQUIRED[self.state.kind]), "…")
+        needed = dict.fromkeys(_arguments_of(self.state.kind), "…")
         arguments = ", ".join(f"{k}={v}" for k, v in (needed | self.state.settings).items())
         return f"tf2.faithful.{self.state.kind}({arguments})"
 
@@ -38,10 +38,7 @@ class Transfer:
 def choose_transfer(
     plan: Plan, states: Mapping[str, OptimizerState], label: str, optimizer: Any
 ) -> Transfer | None:
-    """Chooses which optimizer's state to carry over.
-
-    Which state goes where. What was asked for and cannot be done is an error.
-    """
+    """Chooses which optimizer's state to carry over. Raises if one was asked for and cannot be."""
     prefix = plan.census.checkpoint.prefix
     if label == NONE:
         return None
@@ -51,12 +48,12 @@ def choose_transfer(
             f"{', '.join([*states, NONE])}."
         )
     used = {source for recipe in plan.recipes.values() for source in recipe.sources}
-    relevant = {
-        name: state
-        for name, state in states.items()
-        if label in ("", name) and any(slots for v, slots in state.slots.items() if v in used)
-    }
-    is_faithful = type(optimizer).__module__ == faithful.optimizers.__name__
+    is_faithful = isinstance(optimizer, Tf1Optimizer)
+    relevant = _with_state({n: s for n, s in states.items() if label in ("", n)}, used, optimizer)
+    if is_faithful and type(optimizer).__name__ in ("Nadam", "LazyAdam") and not plan.census.graph:
+        for name, state in relevant.items():  # Their slots have Adam's names.
+            kind = type(optimizer).__name__ if state.kind == "Adam" else state.kind
+            relevant[name] = dataclasses.replace(state, kind=kind)
     if is_faithful:
         relevant = {
             n: s for n, s in relevant.items() if s.kind == type(optimizer).__name__
@@ -70,6 +67,7 @@ def choose_transfer(
             raise InputError(f"{prefix}: {obstacle}, or pass --optimizer_state={NONE}.")
         console.warn(f"Only the weights are converted: {obstacle}.")
         return None
+    _warn_of_doubts(plan, state)
     if optimizer is not None and not is_faithful:
         console.warn(
             f"The model's {type(optimizer).__name__} cannot hold TF1's state. Restore it into "
@@ -78,20 +76,25 @@ def choose_transfer(
     if is_faithful:
         _warn_of_other_settings(optimizer, state)
     else:
-        optimizer = getattr(faithful, state.kind)(**(_REQUIRED[state.kind] | state.settings))
+        # A function makes no variable, so a value that nobody gave is not stored.
+        unknown = dict.fromkeys(_arguments_of(state.kind), float)
+        optimizer = getattr(faithful, state.kind)(**(unknown | state.settings))
     return Transfer(name, state, optimizer)
 
 
-def carry_over(plan: Plan, transfer: Transfer, step: int | None) -> None:
+def carry_over(plan: Plan, transfer: Transfer, step: int | None) -> set[str]:
+    """Fills the optimizer's state, and returns the names of the tensors that went into it."""
+    carried = set(transfer.state.powers)
     checkpoint, state, optimizer = plan.census.checkpoint, transfer.state, transfer.optimizer
     trainable = {name: v for name, v in plan.parts.variables.items() if v.trainable}
     slots = optimizer.name_map(trainable)
     fresh = []
     for name in trainable:
         recipe = plan.recipes[name]
-        if not recipe.sources or not all(source in state.slots for source in recipe.sources):
-            fresh.append(name)
+        if not recipe.sources or not all(state.slots.get(source) for source in recipe.sources):
+            fresh += [name] if optimizer.initial_slots() else []
             continue
+        carried.update(slot for source in recipe.sources for slot in state.slots[source])
         for index, suffix in enumerate(optimizer.initial_slots()):
             stored = [checkpoint[state.slots[source][index]] for source in recipe.sources]
             slot = slots[f"{name}/{suffix}"]
@@ -102,6 +105,37 @@ def carry_over(plan: Plan, transfer: Transfer, step: int | None) -> None:
     optimizer.iterations.assign(step or 0)
     if fresh:
         console.warn(f"{transfer.label} has no state for {listing(fresh)}, which starts afresh.")
+    return carried
+
+
+def _arguments_of(kind: str) -> tuple[str, ...]:
+    return "learning_rate", *_REQUIRED.get(kind, ())
+
+
+def _with_state(
+    states: Mapping[str, OptimizerState], used: set[str], optimizer: Any
+) -> dict[str, OptimizerState]:
+    """Keeps the optimizers that trained these weights, preferring those that stored slots."""
+    own = {n: s for n, s in states.items() if not s.slots or not used.isdisjoint(s.slots)}
+    with_slots = {n: s for n, s in own.items() if any(s.slots.get(name) for name in used)}
+    with_powers = {n: s for n, s in own.items() if s.powers}
+    is_wanted = optimizer is None or isinstance(optimizer, faithful.GradientDescent)
+    plain = {n: s for n, s in own.items() if s.kind == "GradientDescent" and is_wanted}
+    return with_slots or with_powers or plain
+
+
+def _warn_of_doubts(plan: Plan, state: OptimizerState) -> None:
+    graph = plan.census.graph
+    if state.kind == "Adam" and graph is None:
+        console.notice(
+            "No graph shows the optimizer. Its slots are Adam's, but Nadam's and LazyAdam's have "
+            "the same names: use the one that the old script names."
+        )
+    if state.spared:
+        console.warn(
+            f"{state.kind} did not decay {listing(state.spared)}. Pass the others to "
+            "`apply_gradients` as `decay_var_list`."
+        )
 
 
 def _obstacle(plan: Plan, relevant: Mapping[str, OptimizerState], optimizer: Any) -> str:
@@ -109,11 +143,12 @@ def _obstacle(plan: Plan, relevant: Mapping[str, OptimizerState], optimizer: Any
     checkpoint = plan.census.checkpoint
 
     def essence(state: OptimizerState) -> object:
-        return state.kind, state.slots, [checkpoint[name].item() for name in state.powers]
+        slots = state.slots if SLOT_COUNTS.get(state.kind) != 0 else state.settings
+        return state.kind, slots, [checkpoint[name].item() for name in state.powers]
 
     if any(essence(other) != essence(state) for other in others):
         return f"{listing(relevant)} all trained this model. Choose one with --optimizer_state"
-    if state.kind not in _REQUIRED or not state.is_tf1:
+    if state.kind not in SLOT_COUNTS or not state.is_tf1:
         whose = state.kind if state.is_tf1 else f"Keras's {state.kind}"
         return f"tf2.faithful has no counterpart of {whose}. Start its state afresh"
     if optimizer is not None and type(optimizer).__name__ != state.kind:
@@ -121,9 +156,9 @@ def _obstacle(plan: Plan, relevant: Mapping[str, OptimizerState], optimizer: Any
     is_centered = state.settings.get("centered", False)
     if optimizer is not None and getattr(optimizer, "centered", False) != is_centered:
         return f"its RMSProp had centered={is_centered}. Give the model's the same"
-    count = {"Adam": 2, "RMSProp": 2 + is_centered}.get(state.kind, 1)
-    lacking = [variable for variable, slots in state.slots.items() if len(slots) != count]
-    if lacking or (state.kind == "Adam" and not state.powers):
+    count = SLOT_COUNTS[state.kind] + is_centered
+    lacking = [variable for variable, slots in state.slots.items() if len(slots) not in (0, count)]
+    if lacking or (state.kind in ADAMS and not state.powers):
         part = listing(lacking) or "its powers"
         return f"{state.kind}'s state is incomplete for {part}. Start it afresh"
     return ""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from converters.checkpoints.census import Census
 from converters.porting.checkpoint_layers import checkpoint_layers
-from converters.porting.layers import Layer, Shape
+from converters.porting.layers import RECURRENT, Layer, Shape, split_name
 from converters.porting.map_file import INFERRED, read_map
 from converters.porting.matching import Matcher
 from converters.porting.model_layers import ModelParts
@@ -84,13 +84,16 @@ def make_plan(
     matcher = Matcher(parts.layers, sources, census.graph.flow if census.graph else None)
     _pin_given(matcher, plan, given)
     matcher.run()
+    _share_tied_kernels(matcher, plan, given)
     for match in matcher.matches.values():
         plan.recipes |= match.fit.recipes
         plan.reasons |= dict.fromkeys(match.fit.recipes, match.reason)
     for name, recipe in given.items():
         plan.recipes[name] = _completed(name, recipe, plan, options.map)
         plan.reasons[name] = "map"
+    _follow_given(plan, given)
     _match_loose_variables(plan, matcher)
+    _match_namesakes(plan)
     _settle_forget_bias(plan, options.forget_bias)
     plan.recipes = {name: plan.recipes[name] for name in parts.variables if name in plan.recipes}
     plan.gaps = {
@@ -99,6 +102,7 @@ def make_plan(
         for part, name in layer.parts.items()
         if name not in plan.recipes
     }
+    _refuse_unknown_row_order(plan, given)
     if twins := [layer.name for layer in matcher.side_by_side if layer in matcher.matches]:
         console.warn(
             f"{listing(dict.fromkeys(twins))} lie side by side and have one shape, so they are "
@@ -155,8 +159,76 @@ def _pin_given(matcher: Matcher, plan: Plan, given: Mapping[str, Recipe]) -> Non
         for source in chosen:
             matcher.pin(target, source, "map")
         if chosen or len(named) == len(target.parts):
-            for layer in (target, *chosen):
-                matcher.withdraw(layer)
+            matcher.withdraw(target)
+        taken = {source for name in named for source in given[name].sources}
+        for source in chosen:  # A slope that shares a kernel's scope leaves that kernel free.
+            if "kernel" not in source.parts or source.parts["kernel"] in taken:
+                matcher.withdraw(source)
+
+
+def _share_tied_kernels(matcher: Matcher, plan: Plan, given: Mapping[str, Recipe]) -> None:
+    """Lets a kernel that the map takes transposed fill its own layer too, if nothing else does."""
+    tied = {
+        s for recipe in given.values() if recipe.transform == "transpose" for s in recipe.sources
+    }
+    for source in plan.sources:
+        if source.parts.get("kernel") in tied:
+            matcher.release(source)
+    matcher.run()
+
+
+def _follow_given(plan: Plan, given: Mapping[str, Recipe]) -> None:
+    """Settles the rest of a layer whose kernel the map transforms, or keeps."""
+    homes = {name: layer for layer in plan.sources for name in layer.parts.values()}
+    for target in plan.parts.layers:
+        kernel = given.get(target.parts.get("kernel", ""))
+        for part, name in target.parts.items():
+            if kernel is None or name in plan.recipes:
+                continue
+            home = homes.get(kernel.sources[0]) if kernel.sources else None
+            if kernel.transform == KEEP:
+                plan.recipes[name], plan.reasons[name] = kernel, "map"
+            elif (
+                home
+                and target.kind not in RECURRENT
+                and home.shapes.get(part) == target.shapes[part]
+            ):
+                plan.recipes[name], plan.reasons[name] = Recipe((home.parts[part],)), "map"
+
+
+def _match_namesakes(plan: Plan) -> None:
+    """Fills what is still open from an unused tensor of the same name and shape."""
+    layout = plan.census.checkpoint.layout
+    for layer in plan.parts.layers:
+        for name in (n for n in layer.parts.values() if n not in plan.recipes):
+            spellings = (f"/{name}", "/" + plan.parts.variables[name].name.partition(":")[0])
+            found = [
+                stored
+                for source in plan.sources
+                if source.kind not in RECURRENT
+                and not source.is_transposed
+                and source.partitions == 1
+                for stored in source.parts.values()
+                if f"/{stored}".endswith(spellings) and layout[stored].shape == plan.shape_of(name)
+            ]
+            if len(found) == 1 and len(layer.parts) == 1 and found[0] in plan.unused():
+                plan.recipes[name], plan.reasons[name] = Recipe((found[0],)), "name"
+
+
+def _refuse_unknown_row_order(plan: Plan, given: Mapping[str, Recipe]) -> None:
+    unknown = {layer.parts["kernel"] for layer in plan.sources if layer.partitions is None}
+    for layer in plan.parts.layers:
+        name = layer.parts.get("kernel", "")
+        if layer.kind not in ("", "embedding") or name in given or name not in plan.recipes:
+            continue
+        for source in unknown.intersection(plan.recipes[name].sources):
+            count = len(plan.census.slices[source])
+            raise InputError(
+                f"{plan.census.checkpoint.prefix} stores {source} in {count} parts, and without "
+                f"the graph nothing tells the order of its rows. Copy the .meta file here, or give "
+                f'{name} in a --map: "as": "mod_rows_{count}" after a lookup with TF1\'s default '
+                'strategy, and "as": "copy" after one with "div".'
+            )
 
 
 def _completed(name: str, recipe: Recipe, plan: Plan, path: str) -> Recipe:
@@ -198,19 +270,24 @@ def _match_loose_variables(plan: Plan, matcher: Matcher) -> None:
     ]
     targets = singles(open_layers, plan.parts.variables.keys() - plan.recipes.keys())
     sources = singles([s for s in plan.sources if s not in undecided or "" in s.parts], unused)
-    if not any("" in layer.parts for layer in (*targets, *sources)):
+    if not any({"", "alpha"} & layer.parts.keys() for layer in (*targets, *sources)):
         return
     places = {name: index for index, name in enumerate(plan.parts.variables)}
     for target in targets:
         target.order = places[target.name]
-    vectors = [
-        [layer for layer in side if "kernel" not in layer.parts] for side in (targets, sources)
-    ]
+    vectors = [list(filter(_is_no_kernel, side)) for side in (targets, sources)]
     loose = Matcher(vectors[0], vectors[1], plan.census.graph.flow if plan.census.graph else None)
     loose.run()
     for match in loose.matches.values():
         plan.recipes |= match.fit.recipes
         plan.reasons |= dict.fromkeys(match.fit.recipes, match.reason)
+
+
+def _is_no_kernel(single: Layer) -> bool:
+    """Also lets through a nameless vector whose axes of length 1 made it look like a kernel."""
+    if "kernel" not in single.parts:
+        return True
+    return not split_name(single.name)[1] and sum(n > 1 for n in single.shapes["kernel"]) <= 1
 
 
 def _settle_forget_bias(plan: Plan, chosen: float | None) -> None:
@@ -237,7 +314,8 @@ def _gap(layer: Layer, part: str, plan: Plan, matcher: Matcher) -> Gap:
         return Gap(f"the checkpoint's {match.source.name} has no {part}{switch}")
     if rivals := matcher.candidates(layer, exact=True) or matcher.candidates(layer):
         names = [source.name for source in rivals]
-        tensors = [source.parts.get(part) or next(iter(source.parts.values())) for source in rivals]
+        found = (matcher.sources_for(layer.parts[part], layer, source) for source in rivals)
+        tensors = [tensor for sources in found for tensor in sources]
         if len(rivals) > 1:
             return Gap(f"{listing(names)} fit equally well", tensors)
         return Gap(f"{names[0]} fits more than one of the model's layers equally well", tensors)

@@ -40,6 +40,7 @@ TRANSFORMS: dict[str, Callable[..., Array]] = {
     "copy": lambda shape, stored: stored,
     "reshape": lambda shape, stored: stored.reshape(shape),
     "transpose": lambda shape, stored: np.swapaxes(stored, -1, -2),
+    "mod_rows": lambda shape, stored: stored,  # `Recipe.rearranged` orders them.
     "lstm_kernel": lambda shape, stored: _lstm_gates(stored[: -(shape[1] // 4)]),
     "lstm_recurrent_kernel": lambda shape, stored: _lstm_gates(stored[-(shape[1] // 4) :]),
     "lstm_bias": lambda shape, stored: _lstm_gates(stored),
@@ -59,10 +60,16 @@ class Recipe:
     """One of `TRANSFORMS`, or `keep` for a variable that stays as the model made it."""
     forget_bias: float | None = None
     """For `lstm_bias`. TF1 added it at run time, and Keras wants it in the bias."""
+    partitions: int = 1
+    """For `mod_rows`: among how many parts TF1 dealt the rows in turn."""
 
     def rearranged(self, stored: Sequence[Array], shape: Shape) -> Array:
         """Moves the stored elements into place, which suits an optimizer's slots too."""
-        return TRANSFORMS[self.transform](shape, *stored)
+        value = TRANSFORMS[self.transform](shape, *stored)
+        if self.partitions == 1:
+            return value
+        # Stored are the ids 0, n, 2n, … and then 1, n + 1, …
+        return value[np.argsort(np.argsort(np.arange(len(value)) % self.partitions, kind="stable"))]
 
     def value(self, stored: Sequence[Array], shape: Shape) -> Array:
         value = self.rearranged(stored, shape)
@@ -79,6 +86,7 @@ class Recipe:
 
     def describe(self) -> str:
         how = "" if self.transform == "copy" else self.transform
+        how += f" of {self.partitions} parts" if self.partitions > 1 else ""
         return how if self.forget_bias is None else f"{how}, forget bias {self.forget_bias:g}"
 
 
@@ -97,7 +105,7 @@ def fit(target: Layer, source: Layer) -> Fit | None:
     recipes = {}
     if target.kind in RECURRENT and "recurrent_kernel" not in source.parts:
         recipes = _cell_recipes(target, source)
-    elif len(target.parts) == len(source.parts) == 1 and "" in {*target.parts, *source.parts}:
+    elif len(target.parts) == len(source.parts) == 1 and _may_be_anything(target, source):
         (wanted,), (stored,) = target.parts, source.parts
         if recipe := _plain_recipe(target.shapes[wanted], source, stored):
             recipes = {wanted: recipe}
@@ -113,6 +121,12 @@ def fit(target: Layer, source: Layer) -> Fit | None:
     kinds_agree = target.kind == source.kind or "" in (target.kind, source.kind)
     by_variable = {target.parts[part]: recipe for part, recipe in recipes.items()}
     return Fit(by_variable, is_exact and kinds_agree)
+
+
+def _may_be_anything(target: Layer, source: Layer) -> bool:
+    """Returns whether two lone variables may fit although their names suggest other parts."""
+    parts = {*target.parts, *source.parts}
+    return "" in parts or ("alpha" in parts and {target.kind, source.kind} <= {"", "norm"})
 
 
 def _kinds_allow(wanted: str, stored: str) -> bool:
@@ -133,10 +147,13 @@ def _plain_recipe(shape: Shape, source: Layer, part: str) -> Recipe | None:
     stored, names = source.shapes[part], (source.parts[part],)
     if part == "kernel" and source.is_transposed:
         return Recipe(names, "transpose") if stored == shape else None
+    if stored == shape and part == "kernel" and (source.partitions or 1) > 1:
+        return Recipe(names, "mod_rows", partitions=source.partitions or 1)
     if stored == shape:
         return Recipe(names)
     is_padded = [size for size in stored if size != 1] == [size for size in shape if size != 1]
-    keeps_channels = part != "kernel" or stored[-2:] == shape[-2:]
+    is_vector = not source.kind and sum(size != 1 for size in stored) <= 1
+    keeps_channels = part != "kernel" or is_vector or stored[-2:] == shape[-2:]
     return Recipe(names, "reshape") if is_padded and keeps_channels else None
 
 

@@ -14,6 +14,7 @@ from typing import Any
 from converters.internals import is_keras
 from lockstep_common import console
 from lockstep_common.errors import InputError, suggestion
+from lockstep_common.formats.guard import note_inputs
 from tf2.startup import load_tensorflow
 
 _MODULE_NAME = "_lockstep_user_model"
@@ -104,6 +105,8 @@ def load_model(spec: str) -> UserModel:
             )
         factory = getattr(module, name)
         made = factory if _is_model(factory) else factory()
+    files = (vars(m).get("__file__") for m in list(sys.modules.values()) if type(m) is ModuleType)
+    note_inputs(*filter(None, files))  # The user's file, and whatever that imports.
     model, optimizer = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
     return dataclasses.replace(wrap_model(model, optimizer, spec), created=created)
 

@@ -189,6 +189,11 @@ def _encode(text: str | Spooled, encoding: str) -> bytes | Spooled:
     return text if isinstance(text, Spooled) else text.encode("latin1")
 
 
+def _bytearray(data: object = b"", encoding: str | bytes = "") -> object:
+    """Takes a bytearray's content, which Python 2 pickled as Latin-1 text."""
+    return _encode(data, _text(encoding).replace("-", "")) if isinstance(data, str) else data
+
+
 def _bytes(data: object) -> bytes:
     if not isinstance(data, bytes | Spooled):
         raise ValueError("not bytes")
@@ -201,6 +206,8 @@ def _text(value: str | bytes) -> str:
 
 _STAND_INS: dict[str, Callable[..., Any]] = {
     "_codecs.encode": _encode,
+    "builtins.bytearray": _bytearray,
+    "__builtin__.bytearray": _bytearray,
     "numpy.dtype": _Dtype,
     "numpy.ndarray": _Array,
     "numpy.core.multiarray._reconstruct": _Array,

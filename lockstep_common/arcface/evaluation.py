@@ -17,7 +17,7 @@ from lockstep_common.arcface.verification import (
     verify,
 )
 from lockstep_common.errors import InputError
-from lockstep_common.formats.outputs import check_output_file
+from lockstep_common.formats.guard import SOFTWARE, check_output_file, guarded, holding
 from lockstep_common.tensors import Array
 
 Embed = Callable[[Sequence[bytes]], Array]
@@ -33,6 +33,7 @@ class Evaluation(Verification):
     roc: Path | None
 
 
+@guarded()
 def evaluate_with(
     load: Callable[[Settings, bool], Embed], settings: Settings, options: EvaluationOptions
 ) -> Evaluation:
@@ -44,9 +45,9 @@ def evaluate_with(
     settings = _with_restore_dir(settings, options.ckpt_restore_dir)
     name = options.dataset_name or Path(options.datasets).stem
     roc = _plot_path(options.roc, name)
-    if roc:
-        check_output_file(roc)
     pairs = read_pairs(options)
+    if roc:
+        check_output_file(roc, options.force, _is_own_plot)
     embed = load(settings, options.batch_statistics)
 
     distances, unpaired = [], list[Array]()
@@ -79,6 +80,7 @@ def show(evaluation: Evaluation, as_json: bool) -> None:
         ("accuracy", f"{evaluation.accuracy:.4f} ± {evaluation.accuracy_deviation:.4f}"),
         ("threshold", f"{evaluation.threshold:.3f}"),
         ("true-accept rate", f"{evaluation.true_accept_rate:.4f}"),
+        ("by InsightFace's protocol", f"{evaluation.insightface_true_accept_rate:.4f}"),
         ("at false-accept rate", f"{evaluation.false_accept_rate:.4f} (aim {FALSE_ACCEPT_TARGET})"),
         ("batch norm", "batch statistics" if evaluation.batch_statistics else "moving statistics"),
     ]
@@ -101,3 +103,9 @@ def _plot_path(chosen: str | None, dataset_name: str) -> Path | None:
     if chosen and Path(chosen).suffix.lower() not in _PLOT_SUFFIXES:
         raise InputError(f"--roc={chosen} must end in one of {', '.join(_PLOT_SUFFIXES)}.")
     return Path(chosen) if chosen else None
+
+
+def _is_own_plot(path: Path) -> bool:
+    """Knows a plot by its mark, or one from before the mark by its maker and its size."""
+    marks = (b"IHDR" + 2 * (540).to_bytes(4, "big"), b"Matplotlib")
+    return holding(SOFTWARE.encode())(path) or all(holding(mark)(path) for mark in marks)

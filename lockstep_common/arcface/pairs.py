@@ -15,6 +15,7 @@ from lockstep_common.arcface.settings import EvaluationOptions
 from lockstep_common.arcface.verification import FOLDS
 from lockstep_common.errors import InputError
 from lockstep_common.formats.bad_items import BadItems
+from lockstep_common.formats.guard import note_inputs
 from lockstep_common.formats.image_names import ImageFolder, is_image_name
 from lockstep_common.formats.tables import Table, number_in, read_table, split_off_path
 from lockstep_common.tensors import Array
@@ -55,6 +56,7 @@ _Pair = tuple[Face, Face, bool]
 def read_pairs(options: EvaluationOptions) -> Pairs:
     """Reads every image once, so that a bad one is named before any is embedded."""
     path, bad = Path(options.datasets), BadItems(options.skip_bad)
+    note_inputs(path)
     is_bin = path.suffix.lower() == ".bin"
     listed = _read_bin(path) if is_bin else _read_list(path, options.images, bad)
     faces, same = [], []
@@ -89,6 +91,7 @@ def _read_list(path: Path, images: str, bad: BadItems) -> Iterator[_Pair]:
         with bad.guard(f"{path}, line {line}"):
             *names, verdict = _plain(cells) or _among_other_cells(cells, table)
             first, second = (folder.find(str(name)) for name in names)
+            note_inputs(first, second)
             place = f"({path}, line {line})"
             yield Face(first, f"{first} {place}"), Face(second, f"{second} {place}"), bool(verdict)
 

@@ -25,9 +25,7 @@ class ArcFace(Program[Settings]):
     checkpoints_kept = 3
     legacy_entry = "train:train"
     gradient_tolerance = 5e-2
-
-    def recognises(self, layout: Layout) -> bool:
-        return "conv1_1/3x3_s1/kernel" in layout and "fbn/gamma" in layout
+    telltales = ("conv1_1/3x3_s1/kernel", "fbn/gamma")
 
     def settings_from_layout(self, layout: Layout) -> dict[str, Any]:
         shape = layout[HEAD].shape if HEAD in layout else ()

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from sklearn import metrics
 
 from lockstep_common.console import printable
+from lockstep_common.formats.guard import SOFTWARE
 from lockstep_common.formats.outputs import staged_file
 from lockstep_common.tensors import Array
 
@@ -23,4 +24,4 @@ def write_roc(path: Path, name: str, distances: Array, same: Array) -> None:
     axes.legend(loc="lower right")
     with staged_file(path) as staged, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(staged)
+        figure.savefig(staged, metadata={"Creator": SOFTWARE})

@@ -78,6 +78,7 @@ class EvaluationOptions(SkipOptions):
     resize: bool = flag(False, RESIZE_HELP)
     batch_statistics: bool = flag(False, "Normalise by the batch, as the original did.")
     roc: str | None = flag(None, "The ROC plot's file, or empty for none. Default: NAME_roc.png.")
+    force: bool = flag(False, "Replace that file although Lockstep did not write it.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

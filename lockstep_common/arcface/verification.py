@@ -1,6 +1,7 @@
 """Ten-fold verification figures from the distances within pairs of faces."""
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -23,6 +24,8 @@ class Verification:
     """At each fold's largest threshold that keeps the other folds within the target."""
     false_accept_rate: float
     """What those thresholds gave on the folds that they were not chosen on."""
+    insightface_true_accept_rate: float = dataclasses.field(default=math.nan, kw_only=True)
+    """As InsightFace publishes it: the folds' mean, at thresholds that are interpolated."""
 
 
 def squared_distances(embeddings: Array) -> Array:
@@ -54,4 +57,17 @@ def verify(distances: Array, same: Array) -> Verification:
         threshold=float(np.mean(thresholds)),
         true_accept_rate=float(strictly_accepted[same].mean()),
         false_accept_rate=float(strictly_accepted[~same].mean()),
+        insightface_true_accept_rate=_insightface_rate(distances, same),
     )
+
+
+def _insightface_rate(distances: Array, same: Array) -> float:
+    thresholds, rates = np.arange(0, 4, 0.001), []
+    for fold in np.array_split(np.arange(len(same)), FOLDS):
+        impostors = np.sort(np.delete(distances, fold)[~np.delete(same, fold)])
+        false_accepts = np.searchsorted(impostors, thresholds) / max(1, len(impostors))
+        is_reached = false_accepts[-1] >= FALSE_ACCEPT_TARGET
+        threshold = np.interp(FALSE_ACCEPT_TARGET, false_accepts, thresholds) if is_reached else 0
+        if same[fold].any():
+            rates.append(np.mean(distances[fold][same[fold]] < threshold))
+    return float(np.mean(rates))

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from google.protobuf import text_encoding
 
-from lockstep_common.checkpoints.record import SUFFIX, read_record
+from lockstep_common.checkpoints.record import SUFFIX, readable_record
 from lockstep_common.errors import InputError, listing
+from lockstep_common.formats.guard import holding, refuse_url
 
 STATE_FILE = "checkpoint"
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
@@ -16,6 +17,7 @@ SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _FILE_SUFFIX = re.compile(rf"(\.index|\.meta|\.data-\d+-of-\d+|{re.escape(SUFFIX)})$")
 _V1_SHARD = re.compile(r"-(\d{5}|\?{5})-of-(\d{5})$")
 _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")  # Ends an .index and a V1-format checkpoint.
+_HDF5_MAGIC = b"\x89HDF\r\n"
 
 
 def find_checkpoint(path: str | Path) -> Path:
@@ -25,6 +27,7 @@ def find_checkpoint(path: str | Path) -> Path:
             "No checkpoint was given. Name its prefix, one of its files or its folder."
         )
     path = Path(path).expanduser()
+    refuse_url(path)
     if path.name in (STATE_FILE, *SAVED_MODEL_FILES) and path.is_file() and not is_checkpoint(path):
         path = path.parent
     if not path.is_dir():
@@ -89,6 +92,11 @@ def _named_checkpoint(path: Path) -> Path:
         prefix = prefix.with_name(_V1_SHARD.sub("", prefix.name))
     if is_checkpoint(prefix):
         return prefix
+    if prefix.is_file() and holding(_HDF5_MAGIC)(prefix):
+        raise InputError(
+            f"{prefix} is an HDF5 file, such as Keras 2 wrote, and no TensorFlow checkpoint. Load "
+            "it with tf_keras, and pass its `get_weights()` to your port's `set_weights`."
+        )
     if prefix.is_file():
         raise InputError(
             f"{prefix} is not a TensorFlow checkpoint, or it is cut off. "
@@ -153,11 +161,16 @@ def _progress(prefix: Path) -> tuple[int, bool, list[int], float]:
 
     A recorded step decides; a name without a number, such as `model.ckpt`, is a final one.
     """
-    try:
-        record = read_record(prefix)
-    except InputError:
-        record = None  # Reported if this checkpoint is opened.
+    record = readable_record(prefix)
     numbers = [int(number) for number in re.findall(r"\d+", prefix.name)]
     index = _index_of(prefix)
     written = (index if index.is_file() else _v1_files(prefix)[0]).stat().st_mtime
     return record.position.step if record else -1, not numbers, numbers[::-1], written
+
+
+def has_foreign_state_file(folder: Path) -> bool:
+    """Returns whether the name `checkpoint` is taken by something other than TensorFlow's file."""
+    path = folder / STATE_FILE
+    if not path.is_file():
+        return path.exists()
+    return path.stat().st_size > 0 and not holding(b"model_checkpoint_path")(path)

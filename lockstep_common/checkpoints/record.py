@@ -64,9 +64,12 @@ class Record:
     settings: dict[str, Any]
     source: str
     """The checkpoint that this one was converted from or that its run started from."""
+    name: str = dataclasses.field(default="", compare=False)
+    """The name that it was written under, if known. A copy under another name is the user's."""
 
     def write(self, prefix: Path) -> None:
-        write_versioned(record_path(prefix), FORMAT_VERSION, dataclasses.asdict(self))
+        content = dataclasses.asdict(self) | {"name": prefix.name}
+        write_versioned(record_path(prefix), FORMAT_VERSION, content)
 
 
 def record_path(prefix: Path) -> Path:
@@ -87,6 +90,15 @@ def read_record(prefix: Path) -> Record | None:
             position=Position(**content["position"]),
             settings=dict(content["settings"]),
             source=str(content["source"]),
+            name=str(content.get("name", "")),
         )
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged ({error!r}). Restore it from a copy.") from error
+
+
+def readable_record(prefix: Path) -> Record | None:
+    """Returns the record, or None if it is absent or damaged."""
+    try:
+        return read_record(prefix)
+    except InputError:
+        return None  # Reported if this checkpoint is opened.

@@ -33,8 +33,8 @@ OBJECT_SLOT = re.compile(r"(.+)/\.OPTIMIZER_SLOT/([^/]+(?:/[^/]+)*)/([^/]+)")
 
 
 KNOWN_SLOT = re.compile(
-    r"(Adam|AdamW|AdaMax|Nadam|LazyAdam|Momentum|RMSProp|Adagrad|AdagradDA|ProximalAdagrad|"
-    r"Adadelta|Ftrl|adam_[mv])(_\d+)?"
+    r"(Adam|AdamW|AdaMax|Nadam|LazyAdam|MomentumW?|RMSProp|Adagrad|AdagradDA|ProximalAdagrad|"
+    r"LARSOptimizer|Adadelta|Ftrl|adam_[mv])(_\d+)?"
 )
 
 

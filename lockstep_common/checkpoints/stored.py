@@ -11,6 +11,7 @@ from lockstep_common.checkpoints.locate import checkpoint_files, find_checkpoint
 from lockstep_common.checkpoints.record import read_record
 from lockstep_common.checkpoints.roles import Role, role_of
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import check_readable_by_tensorflow, note_inputs
 from lockstep_common.tensors import Array, TensorInfo
 
 
@@ -19,6 +20,7 @@ class StoredCheckpoint(Mapping[str, Array]):
 
     def __init__(self, path: str | Path, load: Callable[[str], Any]) -> None:
         self.prefix = find_checkpoint(path)
+        note_inputs(*checkpoint_files(self.prefix))
         self.record = read_record(self.prefix)
         self.reader_path = reader_path(self.prefix)
         try:
@@ -26,11 +28,7 @@ class StoredCheckpoint(Mapping[str, Array]):
             shapes = self._reader.get_variable_to_shape_map()
             dtypes = self._reader.get_variable_to_dtype_map()
         except Exception as error:  # TensorFlow raises unrelated types for damaged files.
-            if set("[*?") & set(str(self.prefix)):
-                raise InputError(
-                    f"TensorFlow takes the [, * or ? in {self.prefix} for a pattern and cannot "
-                    "open it. Rename the file or folder."
-                ) from error
+            check_readable_by_tensorflow(self.prefix)
             raise InputError(
                 f"The index of {self.prefix} is damaged or cut off. Copy the checkpoint again."
             ) from error

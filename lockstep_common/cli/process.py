@@ -13,6 +13,7 @@ from absl import app
 from lockstep_common import console
 from lockstep_common.cli.parsing import before_separator
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import guarded
 
 # `app.run` acts on these before the command starts. `parse` takes absl's logging flags.
 _DEBUGGING_FLAG = re.compile(
@@ -24,7 +25,8 @@ _DEBUGGING_FLAG = re.compile(
 def exit_status(main: Callable[[], int | None]) -> int:
     """Runs a command. Wrong input gives one message and status 2, without a traceback."""
     try:
-        return main() or 0
+        with guarded():
+            return main() or 0
     except InputError as error:
         console.notice(f"Error: {error}")
     except BrokenPipeError:

@@ -33,10 +33,10 @@ class DnaGan(Program[Settings]):
         dict.fromkeys(("d_loss", "d_loss_x", "d_loss_e"), "d_scores")
         | dict.fromkeys(("adversarial_Bx", "adversarial_Ae"), "g_scores")
     )
+    telltales = ("encoder/conv1/W", "decoder/deconv1/W", _SCORE_KERNEL)
 
     def recognises(self, layout: Layout) -> bool:
-        names = ("encoder/conv1/W", "decoder/deconv1/W", _SCORE_KERNEL)
-        return all(name in layout for name in names) and len(layout[_SCORE_KERNEL].shape) == 2
+        return super().recognises(layout) and len(layout[_SCORE_KERNEL].shape) == 2
 
     def settings_for(self, settings: Settings, checkpoint: StoredCheckpoint) -> Settings:
         self.check_owns(checkpoint)

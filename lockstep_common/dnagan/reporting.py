@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from lockstep_common import console
 from lockstep_common.dnagan.settings import Settings
+from lockstep_common.formats.guard import SOFTWARE
 from lockstep_common.formats.outputs import staged_file
 from lockstep_common.tensors import Array
 
@@ -24,9 +25,11 @@ def tile(rows: Sequence[Sequence[Array]]) -> Array:
 
 
 def write_picture(path: Path, picture: Array) -> None:
+    exif = Image.Exif()
+    exif[ExifTags.Base.Software] = SOFTWARE
     with staged_file(path) as staged:
         # JPEG's default halves the colour resolution, which smears faces this small.
-        Image.fromarray(picture).save(staged, quality=95, subsampling=0)
+        Image.fromarray(picture).save(staged, quality=95, subsampling=0, exif=exif)
 
 
 IMAGE_KINDS = ("Ax", "Be", "Ae", "Bx", "Ax2", "Be2")

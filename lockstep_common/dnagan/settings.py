@@ -143,6 +143,7 @@ class EditOptions(Options):
     num: int = flag(2, "Frames of an interpolation.", minimum=1, maximum=200)
     size: tuple[int, ...] = flag((3, 3), "Rows and columns of a grid.", minimum=2, maximum=50)
     output: str = flag("", "Picture to write. Empty: the mode's name with .jpg.")
+    force: bool = flag(False, "Replace that file although Lockstep did not write it.")
 
     @property
     def target_files(self) -> list[Path]:

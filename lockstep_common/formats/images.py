@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from lockstep_common import console
 from lockstep_common.errors import InputError
 from lockstep_common.formats.bad_items import BadItems
+from lockstep_common.formats.guard import note_inputs
 from lockstep_common.formats.image_names import is_image_name
 
 MAX_PIXELS = 2**27
@@ -56,6 +57,7 @@ def readable_images(
 ) -> list[str | Path]:
     """Reads each once, so that a bad one is named before a model is loaded."""
     bad, kept = BadItems(skip_bad), []
+    note_inputs(*paths)
     for path in console.progress(paths, unit="image"):
         with bad.guard():
             if Path(path).is_dir():

@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import note_inputs
 from lockstep_common.tensors import Array
 
 MAX_ARRAY_BYTES = 4 * 2**30
@@ -39,6 +40,7 @@ class NpzFile(Mapping[str, Array]):
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
+        note_inputs(path)
         try:
             self._archive = zipfile.ZipFile(self.path)
         except Exception as error:  # A damaged archive can raise anything.

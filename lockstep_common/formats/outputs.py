@@ -1,39 +1,28 @@
 """Writes outputs whole or not at all."""
 
 import contextlib
+import errno
 import os
+import re
+import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import filelock
+
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import check_name, check_output_file, refuse_inputs, refuse_url
 
-
-def check_output_file(path: Path, replaces: Sequence[bytes] = (b"",), force: bool = True) -> None:
-    """Raises unless the file is new, empty or starts with one of `replaces`."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file to write.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir():
-        raise InputError(f"Cannot write {path}: {folder} is a file. Choose another name.")
-    if not os.access(folder, os.W_OK):
-        raise InputError(f"Cannot write {path}: {folder} is read-only. Choose another folder.")
-    if path.exists() and not force:
-        raise InputError(f"{path} is already there. Choose another name, or pass --force.")
-    if path.is_file():
-        with open(path, "rb") as file:
-            start = file.read(256).lstrip()
-        if start and not start.startswith(tuple(replaces)):
-            raise InputError(f"{path} is another kind of file, and would be lost. Choose another.")
-
-
-_SCRATCH = ".partial-"
+_SCRATCH = re.compile(r"\.partial-[a-z0-9_]{8}(\.lock)?")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager
 def made_folder(folder: Path) -> Iterator[None]:
     """Makes the folder and its parents. Those that the block leaves empty go again."""
+    refuse_url(folder)
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
         with _writing_in(folder):
@@ -46,27 +35,45 @@ def made_folder(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def scratch_in(folder: Path) -> Iterator[Path]:
-    """Yields a hidden temporary folder inside `folder`."""
-    with made_folder(folder):
+def scratch_for(output: Path, folder: Path | None = None) -> Iterator[Path]:
+    """Yields a hidden temporary folder beside the output, or in `folder`.
+
+    A lock marks it as in use, so that the next writer can clear it if this process is killed.
+    """
+    folder = folder or output.parent
+    scratch = folder / f".partial-{secrets.token_hex(4)}"
+    with made_folder(folder), contextlib.ExitStack() as stack:
+        stack.callback(_lock_of(scratch).unlink, missing_ok=True)
         with _writing_in(folder):
-            scratch = tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder)
-        with scratch:
-            yield Path(scratch.name)
+            remove_stale_scratch(folder)
+            stack.enter_context(filelock.FileLock(_lock_of(scratch)))
+            scratch.mkdir()
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        try:
+            yield scratch
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            raise _no_room(output, os.strerror(error.errno)) from error
 
 
-def remove_scratch(folder: Path) -> None:
-    """Clears what a killed process left. No other may be writing in the folder."""
-    for scratch in folder.glob(f"{_SCRATCH}*"):
-        shutil.rmtree(scratch, ignore_errors=True)
+def remove_stale_scratch(folder: Path) -> None:
+    """Clears the temporary folders that killed processes left."""
+    for scratch in folder.glob(".partial-*"):
+        if _SCRATCH.fullmatch(scratch.name) and scratch.is_dir():
+            with contextlib.suppress(OSError):  # Also the timeout, if it is in use.
+                with filelock.FileLock(_lock_of(scratch), timeout=0):
+                    shutil.rmtree(scratch)
+                _lock_of(scratch).unlink()
 
 
 @contextlib.contextmanager
 def staged_file(path: Path) -> Iterator[Path]:
     """Yields a temporary name that becomes `path` once the block has succeeded."""
-    check_output_file(path)
-    with scratch_in(path.parent) as scratch:
+    check_output_file(path, force=True)
+    with scratch_for(path) as scratch:
         yield scratch / path.name
+        refuse_inputs(path)
         move_durably(scratch / path.name, path)
 
 
@@ -74,30 +81,23 @@ def staged_file(path: Path) -> Iterator[Path]:
 def staged_folder(path: Path, *, force: bool, outdates: Sequence[str] = ()) -> Iterator[Path]:
     """Yields a temporary folder whose content appears at `path` once the block has succeeded.
 
-    With `force`, it replaces entries of the same names and those that match an `outdates`
-    pattern. Whatever else the folder holds is left alone.
+    With `force`, it replaces files of the same names and those that match an `outdates` pattern.
+    Whatever else the folder holds is left alone, at any depth.
     """
+    check_name(path)
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file. Give the name of a folder to write.")
     entries_there = path.iterdir() if path.is_dir() else ()
-    if not force and any(not entry.name.startswith(_SCRATCH) for entry in entries_there):
+    if not force and any(not _SCRATCH.fullmatch(entry.name) for entry in entries_there):
         raise InputError(f"{path} is not empty. Choose another folder, or pass --force.")
     is_new = not path.exists()
-    with scratch_in(path.parent if is_new else path) as scratch:
-        new, old = scratch / "new", scratch / "old"
-        new.mkdir()
+    with scratch_for(path, None if is_new else path) as scratch:
+        (new := scratch / "new").mkdir()
         yield new
         if is_new:
             new.rename(path)
-            return
-        old.mkdir()
-        entries = sorted(new.iterdir())
-        outdated = {match for pattern in outdates for match in path.glob(pattern)}
-        for entry in outdated | {path / entry.name for entry in entries}:
-            if entry.exists():
-                shutil.move(entry, old / entry.name)
-        for entry in entries:
-            entry.rename(path / entry.name)
+        else:
+            _merge(new, path, [file for pattern in outdates for file in path.glob(pattern)])
 
 
 def move_durably(source: Path, destination: Path) -> None:
@@ -107,6 +107,14 @@ def move_durably(source: Path, destination: Path) -> None:
     source.replace(destination)
 
 
+def require_room(folder: Path, size: int) -> None:
+    """Raises the error of a full disk beforehand, for a library that would crash on it."""
+    if shutil.disk_usage(folder).free < size:
+        raise OSError(errno.ENOSPC, "")
+    with tempfile.TemporaryFile(dir=folder) as probe:
+        probe.truncate(size)
+
+
 @contextlib.contextmanager
 def reporting_write_errors(errors: type[Exception], path: Path) -> Iterator[None]:
     """Turns a library's error for a full or read-only disk into `InputError`."""
@@ -114,7 +122,35 @@ def reporting_write_errors(errors: type[Exception], path: Path) -> Iterator[None
         yield
     except errors as error:
         cause = str(getattr(error, "message", error)).strip().splitlines()[-1]
-        raise InputError(f"Cannot write {path.name}: {cause}. Check the disk's space.") from error
+        known = (text for text in map(os.strerror, _NO_ROOM) if text in cause)
+        raise _no_room(path, next(known, cause)) from error
+
+
+def _merge(new: Path, folder: Path, outdated: Sequence[Path]) -> None:
+    """Moves the new files into a folder that exists, after checking all of them."""
+    places = {entry: folder / entry.relative_to(new) for entry in sorted(new.rglob("*"))}
+    refuse_inputs(*outdated, *places.values())
+    for entry, place in places.items():
+        if place.exists() and place.is_dir() != entry.is_dir():
+            raise InputError(f"{place} is in the way. Move it, or choose another folder.")
+    for file in filter(Path.is_file, outdated):
+        file.unlink()
+    for entry, place in places.items():
+        if entry.is_dir():
+            place.mkdir(exist_ok=True)
+        else:
+            place.unlink(missing_ok=True)
+            shutil.move(entry, place)
+
+
+def _lock_of(scratch: Path) -> Path:
+    return scratch.with_name(f"{scratch.name}.lock")
+
+
+def _no_room(output: Path, cause: str) -> InputError:
+    return InputError(
+        f"Cannot write {output.name}: {cause}. Free some space on the disk, or write elsewhere."
+    )
 
 
 @contextlib.contextmanager
@@ -122,6 +158,8 @@ def _writing_in(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno in _NO_ROOM:
+            raise _no_room(folder, os.strerror(error.errno)) from error
         raise InputError(
             f"Cannot write in {folder}: {error.strerror}. Choose another folder."
         ) from error

@@ -20,6 +20,8 @@ Features = Mapping[str, Sequence[Any]]
 Fault = Callable[[Features], str | None]
 """Says what is wrong with a record, if anything."""
 
+_RECORDIO_MAGIC = bytes.fromhex("0a23d7ce")
+
 _EXAMPLE_SCHEMA = """
 name: "example.proto" syntax: "proto3"
 message_type { name: "Bytes" field { name: "value" number: 1 label: LABEL_REPEATED
@@ -133,6 +135,8 @@ def _next_payload(file: BinaryIO, size: int) -> tuple[bytes, bytes]:
     header = file.read(12)
     if len(header) < 12:
         raise ValueError("the file is cut off")
+    if header.startswith(_RECORDIO_MAGIC):
+        raise ValueError("MXNet's RecordIO, which `lockstep prepare arcface --rec=FILE` converts")
     if _checksum(header[:8]) != header[8:]:
         raise ValueError("damaged, compressed or not a TFRecord file")
     (length,) = struct.unpack("<Q", header[:8])

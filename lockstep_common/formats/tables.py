@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from lockstep_common.errors import InputError
 from lockstep_common.formats.bad_items import BadItems
+from lockstep_common.formats.guard import note_inputs
 from lockstep_common.formats.image_names import is_image_name
 
 MAX_LINE_LENGTH = 2**20
@@ -45,6 +46,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
         raw = open(path, "rb")  # noqa: SIM115  Once only, since it may be a pipe.
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    note_inputs(path)
     start = raw.peek(4)
     with io.TextIOWrapper(raw, json.detect_encoding(start), errors="replace") as file:
         if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import check_output_file, holding
 from lockstep_common.formats.npz import NpzFile, add_array
 from lockstep_common.formats.outputs import staged_file
 from lockstep_common.formats.versioned import check_version
@@ -44,3 +45,8 @@ def writing_trace(path: Path, program: str) -> Iterator[Callable[[str, Array], N
         add(VERSION_KEY, np.asarray(FORMAT_VERSION))
         add(PROGRAM_KEY, np.asarray(program))
         yield add
+
+
+def check_trace_path(path: Path, force: bool) -> None:
+    """Raises if a trace would replace an input or, without `force`, anything but a trace."""
+    check_output_file(path, force, holding(PROGRAM_KEY.encode()))

@@ -24,8 +24,7 @@ class Ocr(Program[Settings]):
     final_checkpoint = "checkpoint-final.ckpt"
     checkpoints_kept = 5
 
-    def recognises(self, layout: Layout) -> bool:
-        return _FIRST_KERNEL in layout and _LAST_KERNEL in layout
+    telltales = (_FIRST_KERNEL, _LAST_KERNEL)
 
     def settings_for(self, settings: Settings, checkpoint: StoredCheckpoint) -> Settings:
         settings = super().settings_for(settings, checkpoint)

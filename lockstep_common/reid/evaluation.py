@@ -10,6 +10,7 @@ import numpy as np
 from lockstep_common import console
 from lockstep_common.checkpoints.locate import latest_checkpoint
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import holding
 from lockstep_common.formats.outputs import staged_file
 from lockstep_common.reid import naming, retrieval
 from lockstep_common.reid.image_sets import GALLERY, QUERY, ImageSet
@@ -55,7 +56,10 @@ def evaluate_features(
     evaluation = Evaluation(checkpoint, retrieval.score(query, gallery))
     try:
         for protocol, scores in evaluation.scores.items():
-            with staged_file(checkpoint.parent / _RANK_FILES[protocol]) as staged:
+            path = checkpoint.parent / _RANK_FILES[protocol]
+            if path.is_file() and not holding(b'"rank1"')(path):
+                raise InputError(f"{path} holds something else. Rename it.")
+            with staged_file(path) as staged:
                 texts = {name: str(value) for name, value in _figures(scores).items()}
                 staged.write_text(json.dumps(texts) + "\n")
     except InputError as error:  # The figures took long, and are still worth printing.
@@ -76,19 +80,25 @@ def show(evaluations: Sequence[Evaluation], as_json: bool) -> None:
         console.say_json(
             [
                 {"checkpoint": e.checkpoint}
-                | {name: _figures(s) | {"queries": s.queries} for name, s in e.scores.items()}
+                | {name: _figures(s) | _further_figures(s) for name, s in e.scores.items()}
                 for e in evaluations
             ]
         )
         return
-    headers = ("protocol", "queries", "mAP", *(f"rank {rank}" for rank in RANKS))
+    headers = ("protocol", "queries", "mAP", *(f"rank {rank}" for rank in RANKS), "Market's mAP")
     for evaluation in evaluations:
         rows = [
-            (protocol, scores.queries, *(f"{value:.2%}" for value in _figures(scores).values()))
+            (
+                protocol,
+                scores.queries,
+                *(f"{value:.2%}" for value in _figures(scores).values()),
+                f"{scores.market_mean_average_precision:.2%}",
+            )
             for protocol, scores in evaluation.scores.items()
         ]
         console.say(f"{evaluation.checkpoint}\n{console.table(rows, headers)}\n")
     console.say("The original's protocol drops the distractors, which flatters the result.")
+    console.say("Market's mAP takes trapezoids, as that data set's own script does.")
 
 
 def _sightings(
@@ -104,3 +114,7 @@ def _sightings(
 def _figures(scores: Scores) -> dict[str, float]:
     ranks = {f"rank{rank}": share for rank, share in scores.cmc.items()}
     return {"map": scores.mean_average_precision, **ranks}
+
+
+def _further_figures(scores: Scores) -> dict[str, float]:
+    return {"queries": scores.queries, "map_market": scores.market_mean_average_precision}

@@ -34,9 +34,7 @@ class Reid(Program[Settings]):
     data_flag = "dataset_dir"
     checkpoints_kept = 1
     gradient_tolerance = 5e-2
-
-    def recognises(self, layout: Layout) -> bool:
-        return all(name in layout for name in _TELLTALES)
+    telltales = _TELLTALES
 
     def settings_from_layout(self, layout: Layout) -> dict[str, Any]:
         facts: dict[str, Any] = {} if SIG_KERNEL in layout else {"model_name": RESNET}

@@ -1,6 +1,7 @@
 """Mean average precision and the cumulative matching curve of a gallery search."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -32,12 +33,15 @@ class Scores:
     mean_average_precision: float
     cmc: dict[int, float]
     queries: int
+    market_mean_average_precision: float = math.nan
+    """As Market-1501's own script computes it, by trapezoids. Published figures use this one."""
 
 
 def score(query: Sightings, gallery: Sightings) -> dict[str, Scores]:
     """Scores by protocol, leaving out a protocol under which no query has a match."""
     places: dict[str, list[int]] = {protocol: [] for protocol in LOWEST_GALLERY_IDENTITY}
     precisions: dict[str, list[float]] = {protocol: [] for protocol in LOWEST_GALLERY_IDENTITY}
+    trapezoids: dict[str, list[float]] = {protocol: [] for protocol in LOWEST_GALLERY_IDENTITY}
     for distances, is_candidate, is_match in _searches(query, gallery):
         for protocol, lowest in LOWEST_GALLERY_IDENTITY.items():
             kept = is_candidate & (gallery.identities >= lowest)
@@ -49,6 +53,7 @@ def score(query: Sightings, gallery: Sightings) -> dict[str, Scores]:
             hits = np.searchsorted(matches, matches, side="right")
             precisions[protocol].append(float(np.mean(hits / (hits + misses))))
             places[protocol].append(misses[0] + 1)
+            trapezoids[protocol].append(_area_by_trapezoids(misses))
     if not places["standard"]:
         raise InputError(
             "No query has a gallery image of the same identity from another camera, so there is "
@@ -59,6 +64,7 @@ def score(query: Sightings, gallery: Sightings) -> dict[str, Scores]:
             mean_average_precision=float(np.mean(precisions[protocol])),
             cmc={rank: float(np.mean(np.less_equal(firsts, rank))) for rank in RANKS},
             queries=len(firsts),
+            market_mean_average_precision=float(np.mean(trapezoids[protocol])),
         )
         for protocol, firsts in places.items()
         if firsts
@@ -71,6 +77,14 @@ def nearest(query: Sightings, gallery: Sightings, count: int) -> Iterator[tuple[
         rows = np.flatnonzero(is_candidate & (gallery.identities != JUNK))
         rows = rows[np.argsort(distances[rows], kind="stable")[:count]]
         yield rows, distances[rows]
+
+
+def _area_by_trapezoids(misses: Array) -> float:
+    """Averages the precisions just before and at each match, given the misses ahead of each."""
+    earlier = np.arange(len(misses))
+    ahead = earlier + misses
+    before = np.where(ahead > 0, earlier / np.maximum(ahead, 1), 1)
+    return float(np.mean((before + (earlier + 1) / (ahead + 1)) / 2))
 
 
 def _searches(query: Sightings, gallery: Sightings) -> Iterator[tuple[Array, Array, Array]]:

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import dataclasses
+import difflib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import MappingProxyType
@@ -52,6 +53,8 @@ class Program(abc.ABC, Generic[S]):
     data_flag: str
     """The setting that says where the training data are."""
     checkpoints_kept: int
+    telltales: tuple[str, ...] = ()
+    """The TF1 names that mark a checkpoint as this program's."""
     final_checkpoint = ""
     """The name of the one that a finished run adds, if it has a name of its own."""
     legacy_entry = "train:run_training"
@@ -68,9 +71,17 @@ class Program(abc.ABC, Generic[S]):
 
     # Checkpoints.
 
-    @abc.abstractmethod
     def recognises(self, layout: Layout) -> bool:
         """Returns whether these TF1 names are this program's, whatever their sizes."""
+        return all(name in layout for name in self.telltales)
+
+    def near_miss(self, layout: Layout) -> str:
+        """Says which one name keeps a checkpoint from being this program's, if only one does."""
+        absent = [name for name in self.telltales if name not in layout]
+        if len(absent) != 1 or len(self.telltales) < 2:
+            return ""
+        nearest = difflib.get_close_matches(absent[0], layout, n=1, cutoff=0.7)
+        return f"it lacks {absent[0]}, and has {nearest[0]}" if nearest else ""
 
     def settings_from_layout(self, layout: Layout) -> dict[str, Any]:
         """Returns the settings that names and shapes reveal."""
@@ -119,10 +130,11 @@ class Program(abc.ABC, Generic[S]):
     def check_owns(self, checkpoint: StoredCheckpoint) -> None:
         if not self.recognises(checkpoint.layout):
             owner = checkpoint.record.program if checkpoint.record else None
+            cause = self.near_miss(checkpoint.layout) or "its variables have other names"
             known = f" It belongs to {owner}." if owner and owner != self.name else ""
             raise InputError(
-                f"{checkpoint.prefix} is not a checkpoint of {self.name}: its variables have other "
-                f"names.{known} Check the path, or look at it with `lockstep inspect`."
+                f"{checkpoint.prefix} is not a checkpoint of {self.name}: {cause}.{known} "
+                "Check the path, or look at it with `lockstep inspect`."
             )
 
     def settings_for(self, settings: S, checkpoint: StoredCheckpoint) -> S:

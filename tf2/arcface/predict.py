@@ -17,8 +17,9 @@ from lockstep_common.arcface.records import encoded_face
 from lockstep_common.arcface.settings import PredictionOptions, Settings
 from lockstep_common.arcface.verification import squared_distances
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import check_output_file, guarded, note_inputs
 from lockstep_common.formats.images import readable_images
-from lockstep_common.formats.outputs import check_output_file, staged_file
+from lockstep_common.formats.outputs import staged_file
 from lockstep_common.runs.settings import OutputOptions
 from lockstep_common.tensors import Array
 from tf2.startup import load_tensorflow
@@ -35,6 +36,7 @@ class Prediction:
     """For two images, `squared_distance`, `cosine` and, given a threshold, `same_person`."""
 
 
+@guarded()
 def predict(
     settings: Settings, paths: Sequence[str | Path], options: PredictionOptions | None = None
 ) -> Prediction:
@@ -42,7 +44,8 @@ def predict(
     if not paths:
         raise InputError("No image was given. Name one or more image files after the flags.")
     if options.output:
-        _check_output(Path(options.output), paths, options.force)
+        note_inputs(*paths)
+        check_output_file(Path(options.output), options.force)
     read = functools.partial(encoded_face, resize=options.resize)
     paths = readable_images(paths, options.skip_bad, read)
     load_tensorflow()
@@ -57,12 +60,6 @@ def predict(
         with staged_file(Path(options.output)) as staged, open(staged, "wb") as file:
             np.savez(file, format_version=FORMAT_VERSION, paths=names, embeddings=embeddings)
     return Prediction(names, embeddings, _scores(embeddings, options.threshold))
-
-
-def _check_output(output: Path, faces: Sequence[str | Path], force: bool) -> None:
-    if output.resolve() in (Path(face).resolve() for face in faces):
-        raise InputError(f"{output} is one of the faces to read. Choose another --output.")
-    check_output_file(output, force=force)
 
 
 def _scores(embeddings: Array, threshold: float | None) -> dict[str, Any]:

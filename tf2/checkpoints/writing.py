@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from lockstep_common.checkpoints.names import NAME_MAP_EDGE
+from lockstep_common.formats.guard import check_readable_by_tensorflow
 from lockstep_common.formats.outputs import reporting_write_errors, staged_folder
 from lockstep_common.runs.settings import ExportOptions
 from tf2.checkpoints.name_map import saveable
@@ -16,8 +17,11 @@ def export_module(module: tf.Module, signatures: Mapping[str, Any], options: Exp
     """Writes the folder whole or not at all."""
     options.require("output")
     folder = Path(options.output)
+    check_readable_by_tensorflow(folder)
     with (
-        staged_folder(folder, force=options.force) as staged,
+        staged_folder(
+            folder, force=options.force, outdates=["variables/variables.data-*"]
+        ) as staged,
         reporting_write_errors(tf.errors.OpError, folder),
     ):
         tf.saved_model.save(module, str(staged), signatures=dict(signatures))

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from lockstep_common import cli, console
 from lockstep_common.dnagan.settings import Settings
+from lockstep_common.formats.guard import guarded
 from lockstep_common.runs.settings import ExportOptions
 from tf2.startup import load_tensorflow
 
 
+@guarded()
 def export(settings: Settings, destination: ExportOptions) -> Path:
     destination.require("output")
     settings.select_gpus()

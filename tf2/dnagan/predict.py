@@ -12,8 +12,8 @@ import numpy as np
 from lockstep_common import cli, console
 from lockstep_common.dnagan.reporting import tile, write_picture
 from lockstep_common.dnagan.settings import EditOptions, Settings
+from lockstep_common.formats.guard import SOFTWARE, check_output_file, guarded, holding, note_inputs
 from lockstep_common.formats.images import read_rgb
-from lockstep_common.formats.outputs import check_output_file
 from lockstep_common.runs.settings import OutputOptions
 from lockstep_common.tensors import Array
 from tf2.startup import load_tensorflow
@@ -95,11 +95,14 @@ def _grid(
     return tile(rows)
 
 
+@guarded()
 def predict(settings: Settings, options: EditOptions) -> Path:
     """Writes the picture, and returns its path."""
     options.check()
-    check_output_file(options.output_file)
-    photos = [np.asarray(read_rgb(file)) for file in (Path(options.input), *options.target_files)]
+    files = (Path(options.input), *options.target_files)
+    note_inputs(*files)
+    check_output_file(options.output_file, options.force, holding(SOFTWARE.encode()))
+    photos = [np.asarray(read_rgb(file)) for file in files]
     settings.select_gpus()
     load_tensorflow()
     from tf2.dnagan.editor import Editor

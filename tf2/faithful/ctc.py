@@ -51,15 +51,13 @@ def ctc_beam_search(
 
 
 def ctc_greedy_search(
-    logits: tf.Tensor, lengths: tf.Tensor, merge_repeated: bool = False
+    logits: tf.Tensor, lengths: tf.Tensor, merge_repeated: bool = True
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns the likeliest path's reading and log-probability; `merge_repeated` as in the beam
-    search.
+    """Returns the likeliest path's reading and log-probability.
+
+    As in TF1, `merge_repeated` joins the frames of one letter, and keeps the doubles that a blank
+    separates. Without it, each frame that is no blank gives a letter.
     """
     log_probabilities = tf.transpose(tf.nn.log_softmax(logits), [1, 0, 2])
-    (best,), cost = tf.nn.ctc_greedy_decoder(log_probabilities, lengths)
-    reading = tf.sparse.to_dense(best, default_value=-1)
-    if merge_repeated:
-        previous = tf.pad(reading, [[0, 0], [1, 0]], constant_values=-1)[:, :-1]
-        reading = tf.ragged.boolean_mask(reading, reading != previous).to_tensor(-1)
-    return reading, -cost[:, 0]
+    (best,), cost = tf.nn.ctc_greedy_decoder(log_probabilities, lengths, merge_repeated)
+    return tf.sparse.to_dense(best, default_value=-1), -cost[:, 0]

@@ -1,122 +1,21 @@
-"""Optimizers that make TF1's updates to TF1's state, with TF1's defaults.
+"""The optimizers of `tf.train`, which make TF1's updates to TF1's state, with TF1's defaults.
 
 Keras's differ in epsilon, in initial values and in what the slots hold. These work in a
 `GradientTape` loop, also on a Keras 3 model, in `tf_keras.Model.fit` and under `tf.distribute`.
-A learning rate may be a number, a Keras schedule, or a function without arguments.
+A learning rate may be a number, a schedule of either Keras, or a function without arguments.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 import tf_keras
 
-
-def tf_variable(variable: Any) -> tf.Variable:
-    """Unwraps the `tf.Variable` inside a Keras 3 variable."""
-    is_keras_3 = type(variable).__module__.startswith("keras.")
-    return getattr(variable, "value", variable) if is_keras_3 else variable
+from tf2.faithful.optimizer_base import Step, Tf1Optimizer, serializable
 
 
-class _Step(NamedTuple):
-    """One variable's update."""
-
-    var: tf.Variable
-    grad: tf.Tensor
-    indices: tf.Tensor | None
-    """The rows that a sparse gradient is for, each once."""
-    rate: tf.Tensor
-    slots: list[tf.Tensor]
-    constants: dict[str, tf.Tensor]
-
-    def apply(self, kernel: str, *slot_names: str, **settings: Any) -> Any:
-        """Runs the dense or sparse form of one of TF1's own kernels, such as `Adagrad`."""
-        settings |= {"lr": self.rate, **dict(zip(slot_names, self.slots, strict=True))}
-        if self.indices is not None:
-            settings["indices"] = self.indices
-        op = f"Resource{'' if self.indices is None else 'Sparse'}Apply{kernel}"
-        return getattr(tf.raw_ops, op)(var=self.var.handle, grad=self.grad, **settings)
-
-
-class _Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
-    _HAS_AGGREGATE_GRAD = True
-
-    def __init__(self, name: str, learning_rate: Any, options: dict[str, Any], **kwargs: Any):
-        super().__init__(name, **kwargs)
-        self._set_hyper("learning_rate", learning_rate)
-        self._options = tuple(options)
-        for option, value in options.items():
-            setattr(self, option, value)
-
-    def name_map(self, variables: Mapping[str, tf.Variable]) -> dict[str, tf.Variable]:
-        """Creates the state for variables given by TF1 name, and returns it by TF1 name."""
-        self._create_all_weights([tf_variable(variable) for variable in variables.values()])
-        return {
-            f"{name}/{suffix}": self.get_slot(variable, suffix)
-            for name, variable in variables.items()
-            for suffix in self.initial_slots()
-        }
-
-    def initial_slots(self) -> dict[str, float]:
-        """Returns the suffix of each slot in a TF1 checkpoint, and the value that it starts
-        with.
-        """
-        raise NotImplementedError
-
-    def apply_gradients(self, grads_and_vars: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
-        pairs = [(gradient, tf_variable(variable)) for gradient, variable in grads_and_vars]
-        return super().apply_gradients(pairs, *args, **kwargs)
-
-    def get_slot(self, var: Any, slot_name: str) -> tf.Variable:
-        return super().get_slot(tf_variable(var), slot_name)
-
-    def get_config(self) -> dict[str, Any]:
-        rate = self._serialize_hyperparameter("learning_rate")
-        options = {name: getattr(self, name) for name in self._options}
-        return {**super().get_config(), "learning_rate": rate, **options}
-
-    def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
-        for suffix, value in self.initial_slots().items():
-            for variable in var_list:
-                self.add_slot(variable, suffix, tf_keras.initializers.Constant(value))
-
-    def _create_or_restore_slot_variable(
-        self, slot_variable_position: Any, slot_name: str, variable: Any
-    ) -> Any:
-        return super()._create_or_restore_slot_variable(
-            slot_variable_position, slot_name, tf_variable(variable)
-        )
-
-    def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable, apply_state: Any) -> Any:
-        return self._update(self._step(var, grad, None, apply_state))
-
-    def _resource_apply_sparse_duplicate_indices(
-        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: Any = None
-    ) -> Any:
-        """Applies a sparse gradient, summed by row.
-
-        Keras's own copies the gradient even where no row occurs twice.
-        """
-        rows, places = tf.unique(indices)
-        by_row = tf.cond(
-            tf.size(rows) == tf.size(indices),
-            lambda: grad,
-            lambda: tf.math.unsorted_segment_sum(grad, places, tf.size(rows)),
-        )
-        return self._update(self._step(var, by_row, rows, apply_state))
-
-    def _step(self, var: tf.Variable, grad: tf.Tensor, rows: Any, apply_state: Any) -> _Step:
-        key = (var.device, var.dtype.base_dtype)
-        constants = (apply_state or {}).get(key) or self._fallback_apply_state(*key)
-        slots = [self.get_slot(var, suffix).handle for suffix in self.initial_slots()]
-        return _Step(var, grad, rows, constants["lr_t"], slots, constants)
-
-    def _update(self, step: _Step) -> Any:
-        raise NotImplementedError
-
-
-@tf_keras.utils.register_keras_serializable("lockstep")
-class Adam(_Tf1Optimizer):
+@serializable
+class Adam(Tf1Optimizer):
     """`tf.train.AdamOptimizer`. It stores beta's powers, which underflow to 0, and not a count."""
 
     def __init__(
@@ -180,17 +79,17 @@ class Adam(_Tf1Optimizer):
             beta2_power=tf.cast(tf.identity(self.beta2_power), var_dtype),
         )
 
-    def _update(self, step: _Step) -> Any:
+    def _update(self, step: Step, use_nesterov: bool = False) -> Any:
         if step.indices is not None:  # TF1's sparse Adam moved every row too.
             dense = tf.math.unsorted_segment_sum(step.grad, step.indices, tf.shape(step.var)[0])
             step = step._replace(grad=dense, indices=None)
         powers = {name: step.constants[name] for name in ("beta1_power", "beta2_power")}
-        betas = {"beta1": self.beta1, "beta2": self.beta2}
-        return step.apply("Adam", "m", "v", epsilon=self.epsilon, **betas, **powers)
+        settings = {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon}
+        return step.apply("Adam", "m", "v", use_nesterov=use_nesterov, **settings, **powers)
 
 
-@tf_keras.utils.register_keras_serializable("lockstep")
-class Momentum(_Tf1Optimizer):
+@serializable
+class Momentum(Tf1Optimizer):
     """`tf.train.MomentumOptimizer`. The slot sums gradients, so a new rate acts at once."""
 
     def __init__(
@@ -207,22 +106,20 @@ class Momentum(_Tf1Optimizer):
     def initial_slots(self) -> dict[str, float]:
         return {"Momentum": 0.0}
 
-    def _update(self, step: _Step) -> Any:
-        var, grad, indices, rate, (slot,), _ = step
+    def _update(self, step: Step) -> Any:
+        _, grad, indices, rate, (slot,), _ = step
         momentum, nesterov = self.momentum, self.use_nesterov
         if indices is None:
             return step.apply("Momentum", "accum", momentum=momentum, use_nesterov=nesterov)
         # The arithmetic of TF1's sparse kernel, which is slow and has one thread.
-        sums = tf.raw_ops.ResourceGather(resource=slot, indices=indices, dtype=grad.dtype)
-        sums = sums * momentum + grad
-        stored = tf.raw_ops.ResourceScatterUpdate(resource=slot, indices=indices, updates=sums)
-        with tf.control_dependencies([stored]):  # The product can then reuse the sums' memory.
+        sums = step.rows(slot) * momentum + grad
+        with tf.control_dependencies([step.store_rows(slot, sums)]):  # Frees the sums' memory.
             moves = grad * rate + sums * momentum * rate if nesterov else sums * rate
-        return tf.raw_ops.ResourceScatterSub(resource=var.handle, indices=indices, updates=moves)
+        return step.subtract(moves)
 
 
-@tf_keras.utils.register_keras_serializable("lockstep")
-class RMSProp(_Tf1Optimizer):
+@serializable
+class RMSProp(Tf1Optimizer):
     """`tf.train.RMSPropOptimizer`. The mean square starts at 1, not at 0."""
 
     def __init__(
@@ -241,15 +138,15 @@ class RMSProp(_Tf1Optimizer):
     def initial_slots(self) -> dict[str, float]:
         return {"RMSProp": 1.0, "RMSProp_1": 0.0} | ({"RMSProp_2": 0.0} if self.centered else {})
 
-    def _update(self, step: _Step) -> Any:
+    def _update(self, step: Step) -> Any:
         settings = {"rho": self.decay, "momentum": self.momentum, "epsilon": self.epsilon}
         if self.centered:
             return step.apply("CenteredRMSProp", "ms", "mg", "mom", **settings)
         return step.apply("RMSProp", "ms", "mom", **settings)
 
 
-@tf_keras.utils.register_keras_serializable("lockstep")
-class Adagrad(_Tf1Optimizer):
+@serializable
+class Adagrad(Tf1Optimizer):
     """`tf.train.AdagradOptimizer`, which adds no epsilon to the root of its sum."""
 
     def __init__(
@@ -269,5 +166,82 @@ class Adagrad(_Tf1Optimizer):
     def initial_slots(self) -> dict[str, float]:
         return {"Adagrad": self.initial_accumulator_value}
 
-    def _update(self, step: _Step) -> Any:
+    def _update(self, step: Step) -> Any:
         return step.apply("Adagrad", "accum")
+
+
+@serializable
+class GradientDescent(Tf1Optimizer):
+    """`tf.train.GradientDescentOptimizer`."""
+
+    def __init__(self, learning_rate: Any, name: str = "GradientDescent", **kwargs: Any) -> None:
+        super().__init__(name, learning_rate, {}, **kwargs)
+
+    def initial_slots(self) -> dict[str, float]:
+        return {}
+
+    def _update(self, step: Step) -> Any:
+        return step.subtract(step.grad * step.rate)
+
+
+@serializable
+class Adadelta(Tf1Optimizer):
+    """`tf.train.AdadeltaOptimizer`, whose epsilon is a tenth of Keras's."""
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        rho: float = 0.95,
+        epsilon: float = 1e-8,
+        name: str = "Adadelta",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(name, learning_rate, {"rho": rho, "epsilon": epsilon}, **kwargs)
+
+    def initial_slots(self) -> dict[str, float]:
+        return {"Adadelta": 0.0, "Adadelta_1": 0.0}
+
+    def _update(self, step: Step) -> Any:
+        return step.apply("Adadelta", "accum", "accum_update", rho=self.rho, epsilon=self.epsilon)
+
+
+@serializable
+class Ftrl(Tf1Optimizer):
+    """`tf.train.FtrlOptimizer`."""
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        learning_rate_power: float = -0.5,
+        initial_accumulator_value: float = 0.1,
+        l1_regularization_strength: float = 0.0,
+        l2_regularization_strength: float = 0.0,
+        name: str = "Ftrl",
+        l2_shrinkage_regularization_strength: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        options = {
+            "initial_accumulator_value": initial_accumulator_value,
+            "l1_regularization_strength": l1_regularization_strength,
+            "l2_regularization_strength": l2_regularization_strength,
+            "l2_shrinkage_regularization_strength": l2_shrinkage_regularization_strength,
+        }
+        if negative := [option for option, value in options.items() if value < 0]:
+            raise ValueError(f"{negative[0]} must be 0 or more, not {options[negative[0]]}.")
+        if learning_rate_power > 0:
+            raise ValueError(f"learning_rate_power must be 0 or less, not {learning_rate_power}.")
+        options["learning_rate_power"] = learning_rate_power
+        super().__init__(name, learning_rate, options, **kwargs)
+
+    def initial_slots(self) -> dict[str, float]:
+        return {"Ftrl": self.initial_accumulator_value, "Ftrl_1": 0.0}
+
+    def _update(self, step: Step) -> Any:
+        settings = {
+            "l1": self.l1_regularization_strength,
+            "l2": self.l2_regularization_strength,
+            "lr_power": self.learning_rate_power,
+        }
+        if shrinkage := self.l2_shrinkage_regularization_strength:
+            return step.apply("FtrlV2", "accum", "linear", l2_shrinkage=shrinkage, **settings)
+        return step.apply("Ftrl", "accum", "linear", **settings)

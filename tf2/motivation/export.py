@@ -6,11 +6,13 @@ Usage: python -m tf2.motivation.export --checkpoint=CHECKPOINT --output=FOLDER [
 from pathlib import Path
 
 from lockstep_common import cli, console
+from lockstep_common.formats.guard import guarded
 from lockstep_common.motivation.settings import Settings
 from lockstep_common.runs.settings import ExportOptions
 from tf2.motivation.evaluate import load_predictor
 
 
+@guarded()
 def export(settings: Settings, destination: ExportOptions) -> Path:
     destination.require("output")
     _, predictor = load_predictor(settings)

@@ -6,11 +6,13 @@ Usage: python -m tf2.ocr.export --checkpoint=CHECKPOINT --output=FOLDER [flags]
 from pathlib import Path
 
 from lockstep_common import cli, console
+from lockstep_common.formats.guard import guarded
 from lockstep_common.ocr.settings import ReadingOptions, Settings
 from lockstep_common.runs.settings import ExportOptions
 from tf2.startup import load_tensorflow
 
 
+@guarded()
 def export(
     settings: Settings, destination: ExportOptions, options: ReadingOptions | None = None
 ) -> Path:

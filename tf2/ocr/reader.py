@@ -44,7 +44,10 @@ class Reader(tf.Module):
         if self.options.decoder == "beam":
             classes, log_probability = faithful.ctc_beam_search(logits, lengths, BEAM_WIDTH, merge)
         else:
-            classes, log_probability = faithful.ctc_greedy_search(logits, lengths, merge)
+            classes, log_probability = faithful.ctc_greedy_search(logits, lengths)
+            if merge:
+                previous = tf.pad(classes, [[0, 0], [1, 0]], constant_values=-1)[:, :-1]
+                classes = tf.ragged.boolean_mask(classes, classes != previous).to_tensor(-1)
         characters = tf.gather(["", *self.settings.alphabet], classes + 1)
         return {
             "logits": logits,

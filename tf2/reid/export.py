@@ -6,12 +6,14 @@ Usage: python -m tf2.reid.export --checkpoint=CHECKPOINT --output=FOLDER [flags]
 from pathlib import Path
 
 from lockstep_common import cli, console
+from lockstep_common.formats.guard import guarded
 from lockstep_common.reid.program import PROGRAM
 from lockstep_common.reid.settings import Settings
 from lockstep_common.runs.settings import ExportOptions
 from tf2.startup import load_tensorflow
 
 
+@guarded()
 def export(settings: Settings, destination: ExportOptions) -> Path:
     destination.require("output")
     load_tensorflow()

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lockstep_common import cli, console
+from lockstep_common.formats.guard import guarded
 from lockstep_common.formats.images import readable_images
 from lockstep_common.formats.outputs import staged_folder
 from lockstep_common.reid.evaluation import check_finite
@@ -21,13 +22,15 @@ from lockstep_common.tensors import Array
 from tf2.startup import load_tensorflow
 
 
+@guarded()
 def predict(
     settings: Settings, paths: Sequence[str | Path] = (), options: RankingOptions | None = None
 ) -> list[Ranking]:
     options = options or RankingOptions()
     options.require("output")
     paths = readable_images(paths, options.skip_bad)
-    with staged_folder(Path(options.output), force=options.force, outdates=[PICTURES]) as folder:
+    earlier = [PICTURES.replace("*", "[0-9]" * 4)]
+    with staged_folder(Path(options.output), force=options.force, outdates=earlier) as folder:
         load_tensorflow()
         from tf2.reid.describer import Describer
 

@@ -26,17 +26,19 @@ def check_tf_config() -> None:
         config = json.loads(os.environ.get("TF_CONFIG", ""))
         cluster, task = config["cluster"], config["task"]
         is_sound = (
-            set(cluster) <= {"chief", "worker"}
+            set(cluster) <= {"chief", "worker", "evaluator"}
+            and all(len(cluster.get(job, ())) <= 1 for job in ("chief", "evaluator"))
+            and task["type"] != "evaluator"
             and all(isinstance(job, list) for job in cluster.values())
             and all(host.rpartition(":")[2].isdigit() for job in cluster.values() for host in job)
-            and task["index"] in range(len(cluster[task["type"]]))
+            and int(str(task["index"])) in range(len(cluster[task["type"]]))
         )
     except (ValueError, KeyError, TypeError, AttributeError):
         is_sound = False
     if not is_sound:
         raise InputError(
-            "--strategy=multi_worker needs TF_CONFIG to list the workers, and no parameter "
-            f"servers, and to say which this one is, as in {_EXAMPLE}."
+            "--strategy=multi_worker needs TF_CONFIG to list the workers, at most one chief and no "
+            f"parameter servers, and to say which worker this one is, as in {_EXAMPLE}."
         )
 
 

@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 
 def trainer_class(program: str) -> "type[Trainer[Any]]":
     load_tensorflow()
+    import tensorflow as tf
+
+    # TF1 multiplied in full float32, also on the GPUs that now default to TF32.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
     return importlib.import_module(f"tf2.{program}.trainer").Trainer
 
 

@@ -2,9 +2,11 @@
 
 import ast
 import dataclasses
+import math
 import operator
 import posixpath
 import re
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -32,6 +34,18 @@ _FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     "sorted": sorted,
 }
 _METHODS = ("format", "join", "lower", "upper", "strip", "replace", "split", "keys", "items")
+_NUMBERS = {
+    f"{module}.{name}": value
+    for module in ("math", "np", "numpy")
+    for names, value in {
+        "inf Inf infty Infinity PINF": math.inf,
+        "NINF": -math.inf,
+        "nan NaN": math.nan,
+        "pi": math.pi,
+        "e": math.e,
+    }.items()
+    for name in names.split()
+} | {"sys.maxsize": sys.maxsize, "sys.maxint": sys.maxsize}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +70,8 @@ class Evaluator:
     def value(self, node: ast.expr) -> Any:
         """Returns the value, in which tuples are lists, or an `Unknown`."""
         if isinstance(node, ast.Name | ast.Attribute):
-            return self._names.get(ast.unparse(node), Unknown(node))
+            name = ast.unparse(node)
+            return self._names.get(name, _NUMBERS.get(name, Unknown(node)))
         try:
             value = self._evaluate(node)
             return list(value) if isinstance(value, range) else value

@@ -66,7 +66,8 @@ class Definitions:
                 translation.drop(name, "absl cannot be given an empty list of numbers")
             elif not isinstance(old.value, list | bool | int | float | str):
                 translation.drop(name, "absl cannot be given None, or a value that is no constant")
-            if old.flag.reader == TF13_BOOLEAN and old.given and any(map(needs_absl, self.calls)):
+            is_apart = old.given and not old.is_joined
+            if old.flag.reader == TF13_BOOLEAN and is_apart and any(map(needs_absl, self.calls)):
                 translation.explain(
                     name,
                     "it is read as in TF 1.3, but this source needs a later version, where it "

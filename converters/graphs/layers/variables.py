@@ -26,7 +26,7 @@ def weighted_ops(flow: Dataflow, storage: Mapping[str, Storage]) -> dict[Op, set
             continue
         for derived in flow.downstream([variable], is_weight):
             for op in (c for tensor in derived.outputs for c in flow.consumers(tensor)):
-                if flow.is_data(op.outputs[0]):
+                if flow.is_data(op.outputs[0]) and op not in flow.only_stored:
                     weighted.setdefault(op, set()).add(stored.name)
     return weighted
 
@@ -67,9 +67,29 @@ def uses_in(flow: Dataflow, storage: Mapping[str, Storage]) -> dict[str, Use]:
         stored = storage.get(op.name)
         if stored and stored.name not in uses:
             passable = op_types.PASS_THROUGH | (op_types.JOINS if stored.slice_spec else set())
-            if use := _use_of(flow, op, passable):
+            if use := _rescaled_kernel_use(flow, op, passable) or _use_of(flow, op, passable):
                 uses[stored.name] = use
     return uses
+
+
+def _rescaled_kernel_use(flow: Dataflow, variable: Op, passable: frozenset[str]) -> Use | None:
+    """Finds a kernel that is scaled before it is applied, as by weight normalisation."""
+    sizes = (
+        [dim.size for dim in variable.attr["shape"].shape.dim] if "shape" in variable.attr else []
+    )
+    if sum(size > 1 for size in sizes) < 2:
+        return None
+
+    def prepares(op: Op) -> bool:
+        is_scaling = op.type in ("Mul", "RealDiv") and not flow.is_data(op.outputs[0])
+        return is_scaling or op.type in passable
+
+    own = {tensor for op in flow.downstream([variable], prepares) for tensor in op.outputs}
+    readers = {op for tensor in own for op in flow.consumers(tensor) if op.type in _KERNEL_KINDS}
+    applied = sorted(
+        (op for op in readers if flow.is_data(op.outputs[0])), key=flow.place.__getitem__
+    )
+    return _kernel_use(flow, applied, own) if applied else None
 
 
 def _use_of(flow: Dataflow, variable: Op, passable: frozenset[str]) -> Use | None:

@@ -18,10 +18,16 @@ def test_loss_of_feasible_too_long_and_infeasible_labels():
     assert faithful.ctc_infeasible(labels, lengths).numpy().tolist() == [False, False, True]
 
 
-@pytest.mark.parametrize("search", [faithful.ctc_beam_search, faithful.ctc_greedy_search])
-@pytest.mark.parametrize(("merge", "reading"), [(False, [0, 1, 2, 2, 3]), (True, [0, 1, 2, 3])])
-def test_doubled_letters(search, merge, reading):
-    logits = 30 * tf.one_hot([[0, 1, 2, 4, 2, 3]], 5)
-    found, log_probability = search(logits, tf.constant([6]), merge_repeated=merge)
+@pytest.mark.parametrize(
+    ("search", "options", "reading"),
+    [
+        (faithful.ctc_beam_search, {}, [0, 1, 2, 2, 3]),
+        (faithful.ctc_beam_search, {"merge_repeated": True}, [0, 1, 2, 3]),
+        (faithful.ctc_greedy_search, {}, [0, 1, 2, 2, 3]),
+    ],
+)
+def test_doubled_letters(search, options, reading):
+    logits = 30 * tf.one_hot([[0, 0, 1, 2, 4, 2, 3]], 5)
+    found, log_probability = search(logits, tf.constant([7]), **options)
     assert found.numpy().tolist() == [reading]
     assert float(log_probability[0]) == pytest.approx(0, abs=1e-4)

@@ -7,6 +7,7 @@ import tf_keras
 
 from legacy_tf1.compat import tf as v1
 from tests.support.own_models import assert_close, noise
+from tests.support.zoo import both_keras, stack
 from tf2 import faithful
 
 CASES = [
@@ -65,3 +66,59 @@ def test_the_decay_of_rmsprop_does_not_shrink_the_rate():
     for _ in range(3):  # The mean square starts at 1, and these gradients keep it there.
         optimizer.apply_gradients([(tf.constant(1.0), weight)])
     np.testing.assert_allclose(weight.numpy(), -0.3, rtol=1e-6)
+
+
+@both_keras
+def test_constraints_and_schedules_of_either_keras(k):
+    layer = k.layers.Dense(2, kernel_initializer="zeros", kernel_constraint=k.constraints.NonNeg())
+    layer.build((1, 1))
+    optimizer = faithful.GradientDescent(k.optimizers.schedules.ExponentialDecay(1.0, 1, 0.5))
+    for _ in range(2):
+        optimizer.apply_gradients([(tf.constant([[1.0, -1.0]]), layer.kernel)])
+    assert layer.kernel.numpy().tolist() == [[0, 1.5]]
+    again = faithful.GradientDescent.from_config(optimizer.get_config())
+    assert float(again.learning_rate(2)) == 0.25
+
+
+def test_tf1s_and_keras_2s_keywords():
+    assert faithful.Adam(lr=0.5, use_locking=False).get_config()["learning_rate"] == 0.5
+
+
+def test_two_fresh_optimizers_in_one_traced_step():
+    @tf.function
+    def step(optimizer, variable):
+        optimizer.apply_gradients([(tf.ones(2), variable)])
+
+    for rate in (0.1, 0.2):
+        step(faithful.Adam(rate), weight := tf.Variable(tf.zeros(2)))
+        np.testing.assert_allclose(weight, -rate, rtol=1e-4)
+
+
+def test_the_decay_can_spare_variables():
+    decayed, spared = tf.Variable(1.0), tf.Variable(1.0)
+    pairs = [(tf.constant(0.0), decayed), (tf.constant(0.0), spared)]
+    faithful.AdamW(0.25).apply_gradients(pairs, decay_var_list=[decayed])
+    assert (float(decayed), float(spared)) == (0.75, 1.0)
+
+
+def test_a_loaded_model_that_lost_the_state_says_so(tmp_path):
+    model, x = stack(tf_keras, [2], tf_keras.layers.Dense(2)), noise(4, 2)
+    model.compile(faithful.Adam(), "mse")
+    model.train_on_batch(x, x)
+    model.save(path := str(tmp_path / "m.keras"))
+    with pytest.warns(UserWarning, match="without its state"):
+        tf_keras.models.load_model(path).train_on_batch(x, x)
+
+
+def test_averages_and_decay_under_a_strategy():
+    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    with strategy.scope():
+        weight, optimizer = tf.Variable(1.0), faithful.MomentumW(0.5, 0.125, 0.0)
+        (averages := faithful.ExponentialMovingAverage(0.5)).build([weight])
+
+    def step():
+        optimizer.apply_gradients([(tf.constant(1.0), weight)], decay_var_list=[weight])
+        averages.apply([weight])
+
+    tf.function(lambda: strategy.run(step))()
+    assert (weight.numpy(), averages.average(weight).numpy()) == (0.25, 0.625)

@@ -1,0 +1,139 @@
+"""The end of a network: what a graph computes after its last weights, and which part is output.
+
+Every op counts as the network's unless the graph's structure shows otherwise: it needs labels, it
+only prepares a loss, or its value only goes into a variable.
+"""
+
+import re
+from collections.abc import Callable, Collection
+
+from converters.graphs import op_types
+from converters.graphs.layers.variables import weighted_ops
+from converters.graphs.ops import Op
+from converters.graphs.saved import SavedGraph
+
+_LOSS_SCOPE = re.compile(r"(?<![a-z])(loss|cost|accuracy)|entropy", re.IGNORECASE)
+_LOSS_OPENERS = frozenset({"Sub", "SquaredDifference", "Square", "Abs", "Pow", "Log", "Neg"})
+_SAMPLERS = op_types.RANDOM - {"RandomUniform"}  # Uniform noise is dropout's, which can be off.
+_WITH_SEVERAL_RESULTS = ("Split", "SplitV", "Unpack", "TopKV2")
+
+
+class Tail:
+    """The ops from the last layers on.
+
+    Attributes:
+      ops: Those that need nothing but the network's own inputs, first to last.
+      network: Those of them that are not part of a loss.
+    """
+
+    def __init__(
+        self, graph: SavedGraph, switches: Collection[str], is_scalar: Callable[[Op], bool]
+    ) -> None:
+        self.flow = flow = graph.flow
+        self._is_scalar, self._last = is_scalar, _last_weighted(graph)
+        foreign = self._needing_other_inputs(switches)
+        reached = flow.downstream(
+            self._last, lambda o: o not in foreign and o not in flow.only_stored
+        )
+        self.ops = sorted(reached, key=flow.place.__getitem__)
+        self.network = self._without_loss()
+
+    def outputs(self) -> list[str]:
+        """Lists where the network ends, and the tensors before a final softmax or argmax."""
+        flow, final = self.flow, set[Op]()
+        for op in sorted(self.network, key=flow.place.__getitem__, reverse=True):
+            is_plain = op.type in op_types.DECISIONS or op.type in op_types.PASS_THROUGH
+            if is_plain and final.issuperset(self.network.intersection(self._following(op))):
+                final.add(op)
+
+        def is_end(tensor: str) -> bool:
+            following = [op for op in flow.consumers(tensor) if op not in flow.only_stored]
+            if not following or not self.network.issuperset(following):
+                return True
+            decides = any(op.type in op_types.DECISIONS for op in following)
+            return decides and final.issuperset(following)
+
+        found = self.tensors([op for op in self.ops if op in self.network])
+        return list(filter(is_end, found))
+
+    def tensors(self, ops: Collection[Op]) -> list[str]:
+        found = (
+            t for op in ops for t in op.outputs[: None if op.type in _WITH_SEVERAL_RESULTS else 1]
+        )
+        return list(filter(self.flow.is_fetchable, found))
+
+    def _following(self, op: Op) -> list[Op]:
+        return [other for tensor in op.outputs for other in self.flow.consumers(tensor)]
+
+    def _needing_other_inputs(self, switches: Collection[str]) -> set[Op]:
+        """Returns the ops that depend on labels, on sampling, or on code that is not saved."""
+        flow = self.flow
+        before = set(flow.upstream(self._last))
+        sources = [
+            op
+            for op in flow.ops
+            if op not in before
+            and op.outputs[0] not in switches
+            and (
+                op.type
+                in op_types.PLACEHOLDERS | op_types.READERS | op_types.PYTHON_CALLS | _SAMPLERS
+                or not (op.types or op.in_function)
+            )
+        ]
+        # A reader may yield the labels beside the images, on an output that no layer takes.
+        for reader in (op for op in before if op.type in op_types.READERS):
+            unused = (t for t in reader.outputs if before.isdisjoint(flow.consumers(t)))
+            sources += [op for tensor in unused for op in flow.consumers(tensor)]
+        return set(flow.downstream(sources)) - before
+
+    def _without_loss(self) -> set[Op]:
+        flow, ops = self.flow, set(self.ops)
+        results = [op for op in self.ops if self._is_result(op)]
+        certain = set(flow.upstream(results, ops.__contains__)) | self._last
+        doubtful = ops - certain
+        openers = {op for op in doubtful if self._opens_a_loss(op, doubtful)}
+        network: set[Op] = set()
+        for op in self.ops:
+            sources = map(flow.producer, flow.value_inputs(op))
+            earlier = [o for o in sources if o in ops and flow.place[o] < flow.place[op]]
+            if op in certain or (network.issuperset(earlier) and op not in openers):
+                network.add(op)
+        return network
+
+    def _is_result(self, op: Op) -> bool:
+        """Returns whether the graph makes an array that nothing but a fetch would read."""
+        is_spare = self.flow.is_read(op) or not self.flow.is_fetchable(op.outputs[0])
+        return not (is_spare or self._is_scalar(op) or _LOSS_SCOPE.search(op.name))
+
+    def _opens_a_loss(self, op: Op, doubtful: set[Op]) -> bool:
+        """Returns whether an op that leads to no result is a usual first step of a loss."""
+        flow = self.flow
+        if not flow.is_fetchable(op.outputs[0]):
+            return False
+        if self._is_scalar(op) or _LOSS_SCOPE.search(op.name.rpartition("/")[0]):
+            return True
+        sources = [
+            flow.producer(flow.origin(t, op_types.PASS_THROUGH)) for t in flow.data_inputs(op)
+        ]
+        if any(source.type in op_types.DECISIONS for source in sources):
+            # Swish and gates multiply by a sigmoid, and go on as a network.
+            return op.type not in op_types.PASS_THROUGH and (op.type != "Mul" or len(sources) < 2)
+        if op.type == "Exp":
+            factors = flow.upstream(self._following(op), lambda o: o.type not in op_types.PRODUCTS)
+            return any(factor.type == "RandomStandardNormal" for factor in factors)
+        # A normalisation squares its input too, but then takes that input again.
+        later = set(flow.downstream([op], doubtful.__contains__))
+        siblings = (o for t in flow.data_inputs(op) for o in flow.consumers(t) if o is not op)
+        return op.type in _LOSS_OPENERS and not any(
+            other in later and not self._is_scalar(other) for other in siblings
+        )
+
+
+def _last_weighted(graph: SavedGraph) -> set[Op]:
+    flow = graph.flow
+    weighted = set(weighted_ops(flow, graph.storage))
+    inner = set(flow.upstream(flow.producer(t) for op in weighted for t in flow.data_inputs(op)))
+    # In a loop each op is upstream of itself, and what counts is whether a layer follows the loop.
+    outside = [op for op in weighted if flow.is_fetchable(op.outputs[0])]
+    outside += [op for op in inner if op.type == "Exit" and flow.is_fetchable(op.outputs[0])]
+    return (weighted - inner) | (weighted - set(flow.upstream(outside)))
