@@ -100,9 +100,11 @@ def omission(pairing: Pairing, ops: Sequence[Op], is_input: bool) -> Cause:
     masking = op_types.ARITHMETIC | {"Select", "SelectV2"}
     if noisy.intersection(ops) and all(op.type in masking for op in ops):
         return Cause("training mode", f"the graph's dropout {where} is on; feed it off")
-    if any(len(reference.flow.data_inputs(op)) > 1 for op in ops):
+    flow = reference.flow
+    sources = {flow.origin(t, op_types.PASS_THROUGH) for op in ops for t in flow.data_inputs(op)}
+    if len(sources.difference(*(op.outputs for op in ops))) > 1:
         topic = "missing connection"
-    elif all(op.type in op_types.ARITHMETIC for op in ops):
+    elif all(op.type in op_types.ARITHMETIC and len(flow.data_inputs(op)) == 1 for op in ops):
         topic = "scaling"
     else:
         topic = topic_of(ops) or "missing step"

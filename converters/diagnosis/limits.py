@@ -15,8 +15,9 @@ from converters.diagnosis.reference import Reference
 from converters.internals import watching_ops
 
 _GUARD = 1e-5
-"""A limit below this only keeps a division or a logarithm finite."""
-_TYPES = ("Relu", "Relu6", "Minimum", "Maximum", "ClipByValue")
+"""A limit below this only keeps a root, a division or a logarithm finite."""
+_CLIPS = ("Minimum", "Maximum", "ClipByValue")
+_TYPES = ("Relu", "Relu6", *_CLIPS)
 
 
 class Limit(NamedTuple):
@@ -84,6 +85,7 @@ def _limits(place: str, op_type: str, inputs: list[Any]) -> Iterator[Limit]:
     sides = {"Relu": [False], "Minimum": [True], "Maximum": [False]}.get(op_type, [False, True])
     values = {"Relu": [0.0], "Relu6": [0.0, 6.0]}.get(op_type, numbers)
     for is_upper, value in zip(sides, values, strict=False):
-        if math.isfinite(value) and not 0 < abs(value) < _GUARD:
-            nearest = None if data is None else float(data.max() if is_upper else data.min())
+        nearest = None if data is None else float(data.max() if is_upper else data.min())
+        is_guard = op_type in _CLIPS and abs(value) < _GUARD
+        if math.isfinite(value) and not is_guard:
             yield Limit(place, is_upper, value, nearest)

@@ -143,8 +143,11 @@ class Dataflow:
 
     @functools.cached_property
     def _data_ops(self) -> set[Op]:
+        assigns = (op for op in self.ops if op.type in ("Assign", "AssignVariableOp"))
+        initializers = (op for op in assigns if op.name == f"{node_name(op.inputs[0])}/Assign")
+        first_values = {op for op in self.upstream(initializers) if op.type in op_types.RANDOM}
         sources = (op for op in self.ops if op.type in _DATA_SOURCES or is_optional_input(op))
-        return set(self.downstream(sources))
+        return set(self.downstream(op for op in sources if op not in first_values))
 
     def _before(self, op: Op) -> list[Op]:
         controls = [self._by_name[name] for name in op.controls if name in self._by_name]

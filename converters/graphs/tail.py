@@ -14,6 +14,8 @@ from converters.graphs.saved import SavedGraph
 
 _LOSS_SCOPE = re.compile(r"(?<![a-z])(loss|cost|accuracy)|entropy", re.IGNORECASE)
 _LOSS_OPENERS = frozenset({"Sub", "SquaredDifference", "Square", "Abs", "Pow", "Log", "Neg"})
+_THRESHOLDS = ("Greater", "GreaterEqual", "Less", "LessEqual", "Round", "Equal")
+_UNNAMED = re.compile(r"(Identity|control_dependency|read|value)(_\d+)?")
 _SAMPLERS = op_types.RANDOM - {"RandomUniform"}  # Uniform noise is dropout's, which can be off.
 _WITH_SEVERAL_RESULTS = ("Split", "SplitV", "Unpack", "TopKV2")
 
@@ -31,7 +33,7 @@ class Tail:
     ) -> None:
         self.flow = flow = graph.flow
         self._is_scalar, self._last = is_scalar, _last_weighted(graph)
-        foreign = self._needing_other_inputs(switches)
+        self._foreign = foreign = self._needing_other_inputs(switches)
         reached = flow.downstream(
             self._last, lambda o: o not in foreign and o not in flow.only_stored
         )
@@ -101,9 +103,12 @@ class Tail:
         return network
 
     def _is_result(self, op: Op) -> bool:
-        """Returns whether the graph makes an array that nothing but a fetch would read."""
-        is_spare = self.flow.is_read(op) or not self.flow.is_fetchable(op.outputs[0])
-        return not (is_spare or self._is_scalar(op) or _LOSS_SCOPE.search(op.name))
+        """Returns whether it is an array that only a fetch would read, or that someone named."""
+        leaf = op.name.rpartition("/")[2]
+        is_named = op.type == "Identity" and not _UNNAMED.fullmatch(leaf) and not op.in_function
+        is_for_fetching = is_named or not self.flow.is_read(op)
+        is_spare = self._is_scalar(op) or _LOSS_SCOPE.search(op.name)
+        return is_for_fetching and self.flow.is_fetchable(op.outputs[0]) and not is_spare
 
     def _opens_a_loss(self, op: Op, doubtful: set[Op]) -> bool:
         """Returns whether an op that leads to no result is a usual first step of a loss."""
@@ -112,21 +117,23 @@ class Tail:
             return False
         if self._is_scalar(op) or _LOSS_SCOPE.search(op.name.rpartition("/")[0]):
             return True
-        sources = [
-            flow.producer(flow.origin(t, op_types.PASS_THROUGH)) for t in flow.data_inputs(op)
-        ]
-        if any(source.type in op_types.DECISIONS for source in sources):
-            # Swish and gates multiply by a sigmoid, and go on as a network.
-            return op.type not in op_types.PASS_THROUGH and (op.type != "Mul" or len(sources) < 2)
-        if op.type == "Exp":
-            factors = flow.upstream(self._following(op), lambda o: o.type not in op_types.PRODUCTS)
-            return any(factor.type == "RandomStandardNormal" for factor in factors)
-        # A normalisation squares its input too, but then takes that input again.
         later = set(flow.downstream([op], doubtful.__contains__))
+        others = [o for other in later for o in self._following(other) if o in self._foreign]
+        origins = (flow.origin(t, op_types.PASS_THROUGH) for t in flow.data_inputs(op))
+        decisions = {flow.producer(tensor).type for tensor in origins} & op_types.DECISIONS
+        if decisions and op.type not in op_types.PASS_THROUGH:
+            is_cross_entropy = any(other.type == "Log" for other in later)
+            is_metric = op.type in _THRESHOLDS or not decisions <= {"Softmax", "Sigmoid"}
+            if is_cross_entropy or is_metric:
+                return True
+        if op.type == "Exp":  # It may turn a log-variance into the scale of a sample.
+            factors = flow.upstream(others, lambda o: o.type not in op_types.PRODUCTS)
+            return any(factor.type == "RandomStandardNormal" for factor in factors)
+        if others or op.type not in _LOSS_OPENERS:
+            return False  # What meets the labels is the prediction.
+        # A normalisation squares its input too, but then takes that input again.
         siblings = (o for t in flow.data_inputs(op) for o in flow.consumers(t) if o is not op)
-        return op.type in _LOSS_OPENERS and not any(
-            other in later and not self._is_scalar(other) for other in siblings
-        )
+        return not any(other in later and not self._is_scalar(other) for other in siblings)
 
 
 def _last_weighted(graph: SavedGraph) -> set[Op]:

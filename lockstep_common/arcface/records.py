@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 
 from lockstep_common.arcface.settings import IMAGE_SIZE, Settings
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import note_inputs
 from lockstep_common.formats.images import is_plain_jpeg, read_rgb
 from lockstep_common.formats.records import Features, check_records, read_records, write_records
 from lockstep_common.formats.versioned import read_versioned, write_versioned
@@ -65,6 +66,7 @@ _AGAIN = "Write the records with `lockstep prepare arcface`."
 
 def record_files(tfrecords: str) -> list[Path]:
     path = Path(tfrecords)
+    note_inputs(path, *path.glob("*.tfrecord*"))
     if path.is_file():
         return [path]
     if not path.is_dir():

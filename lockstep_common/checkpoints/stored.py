@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 
 from lockstep_common.checkpoints import names
-from lockstep_common.checkpoints.locate import checkpoint_files, find_checkpoint, reader_path
+from lockstep_common.checkpoints.locate import (
+    STATE_FILE,
+    checkpoint_files,
+    find_checkpoint,
+    reader_path,
+)
 from lockstep_common.checkpoints.record import read_record
 from lockstep_common.checkpoints.roles import Role, role_of
 from lockstep_common.errors import InputError
@@ -20,7 +25,7 @@ class StoredCheckpoint(Mapping[str, Array]):
 
     def __init__(self, path: str | Path, load: Callable[[str], Any]) -> None:
         self.prefix = find_checkpoint(path)
-        note_inputs(*checkpoint_files(self.prefix))
+        note_inputs(*checkpoint_files(self.prefix), self.prefix.parent / STATE_FILE)
         self.record = read_record(self.prefix)
         self.reader_path = reader_path(self.prefix)
         try:

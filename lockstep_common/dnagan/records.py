@@ -10,6 +10,7 @@ from pathlib import Path
 from lockstep_common.dnagan.annotations import read_attribute_names
 from lockstep_common.errors import InputError, listing, suggestion
 from lockstep_common.formats.bad_items import BadItems
+from lockstep_common.formats.guard import note_inputs
 from lockstep_common.formats.records import (
     Fault,
     Features,
@@ -57,6 +58,7 @@ def record_files(folder: Path) -> list[Path]:
     files = sorted(f for f in (folder / RECORD_FOLDER).glob(PATTERN) if not f.name.startswith("."))
     if not any(file.stat().st_size for file in files):
         raise InputError(f"{folder} has no records in {RECORD_FOLDER}/{PATTERN}. {_PREPARE}")
+    note_inputs(*files)
     return files
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import note_inputs
 
 
 def write_versioned(path: Path, version: int, content: Mapping[str, Any]) -> None:
@@ -15,6 +16,7 @@ def write_versioned(path: Path, version: int, content: Mapping[str, Any]) -> Non
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     """Reads one of our JSON files, and raises if its `format_version` is too new."""
+    note_inputs(path)
     try:
         content = json.loads(path.read_bytes())
         check_version(content["format_version"], newest, path)

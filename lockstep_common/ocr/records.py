@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import note_inputs
 from lockstep_common.formats.records import Features, check_records, copy_sound_records
 from lockstep_common.formats.versioned import read_versioned, write_versioned
 from lockstep_common.ocr.settings import HEIGHT, Settings
@@ -27,6 +28,7 @@ def record_files(folder: str | Path) -> list[Path]:
         raise InputError(
             f"{folder} has no records in {PATTERN} files. Write them with `lockstep prepare ocr`."
         )
+    note_inputs(*files)
     return files
 
 

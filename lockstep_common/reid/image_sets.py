@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 
 from lockstep_common.errors import InputError, listing
+from lockstep_common.formats.guard import note_inputs
 from lockstep_common.tensors import Array
 
 TRAINING, QUERY, GALLERY = "bounding_box_train", "query", "bounding_box_test"
@@ -76,6 +77,7 @@ class ImageSet:
                 f"There is no image set {self.path}. {hint}Check --dataset_dir, --set and "
                 "--hd_data, or write it with `lockstep prepare reid`."
             )
+        note_inputs(self.path)
         try:
             return h5py.File(self.path, "r")
         except OSError as error:

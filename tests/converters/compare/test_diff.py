@@ -3,6 +3,7 @@ import re
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from tests.support.checkpoints import save_tensors
 from tests.support.commands import run_command
@@ -74,3 +75,83 @@ def test_nothing_to_compare_is_not_equality(tmp_path):
     a, b = traces(tmp_path, {}, {})
     diff(a, b).refused("no tensors")
     diff(a, save_tensors(tmp_path / "m.ckpt", {"w": 1.0})).refused("two of one kind")
+
+
+X, Y = np.random.default_rng(0).standard_normal((2, 8, 10)).astype(np.float32)
+
+
+def masked(values, mask, columns=1):
+    return np.concatenate([values[:, columns:], np.full((8, columns), mask, np.float32)], 1)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"y": masked(X, -1e9)}, {"y": masked(Y, -1e9)}),
+        ({"y": masked(X, -1e4, 9)}, {"y": masked(X + 0.5, -1e4, 9)}),
+        ({"y": masked(X, -1e9) / 1e3}, {"y": masked(X * 1.01, -1e9) / 1e3}),
+        ({"y": X + masked(0 * X, -1e4)}, {"y": X * 1.01 + masked(0 * X, -1e4)}),
+        ({"ids": [50000, 1]}, {"ids": [50000.0, 2.0]}),
+        ({"start/logits": X}, {"start/logits": Y}),
+        ({"a": X, "meta/loss": X}, {"a": X, "meta/loss": Y}),
+        ({"start/w": X, "final/w": X + 1}, {"start/w": Y, "final/w": X + 1}),
+        ({"z": X + 1j * Y}, {"z": X - 1j * Y}),
+        ({"h": np.float16(X)}, {"h": np.float16(X * 1.02)}),
+    ],
+)
+def test_nothing_hides_a_difference(first, second, tmp_path):
+    diff(*traces(tmp_path, first, second)).check(1)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (masked(X, -1e9), masked(X * (1 + 1e-6), -1e9)),
+        (np.float32([5e4, 3e4, 7e4, 0.01]), np.float32([5e4, 3e4, 7e4, 0.012])),
+        (np.complex64(X + 1j * Y), np.complex64((X + 1j * Y) * (1 + 2e-7))),
+        (np.float16(X), np.nextafter(np.float16(X), np.float16(9))),
+        (X.astype(tf.bfloat16.as_numpy_dtype), (X * 1.004).astype(tf.bfloat16.as_numpy_dtype)),
+        (np.array(["é".encode()]), np.array(["é"])),
+        (np.array([True]), np.array([True])),
+    ],
+)
+@pytest.mark.parametrize("key", ["y", "step0/grad/w"])
+def test_rounding_and_spelling_are_no_difference(key, first, second, tmp_path):
+    diff(*traces(tmp_path, {key: first}, {key: second})).check()
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "gap"),
+    [
+        ({}, {}, "updates"),
+        ({"meta/note": "a"}, {"meta/note": "b"}, "meta/note"),
+        ({"empty": X[:0]}, {"empty": X[:0]}, "empty"),
+        (
+            {"step0/grad/a": X * 1e3, "step0/grad/b": Y * 1e-5},
+            {"step0/grad/a": X * 1e3, "step0/grad/b": Y * -1e-5},
+            "gradient b",
+        ),
+        ({"start/w": X, "final/w": np.nextafter(X, np.float32(9))}, {"final/w": X}, "update w"),
+        (
+            {"final/bn/moving_mean": X * 1e-8, "final/bn/moving_variance": np.abs(X)},
+            {"final/bn/moving_mean": Y * 1e-8, "final/bn/moving_variance": np.abs(X)},
+            "bn/moving_mean",
+        ),
+    ],
+)
+def test_gaps_stand_in_the_console_the_json_and_the_report(first, second, gap, tmp_path):
+    files = traces(tmp_path, first | {"step0/loss": 1.0}, second | {"step0/loss": 1.0})
+    printed = diff(*files, f"--report={tmp_path}/r.html").check().out
+    assert gap in printed.partition("Not judged:")[2]
+    assert (
+        gap in (tmp_path / "r.html").read_text().partition("Not judged:")[2].partition("</ul>")[0]
+    )
+    found = diff(*files, "--json").json()
+    assert "loss" in found["judged"] and any(gap in line for line in found["not_judged"])
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [({"a": X}, {"b": X}), ({"a": X[:0]},) * 2, ({"a": X * np.nan},) * 2]
+)
+def test_no_evidence_is_no_verdict(first, second, tmp_path):
+    diff(*traces(tmp_path, first, second)).refused("nothing to compare")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from converters.compare.findings import Kind
+from converters.compare.findings import Comparison, Kind
 from converters.compare.judge import Judge, Tolerances
 
 JUDGE = Judge(Tolerances(), ("A", "B"))
@@ -80,3 +80,11 @@ def test_a_flipped_tiny_gradient_excuses_its_own_element_only():
 def test_gradients_below_the_floor_are_noise():
     assert JUDGE.gradient("b", VALUES * 1e-9, VALUES * -1e-9, floor=1e-5).passes
     assert not JUDGE.gradient("b", VALUES * 1e-6, VALUES * -1e-6, floor=1e-5).passes
+
+
+def test_the_real_error_stands_beside_its_allowance():
+    moved = VALUES + np.float32(1e-4)
+    finding = JUDGE.update("w", moved, np.nextafter(moved, np.inf), VALUES, None)
+    assert finding.passes and finding.allowance > 0
+    assert finding.error == pytest.approx(np.spacing(np.abs(moved).max()) / 1e-4, rel=0.02)
+    assert Comparison({}, [finding]).summary()[0][3:5] == ("4.7e-03", finding.allowed)

@@ -120,7 +120,7 @@ def test_the_likely_output_lies_after_the_last_loop(zoo):
         ("--fetch=Tanj", "Did you mean Tanh?"),
         ("--fetch=Tanh:4", "no tensor"),
         ("--fetch=x0", "both fed and fetched"),
-        ("--output={}/copy/feed.npz", "the feed itself"),
+        ("--output={}/copy/feed.npz", "an input of this command"),
         ("--tf1_python={}/nothing", "not a program"),
         ("--ema", "no averaged shadows"),
     ],
