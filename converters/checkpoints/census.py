@@ -78,6 +78,7 @@ def take_census(checkpoint: StoredCheckpoint, graph: SavedGraph | None) -> Censu
     spellings = _swapped(graph) if graph else {}
     stored_as = {spelling: name for name, spelling in spellings.items()}
     as_spelled = {spellings.get(name, name): info for name, info in layout.items()}
+    owners = {name: stored_as.get(owner, owner) for name, owner in owners.items()}
     for name, spelling in spellings.items():
         roles[name], owner = classify(spelling, as_spelled)
         owners.pop(name, None)

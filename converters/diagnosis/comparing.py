@@ -95,7 +95,8 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
     )
     later = [] if chosen else _start_of_losses(graph, fetches, fed)
     wanted = Wanted(fetches, bool(chosen), later, graph.signature("outputs"))
-    first = GraphStepper(graph, [*fetches, *later], plan.shadows, options.tf1_python)
+    optional = [] if chosen else [*_following_others(graph, fetches), *later]
+    first = GraphStepper(graph, [*fetches, *later], plan.shadows, options.tf1_python, optional)
     second = ModelStepper(user, parts, inputs_of, options.training)
     tolerance = _tolerance(graph, fetches, fed, options)
     with running_eagerly():
@@ -127,6 +128,12 @@ def _ported(graph: SavedGraph, fetches: list[str], fed: Collection[str], plan: "
         for tensor, own in behind.items()
         if own <= used or not any(own & used < other & used for other in behind.values())
     ]
+
+
+def _following_others(graph: SavedGraph, tensors: list[str]) -> list[str]:
+    flow = graph.flow
+    after = set(flow.downstream(op for tensor in tensors for op in flow.consumers(tensor)))
+    return [tensor for tensor in tensors if flow.producer(tensor) in after]
 
 
 def _start_of_losses(graph: SavedGraph, fetches: list[str], fed: Collection[str]) -> list[str]:

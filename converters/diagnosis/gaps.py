@@ -33,5 +33,5 @@ def _continuations(graph: SavedGraph, outputs: list[str]) -> Iterator[str]:
     flow = graph.flow
     for tensor in outputs:
         readers = flow.readers(tensor, op_types.PASS_THROUGH)
-        if names := [op.name for op in readers if op not in flow.only_stored]:
+        if names := [op.name for op in readers if op not in flow.only_bookkept]:
             yield f"what the graph computes from {tensor} ({listing(names, 3)})"

@@ -47,7 +47,8 @@ class OutputPairing:
         self, recording: Recording, reference: Reference, wanted: Wanted, tolerance: float
     ) -> None:
         self._recording, self._reference = recording, reference
-        self._wanted, self._tolerance = wanted, tolerance
+        computed = [tensor for tensor in wanted.tensors if tensor in reference.values]
+        self._wanted, self._tolerance = dataclasses.replace(wanted, tensors=computed), tolerance
         self.gaps: list[str] = []
         self._paired = self._by_value()
         self._allow_written_out_decisions()

@@ -67,11 +67,19 @@ class Dataflow:
     @functools.cached_property
     def only_stored(self) -> set[Op]:
         """Returns the ops whose values only go into variables, as an initializer's do."""
+        return self._only_read_by(op_types.stores)
+
+    @functools.cached_property
+    def only_bookkept(self) -> set[Op]:
+        """Returns the ops whose values only go into variables, summaries and checks."""
+        return self._only_read_by(op_types.is_bookkeeping)
+
+    def _only_read_by(self, is_reader: Callable[[str], bool]) -> set[Op]:
         found: set[Op] = set()
         for op in reversed(self.ops):
             readers = self._readers_of_any_kind.get(op, [])
-            is_stored = (op_types.stores(o.type) or o in found for o in readers)
-            if readers and all(is_stored) and op not in self.gradient_ops:
+            is_only = readers and all(is_reader(o.type) or o in found for o in readers)
+            if is_only and op not in self.gradient_ops:
                 found.add(op)
         return found
 

@@ -34,8 +34,11 @@ class Tail:
         self.flow = flow = graph.flow
         self._is_scalar, self._last = is_scalar, _last_weighted(graph)
         self._foreign = foreign = self._needing_other_inputs(switches)
+        # What only a summary reads is an output where the layer has no other use.
+        is_shown_only = self._last <= flow.only_bookkept
+        self._aside = flow.only_stored if is_shown_only else flow.only_bookkept
         reached = flow.downstream(
-            self._last, lambda o: o not in foreign and o not in flow.only_stored
+            self._last, lambda op: op not in foreign and op not in self._aside
         )
         self.ops = sorted(reached, key=flow.place.__getitem__)
         self.network = self._without_loss()
@@ -49,7 +52,7 @@ class Tail:
                 final.add(op)
 
         def is_end(tensor: str) -> bool:
-            following = [op for op in flow.consumers(tensor) if op not in flow.only_stored]
+            following = [op for op in flow.consumers(tensor) if op not in self._aside]
             if not following or not self.network.issuperset(following):
                 return True
             decides = any(op.type in op_types.DECISIONS for op in following)

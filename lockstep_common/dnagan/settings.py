@@ -167,8 +167,6 @@ class EditOptions(Options):
         output = self.output_file
         if output.suffix.lower() not in _FORMATS:
             raise InputError(f"Cannot write {output}. End --output in {', '.join(_FORMATS)}.")
-        if output.resolve() in [file.resolve() for file in (Path(self.input), *self.target_files)]:
-            raise InputError(f"{output} is one of the faces to read. Choose another --output.")
 
     def pieces(self, attributes: Sequence[str]) -> list[int]:
         """Returns the indices that `swap_list` means."""

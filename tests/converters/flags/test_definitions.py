@@ -272,7 +272,7 @@ def test_a_script_is_rewritten_by_the_definitions(source, bash, tmp_path):
         ("", "no argparse or tf.app.flags definition"),
         ("x = 1\nparser.add_argument('--a'\n", "neither Python 2 nor Python 3"),
         ("print 'a'\nx = = 1\n", "line 2"),
-        ("\0", "null bytes"),
+        ("\0", "save it as UTF-8"),
     ],
 )
 def test_bad_sources(text, phrase, source):

@@ -44,3 +44,13 @@ def test_a_fold_has_no_say_in_its_own_threshold():
 def test_distances_are_squared_and_between_neighbours():
     embeddings = np.array([[1, 0], [-1, 0], [0, 1], [1, 0]])
     assert squared_distances(embeddings).tolist() == [4, 2]
+
+
+def test_insightfaces_protocol_stands_beside_the_strict_one():
+    """The figures are those of InsightFace's `calculate_val` and of the first release."""
+    random, same = np.random.RandomState(0), np.tile(np.repeat([True, False], 300), 10)
+    for mean in (0.8, 1.3):
+        distances = np.where(same, random.normal(mean, 0.25, 6000), random.normal(1.95, 0.13, 6000))
+    found = verify(distances, same)
+    assert found.insightface_true_accept_rate == pytest.approx(0.7857, abs=5e-5)
+    assert found.true_accept_rate == pytest.approx(0.7753, abs=5e-5)

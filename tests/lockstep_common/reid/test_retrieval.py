@@ -83,3 +83,11 @@ def test_market_1501s_size_takes_seconds():
     started = time.thread_time()
     assert score(query, gallery)["standard"].queries == 3368
     assert time.thread_time() - started < 20
+
+
+def test_markets_own_script_takes_trapezoids():
+    query = Sightings(np.zeros((1, 1)), np.array([2]), np.array([0]))
+    gallery = Sightings(np.arange(1.0, 5)[:, None], np.array([2, 3, 3, 2]), np.ones(4))
+    found = score(query, gallery)["standard"]
+    assert found.mean_average_precision == pytest.approx((1 + 2 / 4) / 2)
+    assert found.market_mean_average_precision == pytest.approx((1 + (1 / 3 + 2 / 4) / 2) / 2)
