@@ -31,6 +31,7 @@ NORMS = [
     ("slim", [2, 2, 2, 3], {"center": False, "scale": True}),
     ("slim", [2, 1, 2, 2, 3], {}),
     ("slim", [2, 2, 2, 3], {"trainable": False}),
+    ("slim", [4, 3], {"trainable": False}),
 ]
 ROWS = [[0, 2, 2], [1], [0, 3], [2], [3, 3], [1, 0]]
 random = np.random.RandomState(0)

@@ -85,7 +85,7 @@ class _Normalising:
         outputs, mean, variance = (self._fused if is_fused else self._unfused)(x, training)
         if training and self._observer is not None:
             self._observer(tf.size(inputs), mean, variance)
-        elif training and self.update_statistics and self.trainable:
+        elif training and self.update_statistics and (self.trainable or (is_fused and rank == 2)):
             for moving, batch in ((self.moving_mean, mean), (self.moving_variance, variance)):
                 moving.assign_sub((moving - batch) * (1.0 - self.momentum))
         return outputs if x is inputs else tf.transpose(outputs, np.argsort(order))
@@ -126,7 +126,7 @@ class BatchNorm(_Normalising, tf_keras.layers.Layer):
     """Normalises over all axes but one, in a model of either Keras or in a `tf.Module`.
 
     Unlike Keras's layer, it follows `training` even when it is not trainable. Its moving
-    statistics then stay as they are.
+    statistics then stay as they are, except in slim at rank 2.
 
     Args:
       momentum: The share of a moving statistic that an update keeps (slim's `decay`).
