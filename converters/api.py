@@ -24,6 +24,7 @@ from converters.flags.command_line import convert_command as flags
 from converters.flags.definitions.reading import read_definitions
 from converters.flags.launch_script import rewrite_script
 from converters.implementations import open_checkpoint
+from converters.old_scripts import AuditOptions, RunOptions, audit, run
 from converters.porting import filling
 from converters.porting.filling import Port, load_into
 from converters.porting.options import PortOptions as ModelOptions
@@ -33,10 +34,11 @@ from lockstep_common.formats.guard import guarded
 
 # fmt: off
 __all__ = [
-    "CompareOptions", "ConvertOptions", "DemoOptions", "DiffOptions", "GraphCompareOptions",
-    "GraphOptions", "InputError", "ModelOptions", "TraceOptions", "compare", "compare_graph",
-    "convert", "demo", "diff", "flags", "inspect", "list_endpoints", "load_into", "prepare",
-    "read_definitions", "rewrite_script", "trace", "trace_graph", "write_report",
+    "AuditOptions", "CompareOptions", "ConvertOptions", "DemoOptions", "DiffOptions",
+    "GraphCompareOptions", "GraphOptions", "InputError", "ModelOptions", "RunOptions",
+    "TraceOptions", "audit", "compare", "compare_graph", "convert", "demo", "diff", "flags",
+    "inspect", "list_endpoints", "load_into", "prepare", "read_definitions", "rewrite_script",
+    "run", "trace", "trace_graph", "write_report",
 ]
 # fmt: on
 

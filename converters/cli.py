@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.metadata
+import sys
 from collections.abc import Sequence
 
 from lockstep_common import cli, console
@@ -10,6 +11,8 @@ from lockstep_common.formats.guard import guarded
 
 COMMANDS = {
     "demo": "train in TF1 on sample data, convert, compare, and continue in TF2",
+    "run": "run an unmodified TF1 script on today's TensorFlow",
+    "audit": "list what old code needs, and where TF2 would change its numbers",
     "inspect": "show what a checkpoint holds and what looks wrong",
     "convert": "take a checkpoint from TF1 to TF2, or back",
     "flags": "rewrite an old command line or launch script",
@@ -37,4 +40,8 @@ def run(arguments: Sequence[str]) -> int | None:
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["run"]:  # Before absl looks at flags that are the script's.
+        from converters.commands.run import become_script
+
+        sys.exit(cli.exit_status(lambda: become_script(sys.argv[2:])))
     cli.launch(run)

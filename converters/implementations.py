@@ -55,7 +55,13 @@ def train(program: Program[Any], impl: str, settings: Settings) -> TrainingResul
     return getattr(_legacy_module(program, module), function)(settings)
 
 
-def _legacy_module(program: Program[Any], module: str) -> ModuleType:
-    if importlib.util.find_spec("legacy_tf1") is None:
+def legacy_folder() -> Path:
+    spec = importlib.util.find_spec("legacy_tf1")
+    if spec is None or spec.origin is None:
         raise InputError("This needs the package legacy_tf1, which is gone. Reinstall tf-lockstep.")
+    return Path(spec.origin).parent
+
+
+def _legacy_module(program: Program[Any], module: str) -> ModuleType:
+    legacy_folder()
     return importlib.import_module(f"legacy_tf1.{program.name}.{module}")

@@ -8,10 +8,10 @@ class InputError(ValueError):
     """The user's input is wrong. Commands print the message and exit with status 2."""
 
 
-def suggestion(name: str, candidates: Iterable[str]) -> str:
+def suggestion(name: str, candidates: Iterable[str], cutoff: float = 0.6) -> str:
     """Returns a sentence that offers the nearest candidate, with a leading space, or nothing."""
     by_folded = {candidate.casefold(): candidate for candidate in candidates}
-    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=cutoff)
     return f" Did you mean {by_folded[nearest[0]]}?" if nearest else ""
 
 

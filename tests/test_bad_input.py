@@ -34,7 +34,7 @@ LOCKSTEP = {
     "diff trace.npz motivation": ("trace.npz", "two of one kind"),
     "diff trace.npz trace.npz --report=trace.npz": ("trace.npz", "would be lost"),
     "trace ocr --checkpoint=ocr --feed=trace.npz --output=out.npz": ("trace.npz", "step0/"),
-    "trace ocr --checkpoint=ocr --feed=trace.npz --output=face.jpg": ("face.jpg", "would be lost"),
+    "trace ocr --checkpoint=ocr --feed=trace.npz --output=face.jpg": ("face.jpg", "--force"),
     "compare ocr --checkpoint=motivation": ("motivation", "not a checkpoint of ocr"),
     "compare ocr --train_dir=gone": ("gone", "not a folder"),
     "compare ocr --steps=-1": ("--steps", "at least 1"),
@@ -106,7 +106,7 @@ PROGRAMS = {
     "PATH.arcface.evaluate --datasets=pairs.txt": ("pairs.txt, line 2", "maybe"),
     "PATH.arcface.evaluate --datasets=pairs.bin --roc=empty.txt/a.png": ("empty.txt", "is a file"),
     "tf2.arcface.predict face.jpg wide.jpg": ("wide.jpg", "--resize"),
-    "tf2.arcface.predict --output=face.jpg --force face.jpg": ("face.jpg", "one of the faces"),
+    "tf2.arcface.predict --output=face.jpg --force face.jpg": ("face.jpg", "would be lost"),
     **{
         f"{train} {MOTIVATION} {flags}": phrases
         for train in ("legacy_tf1.motivation.train_step1", "tf2.motivation.train")
@@ -136,7 +136,7 @@ PROGRAMS = {
     f"{DNAGAN} --data_dir=faces --attributes=Bald": ("faces", "no positive example of Bald"),
     f"{DNAGAN} --data_dir=faces_short --attributes=Bangs": ("a.tfrecords, record 1", "3×20"),
     f"{EDIT} --input=gone.jpg": ("gone.jpg", "No such file"),
-    f"{EDIT} --input=face.png --output=face.png": ("face.png", "one of the faces"),
+    f"{EDIT} --input=face.png --output=face.png": ("face.png", "would be lost"),
 }
 READERS_OF_CHECKPOINTS = (
     "PATH.ocr.evaluate --test_dir=words",

@@ -2,6 +2,8 @@
 
 import re
 
+from lockstep_common import op_kinds
+
 
 def _family(names: str) -> frozenset[str]:
     return frozenset(names.split())
@@ -14,11 +16,7 @@ HANDLE_TYPES = ("resource", "variant")
 
 VARIABLES = _family("Variable VariableV2 VarHandleOp")
 PLACEHOLDERS = _family("Placeholder PlaceholderV2")
-READERS = _family(
-    """IteratorGetNext IteratorGetNextSync MultiDeviceIteratorGetNextFromShard QueueDequeue
-    QueueDequeueV2 QueueDequeueMany QueueDequeueManyV2 QueueDequeueUpTo QueueDequeueUpToV2
-    ReaderRead ReaderReadV2 ReaderReadUpTo ReaderReadUpToV2 Unstage"""
-)
+READERS = op_kinds.READERS
 """These wait for an input pipeline that nobody starts."""
 RANDOM = _family("RandomUniform RandomStandardNormal TruncatedNormal RandomUniformInt Multinomial")
 SHAPE_ONLY = _family("Shape ShapeN Size Rank ZerosLike OnesLike VariableShape")
@@ -56,15 +54,12 @@ DECISIONS = SCORES | _family("ArgMax TopK TopKV2")
 """What a port may leave out at the very end."""
 PYTHON_CALLS = _family("PyFunc PyFuncStateless EagerPyFunc")
 
-_STORING = re.compile(
-    r"(Resource)?(Sparse)?Apply\w+|Assign\w*|(Resource)?Scatter(Nd)?(Add|Sub|Mul|Div|Min|Max|Update)"
-    r"|Save(V2|Slices)?|IsVariableInitialized|VarIsInitializedOp"
-)
+_STORING = _family("Save SaveV2 SaveSlices IsVariableInitialized VarIsInitializedOp")
 _REPORTING = re.compile(r"\w*Summary(V2)?|Assert|PrintV2|StringFormat")
 
 
 def stores(op_type: str) -> bool:
-    return bool(_STORING.fullmatch(op_type))
+    return op_type in _STORING or op_kinds.writes_a_variable(op_type)
 
 
 def is_bookkeeping(op_type: str) -> bool:

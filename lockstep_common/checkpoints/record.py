@@ -81,7 +81,7 @@ def read_record(prefix: Path) -> Record | None:
     path = record_path(prefix)
     if not path.exists():
         return None
-    content = read_versioned(path, FORMAT_VERSION)
+    content = read_versioned(path, FORMAT_VERSION, is_input=False)  # Also read of destinations.
     try:
         return Record(
             program=str(content["program"]),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lockstep_common.checkpoints import names
+from lockstep_common.checkpoints import captures, names
 from lockstep_common.checkpoints.locate import (
     STATE_FILE,
     checkpoint_files,
@@ -27,6 +27,7 @@ class StoredCheckpoint(Mapping[str, Array]):
         self.prefix = find_checkpoint(path)
         note_inputs(*checkpoint_files(self.prefix), self.prefix.parent / STATE_FILE)
         self.record = read_record(self.prefix)
+        self.capture = captures.read_description(self.prefix.parent)
         self.reader_path = reader_path(self.prefix)
         try:
             self._reader = load(self.reader_path)

@@ -77,6 +77,15 @@ def staged_file(path: Path) -> Iterator[Path]:
         move_durably(scratch / path.name, path)
 
 
+def check_output_folder(path: Path, force: bool) -> None:
+    check_name(path)
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file. Give the name of a folder to write.")
+    entries_there = path.iterdir() if path.is_dir() else ()
+    if not force and any(not _SCRATCH.fullmatch(entry.name) for entry in entries_there):
+        raise InputError(f"{path} is not empty. Choose another folder, or pass --force.")
+
+
 @contextlib.contextmanager
 def staged_folder(path: Path, *, force: bool, outdates: Sequence[str] = ()) -> Iterator[Path]:
     """Yields a temporary folder whose content appears at `path` once the block has succeeded.
@@ -84,12 +93,7 @@ def staged_folder(path: Path, *, force: bool, outdates: Sequence[str] = ()) -> I
     With `force`, it replaces files of the same names and those that match an `outdates` pattern.
     Whatever else the folder holds is left alone, at any depth.
     """
-    check_name(path)
-    if path.exists() and not path.is_dir():
-        raise InputError(f"{path} is a file. Give the name of a folder to write.")
-    entries_there = path.iterdir() if path.is_dir() else ()
-    if not force and any(not _SCRATCH.fullmatch(entry.name) for entry in entries_there):
-        raise InputError(f"{path} is not empty. Choose another folder, or pass --force.")
+    check_output_folder(path, force)
     is_new = not path.exists()
     with scratch_for(path, None if is_new else path) as scratch:
         (new := scratch / "new").mkdir()
@@ -148,8 +152,10 @@ def _lock_of(scratch: Path) -> Path:
 
 
 def _no_room(output: Path, cause: str) -> InputError:
+    is_staged = any(map(_SCRATCH.fullmatch, output.parts))  # The user never named that folder.
     return InputError(
-        f"Cannot write {output.name}: {cause}. Free some space on the disk, or write elsewhere."
+        f"Cannot write {output.name if is_staged else output}: {cause}. "
+        "Free some space on the disk, or write elsewhere."
     )
 
 

@@ -14,9 +14,10 @@ def write_versioned(path: Path, version: int, content: Mapping[str, Any]) -> Non
     path.write_text(text + "\n", encoding="utf-8")
 
 
-def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+def read_versioned(path: Path, newest: int, is_input: bool = True) -> dict[str, Any]:
     """Reads one of our JSON files, and raises if its `format_version` is too new."""
-    note_inputs(path)
+    if is_input:
+        note_inputs(path)
     try:
         content = json.loads(path.read_bytes())
         check_version(content["format_version"], newest, path)

@@ -80,7 +80,9 @@ class Program(abc.ABC, Generic[S]):
         absent = [name for name in self.telltales if name not in layout]
         if len(absent) != 1 or len(self.telltales) < 2:
             return ""
-        nearest = difflib.get_close_matches(absent[0], layout, n=1, cutoff=0.7)
+        scope = absent[0].rpartition("/")[0] + "/"
+        siblings = [name for name in layout if name.startswith(scope)]
+        nearest = difflib.get_close_matches(absent[0], siblings or layout, n=1, cutoff=0.7)
         return f"it lacks {absent[0]}, and has {nearest[0]}" if nearest else ""
 
     def settings_from_layout(self, layout: Layout) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from tests.support.commands import run_command
 from tests.support.dnagan import ATTRIBUTES, SIZE, flags, write_data
 from tf2.checkpoints.reading import open_checkpoint
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.full_size]
 
 # Iteration 2, the first in tf2, has a burst, summaries, a checkpoint and strips.
 SCHEDULE = {

@@ -146,7 +146,18 @@ class BatchNorm(_Normalising, tf_keras.layers.Layer):
         "aggregation": tf.VariableAggregation.MEAN,
     }
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        momentum: float = 0.99,
+        epsilon: float = 1e-3,
+        scale: bool = True,
+        fused: bool | None = None,
+        update_statistics: bool = True,
+        center: bool = True,
+        axis: int = -1,
+        **kwargs: Any,
+    ) -> None:
+        args = (momentum, epsilon, scale, fused, update_statistics, center, axis)
         super().__init__(*args, **kwargs)
         self._as_keras_3 = lambda: Keras3BatchNorm(*args, **kwargs | {"trainable": self.trainable})
 

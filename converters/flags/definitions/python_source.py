@@ -4,13 +4,10 @@ import ast
 import dataclasses
 import re
 import tokenize
-import warnings
 from pathlib import Path
 
 from lockstep_common.errors import InputError
-
-_SYNTAX_FIXERS = "except exec ne numliterals print raise repr tuple_params unicode"
-_LATER_KEYWORDS = ("async", "await", "nonlocal")
+from lockstep_common.formats.python2 import modernised, parse
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,9 +22,9 @@ def read_python(path: Path) -> PythonSource:
         with tokenize.open(path) as file:
             text = file.read() + "\n"
         try:
-            tree, is_python_2 = _parse(text), bool(re.match(r"#!.*python2", text))
+            tree, is_python_2 = parse(text), bool(re.match(r"#!.*python2", text))
         except SyntaxError:
-            tree, is_python_2 = _parse(_modernised(text)), True
+            tree, is_python_2 = parse(modernised(text)), True
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (SyntaxError, ValueError) as error:
@@ -41,27 +38,3 @@ def read_python(path: Path) -> PythonSource:
     imports = [node for node in tree.body if isinstance(node, ast.ImportFrom)]
     future = {name.name for node in imports if node.module == "__future__" for name in node.names}
     return PythonSource(tree, is_python_2 and "division" not in future)
-
-
-def _parse(text: str) -> ast.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Old sources are full of escapes such as "\d".
-        return ast.parse(text)
-
-
-def _modernised(text: str) -> str:
-    """Rewrites Python 2 syntax as Python 3."""
-    from fissix import refactor
-    from fissix.pgen2 import parse, tokenize
-
-    text = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(8), text)
-    tool = refactor.RefactoringTool([f"fissix.fixes.fix_{n}" for n in _SYNTAX_FIXERS.split()])
-    try:
-        tree = tool.refactor_string(text, "source")
-    except parse.ParseError as error:
-        raise SyntaxError(error.msg, ("", error.context[1][0], 0, "")) from error
-    except tokenize.TokenError:
-        return text
-    for leaf in tree.leaves():
-        leaf.value += "_" * (leaf.value in _LATER_KEYWORDS)
-    return str(tree)

@@ -165,16 +165,17 @@ def test_nothing_is_run(rewrite, tmp_path):
 
 
 def test_a_second_pass_settles_an_ambiguous_line(tmp_path):
-    path = tmp_path / "run.sh"
-    path.write_text(f"{OLD}\npython train.py --batch_size 8\n")
-    path.chmod(0o755)
-    command = ("lockstep", "flags", f"--script={path}", f"--output={path}")
-    run_command(*command).refused(path, "--force")
-    run_command(*command, "--force").refused(f"{path}, line 2", "--program")
-    assert path.read_text() == f"{NEW}\npython train.py --batch_size 8\n"
-    assert run_command(*command, "--force", "--program=ocr").check().out == ""
-    assert path.read_text() == f"{NEW}\npython -m tf2.ocr.train --batch_size=8\n"
-    assert path.stat().st_mode & 0o777 == 0o755
+    old, first, second = (tmp_path / f"{name}.sh" for name in ("old", "first", "second"))
+    old.write_text(f"{OLD}\npython train.py --batch_size 8\n")
+    old.chmod(0o755)
+    outcome = run_command("lockstep", "flags", f"--script={old}", f"--output={first}")
+    outcome.refused(f"{old}, line 2", "--program")
+    assert first.read_text() == f"{NEW}\npython train.py --batch_size 8\n"
+    again = ("lockstep", "flags", f"--script={first}", f"--output={second}", "--program=ocr")
+    assert run_command(*again).check().out == ""
+    assert second.read_text() == f"{NEW}\npython -m tf2.ocr.train --batch_size=8\n"
+    assert second.stat().st_mode & 0o777 == 0o755
+    run_command(*again).refused(second, "--force")
 
 
 def test_a_misspelt_flag_is_an_error_once_the_program_is_named(tmp_path):

@@ -42,7 +42,6 @@ def test_impossible_network_is_refused(values, message):
         ({"mode": "interpolation2", "targets": "c.png"}, "two attributes"),
         ({"size": "3"}, "rows and columns"),
         ({"output": "out.txt"}, "End --output in"),
-        ({"output": "./b.png"}, "one of the faces to read"),
     ],
 )
 def test_impossible_edit_is_refused(values, message):

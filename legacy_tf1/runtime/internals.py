@@ -1,0 +1,102 @@
+"""The private TensorFlow APIs that the runtime relies on or patches, all in one place."""
+
+import functools
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.checkpoint import checkpoint_management
+from tensorflow.python.client import session
+from tensorflow.python.ops import gen_nn_ops, lookup_ops
+from tensorflow.python.util import deprecation, module_wrapper, tf_export
+
+from legacy_tf1.runtime.names.tensorflow import PRIVATE
+from legacy_tf1.runtime.views import Missing, load
+
+__all__ = ["lookup_ops"]
+
+_FUSED_EPSILON_FLOOR = 1.001e-5
+
+
+def behave_as_tf1() -> None:
+    """Switches to graphs, reference variables and TF1's control flow, with 1.15's numerics."""
+    deprecation._PRINT_DEPRECATION_WARNINGS = False
+    module_wrapper._PER_MODULE_WARNING_LIMIT = 0
+    tf.disable_v2_behavior()
+    for path, target in PRIVATE.items():
+        module, _, name = path.rpartition(".")
+        setattr(importlib.import_module(module), name, load(target))
+    fused = gen_nn_ops.fused_batch_norm_v3
+
+    def with_floor(*arguments: Any, epsilon: float = 1e-4, **options: Any) -> Any:
+        return fused(*arguments, epsilon=max(epsilon, _FUSED_EPSILON_FLOOR), **options)
+
+    gen_nn_ops.fused_batch_norm_v3 = with_floor
+
+
+@functools.cache
+def estimator_api() -> ModuleType:
+    """Imports the last `tensorflow_estimator`, which was written for TensorFlow 2.15."""
+    spec = importlib.util.find_spec("tensorflow_estimator")
+    if spec is None:
+        raise Missing("tf.estimator needs an extra. Run `pip install 'tf-lockstep[estimator]'`.")
+    tf_export.ESTIMATOR_API_NAME = "estimator"
+    for table, suffix in ((tf_export.API_ATTRS, ""), (tf_export.API_ATTRS_V1, "_v1")):
+        table["estimator"] = tf_export._Attributes(
+            f"_estimator_api_names{suffix}", f"_estimator_api_constants{suffix}"
+        )
+    coordinator = ModuleType("tensorflow.python.distribute.estimator_training")
+    vars(coordinator).update(
+        init_run_config=lambda config, tf_config: _without_coordinator(config, tf_config),
+        should_run_distribute_coordinator=lambda config: False,
+    )
+    sys.modules.setdefault(coordinator.__name__, coordinator)
+    # These packages' own first lines would import the parts for TPUs, which no longer load.
+    for name in ("", "._api", "._api.v1", "._api.v1.estimator.tpu"):
+        package = ModuleType(f"tensorflow_estimator{name}")
+        folder = next(iter(spec.submodule_search_locations or ()))
+        package.__path__ = [folder + name.replace(".", "/")]
+        sys.modules[package.__name__] = package
+    return importlib.import_module("tensorflow_estimator._api.v1.estimator")
+
+
+def _without_coordinator(config: Any, tf_config: Any) -> None:
+    raise Missing("tf.estimator with a distribution strategy is not supplied. Drop the strategy.")
+
+
+def intercept_runs(intercept: Callable[..., Any]) -> None:
+    """Sends every `Session.run` through `intercept(session, run, targets, fetches, feeds)`.
+
+    `run` takes other targets, fetches and feeds, and is not intercepted. Feeds go by tensor.
+    """
+    original = session.BaseSession._do_run
+
+    def do_run(self: Any, handle: Any, targets: Any, fetches: Any, feeds: Any, *more: Any) -> Any:
+        def run(targets: Any, fetches: Any, fed: Any) -> Any:
+            return original(self, handle, targets, fetches, {t.ref(): v for t, v in fed}, *more)
+
+        return intercept(self, run, targets, fetches, [(k.deref(), v) for k, v in feeds.items()])
+
+    session.BaseSession._do_run = do_run
+
+
+def spare_checkpoints(is_spared: Callable[[str], bool]) -> None:
+    """Keeps a Saver from deleting these checkpoints when it has too many."""
+    remove = checkpoint_management.remove_checkpoint
+
+    def remove_other(prefix: str, *arguments: Any, **options: Any) -> None:
+        if not is_spared(prefix):
+            remove(prefix, *arguments, **options)
+
+    checkpoint_management.remove_checkpoint = remove_other
+
+
+def stored_form(variable: Any) -> tuple[str, str, Any]:
+    """Returns a variable's name and slice in a checkpoint, and a tensor that reads it."""
+    part = variable._save_slice_info
+    name, spec = (part.full_name, part.spec) if part else (variable.op.name, "")
+    return name, spec, variable._as_graph_element()

@@ -1,0 +1,96 @@
+"""Starts a script or a module as `python` would have."""
+
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType, TracebackType
+from typing import Any
+
+from legacy_tf1.runtime.importing import OldCode
+from legacy_tf1.runtime.python2.detection import python_2_evidence
+
+_OURS = (str(Path(__file__).parent), "<frozen importlib")
+_launcher = sys.modules["__main__"]  # Kept alive while the script has its name.
+
+
+def launch(
+    words: Sequence[str],
+    is_module: bool,
+    python: int | None,
+    packages: Sequence[str],
+    capture: dict[str, Any] | None,
+) -> None:
+    """Runs `words[0]` as `__main__`, with the other words as its arguments."""
+    sys.excepthook = _show_own_lines
+    target = words[0]
+    root = Path.cwd() if is_module else Path(target).resolve()
+    root = root if root.is_dir() else root.parent
+    sys.path.insert(0, str(root))
+    if python is None:
+        entry = root.joinpath(*target.split(".")) if is_module else Path(target).resolve()
+        if evidence := python_2_evidence(entry, root):
+            print(f"Running as Python 2: {evidence}. --python=3 overrides this.", file=sys.stderr)
+        python = 2 if evidence else 3
+    code = OldCode(python == 2, tuple(packages))
+    code.install()
+    sys.argv[:] = words
+    main = _main_module(target, is_module)
+    if capture is None:
+        code.execute(main)
+        return
+    from legacy_tf1.runtime.capture import capturing
+
+    with capturing(**capture):
+        code.execute(main)
+
+
+def _main_module(target: str, is_module: bool) -> ModuleType:
+    main = ModuleType("__main__")
+    if is_module:
+        spec = _spec_of(target)
+        main.__spec__, main.__package__, main.__file__ = spec, spec.parent, spec.origin
+        sys.argv[0] = str(spec.origin)
+    else:
+        file = os.path.join(target, "__main__.py") if os.path.isdir(target) else target
+        main.__file__ = os.path.abspath(file)
+    sys.modules["__main__"] = main
+    return main
+
+
+def _spec_of(name: str) -> ModuleSpec:
+    try:
+        spec = importlib.util.find_spec(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        spec = None
+    if spec is not None and spec.submodule_search_locations is not None:
+        return _spec_of(f"{name}.__main__")
+    if spec is None or not spec.has_location:
+        print(f"Error: There is no module {name}. Check -m and the folder.", file=sys.stderr)
+        sys.exit(2)
+    return spec
+
+
+def _show_own_lines(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+    """Prints a traceback without the frames that only started or imported the script."""
+    seen, pending = set(), [error]
+    for link in pending:
+        if id(link) not in seen:
+            seen.add(id(link))
+            link.__traceback__ = _without_ours(link.__traceback__)
+            pending += filter(None, (link.__cause__, link.__context__))
+    sys.__excepthook__(kind, error, error.__traceback__)
+
+
+def _without_ours(trace: TracebackType | None) -> TracebackType | None:
+    kept: list[TracebackType] = []
+    while trace is not None:
+        kept += [] if trace.tb_frame.f_code.co_filename.startswith(_OURS) else [trace]
+        trace = trace.tb_next
+    for frame in reversed(kept):
+        frame.tb_next, trace = trace, frame
+    return trace

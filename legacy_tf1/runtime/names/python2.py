@@ -1,0 +1,43 @@
+"""The standard library as Python 2 had it."""
+
+from legacy_tf1.runtime.names.spelling import taken_from
+
+_OWN = ".python2.library"
+
+MODULES = {
+    "__builtin__": "builtins",
+    "ConfigParser": "configparser",
+    "HTMLParser": "html.parser",
+    "Queue": "queue",
+    "SocketServer": "socketserver",
+    "StringIO": "",
+    "Tkinter": "tkinter",
+    "cStringIO": "",
+    "commands": "",
+    "copy_reg": "copyreg",
+    "httplib": "http.client",
+    "thread": "_thread",
+    "urllib": "urllib urllib.request urllib.parse",
+    "urllib2": "urllib.request urllib.error",
+    "urlparse": "urllib.parse",
+}
+ALIASES = {"cPickle": "pickle"}
+NAMES = {
+    **taken_from(_OWN, "pickle", "load loads dump"),
+    **taken_from(_OWN, "math", "floor ceil"),
+    **taken_from(_OWN, "StringIO", "StringIO"),
+    **taken_from(_OWN, "cStringIO", "StringIO"),
+    **taken_from(_OWN, "sys", "setdefaultencoding"),
+    **taken_from("sys", "sys", "maxint=maxsize"),
+    **taken_from("subprocess", "commands", "getoutput getstatusoutput"),
+    **taken_from("builtins", "itertools", "izip=zip imap=map ifilter=filter"),
+    **taken_from("itertools", "itertools", "izip_longest=zip_longest ifilterfalse=filterfalse"),
+    **taken_from(
+        "string",
+        "string",
+        "letters=ascii_letters lowercase=ascii_lowercase uppercase=ascii_uppercase",
+    ),
+    **taken_from("builtins:str", "string", "lower upper strip split replace maketrans zfill"),
+    **taken_from("configparser", "ConfigParser", "SafeConfigParser=ConfigParser"),
+    "operator.div": ".python2.semantics:divide",
+}

@@ -1,0 +1,1 @@
+"""Functions that their libraries have removed or changed, with their old results."""
