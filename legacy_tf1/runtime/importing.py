@@ -61,6 +61,7 @@ class OldCode:
     ) -> Any:
         if (
             level
+            or fromlist == []  # From C, as by pickle, which then looks in `sys.modules`.
             or not globals
             or not self._owns(globals.get("__name__") or "", globals.get("__file__"))
         ):

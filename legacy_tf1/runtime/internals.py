@@ -1,11 +1,12 @@
 """The private TensorFlow APIs that the runtime relies on or patches, all in one place."""
 
+import contextlib
 import functools
 import importlib
 import importlib.util
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -13,6 +14,7 @@ from tensorflow.python.checkpoint import checkpoint_management
 from tensorflow.python.client import session
 from tensorflow.python.ops import gen_nn_ops, lookup_ops
 from tensorflow.python.util import deprecation, module_wrapper, tf_export
+from tf_keras.src.layers.rnn import base_rnn, stacked_rnn_cells
 
 from legacy_tf1.runtime.names.tensorflow import PRIVATE
 from legacy_tf1.runtime.views import Missing, load
@@ -36,6 +38,9 @@ def behave_as_tf1() -> None:
         return fused(*arguments, epsilon=max(epsilon, _FUSED_EPSILON_FLOOR), **options)
 
     gen_nn_ops.fused_batch_norm_v3 = with_floor
+    # A Keras cell had no scope of its own: `lstm/kernel`, not `lstm/lstm_cell/kernel`.
+    unscoped = SimpleNamespace(**vars(base_rnn.backend) | {"name_scope": contextlib.nullcontext})
+    base_rnn.backend = stacked_rnn_cells.backend = unscoped
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import functools
+import sys
 import tokenize
 from collections.abc import Callable, Collection, Mapping
 from types import CodeType
@@ -26,17 +27,39 @@ def read_tree(file: str, is_python_2: bool) -> ast.Module:
 
 
 def compile_old(file: str, is_python_2: bool) -> CodeType:
-    tree = read_tree(file, is_python_2)
+    return _compiled(read_tree(file, is_python_2), file, is_python_2)
+
+
+def _compiled(tree: ast.Module, file: str, is_python_2: bool, mode: str = "exec") -> CodeType:
     methods = {*REMOVED_METHODS, *(semantics.METHODS if is_python_2 else ())}
-    tree = _OldMethods(methods).visit(Python2Meaning(tree).visit(tree) if is_python_2 else tree)
-    return compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
+    tree = _OldCalls(methods).visit(Python2Meaning(tree).visit(tree) if is_python_2 else tree)
+    whole = ast.Expression(tree.body[-1].value) if mode == "eval" else tree  # type: ignore[attr-defined]
+    return compile(ast.fix_missing_locations(whole), file, mode, dont_inherit=True)
+
+
+def _compile_text(text: Any, mode: str, divides_exactly: bool) -> Any:
+    """Compiles what Python 2 code hands to `eval` or `exec`."""
+    if not isinstance(text, str):
+        return text
+    tree = parse(modernised(text.strip() if mode == "eval" else text))
+    tree.body[:0] = parse("from __future__ import division").body if divides_exactly else []
+    return _compiled(tree, "<string>", True, mode)
+
+
+def _execfile(file: str, *namespaces: Any) -> None:
+    caller = sys._getframe(1)
+    exec(compile_old(file, True), *namespaces or (caller.f_globals, caller.f_locals))
 
 
 @functools.cache
 def builtins_for(is_python_2: bool) -> Any:
     """Returns the built-in names for the user's modules, with those that the rewriting calls."""
-    vars(builtins)["_lockstep_method"] = _method
-    return _Builtins(vars(builtins) | semantics.BUILTINS) if is_python_2 else builtins
+    vars(builtins).update(
+        _lockstep_method=_method, _lockstep_number=_number, _lockstep_format=_format
+    )
+    own = {"_lockstep_compile": _compile_text, "execfile": _execfile, **semantics.BUILTINS}
+    vars(builtins).update({name: own[name] for name in own if name.startswith("_lockstep")})
+    return _Builtins(vars(builtins) | own) if is_python_2 else builtins
 
 
 class _Builtins(dict[str, Any]):
@@ -44,7 +67,7 @@ class _Builtins(dict[str, Any]):
         return vars(builtins)[name]  # Added later, as gettext's `_` is.
 
 
-class _OldMethods(ast.NodeTransformer):
+class _OldCalls(ast.NodeTransformer):
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
 
@@ -53,6 +76,34 @@ class _OldMethods(ast.NodeTransformer):
         if node.attr not in self._names or not isinstance(node.ctx, ast.Load):
             return node
         return call("_lockstep_method", node, node.value, ast.Constant(node.attr))
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.BinOp(left=ast.Constant(value=str()), op=ast.Mod()):
+                return call("_lockstep_format", node, node.left, node.right)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.Call(func=ast.Name(id="float" | "int"), args=[value]):
+                if not isinstance(value, ast.Starred):
+                    node.args = [call("_lockstep_number", value, value)]
+        return node
+
+
+def _number(value: Any) -> Any:
+    """Unwraps an array of one element, which NumPy once took for a number."""
+    is_single = type(value).__module__ == "numpy" and getattr(value, "size", 0) == 1
+    return value.item() if is_single else value
+
+
+def _format(template: str, values: Any) -> str:
+    try:
+        return template % values
+    except TypeError:
+        return template % tuple(map(_number, values if isinstance(values, tuple) else (values,)))
 
 
 def _method(owner: Any, name: str) -> Any:

@@ -1,9 +1,12 @@
 """Turns this process's TensorFlow into TF1, when the user's code first imports it."""
 
 import functools
+import logging
 import os
 import warnings
 from collections.abc import Callable
+
+from lockstep_common.startup import quiet_startup
 
 VERSION = "1.15.5"
 """What `tf.__version__` says, so that a script takes its branches for TF1."""
@@ -13,10 +16,12 @@ after_start: list[Callable[[], None]] = []
 
 @functools.cache
 def start_tf1() -> None:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
     warnings.filterwarnings("ignore", r"`(tf\.|layer\.|Model\.)")  # Advice to leave TF1.
-    from legacy_tf1.runtime import internals
+    with quiet_startup():
+        from legacy_tf1.runtime import internals
+    logging.getLogger("tensorflow").setLevel(logging.NOTSET)  # The script's own warnings show.
+    logging.getLogger("tensorflow").addFilter(lambda record: "deprecated" not in str(record.msg))
 
     internals.behave_as_tf1()
     os.environ.pop("TF2_BEHAVIOR", None)  # It would turn a child process's real TF1 eager.

@@ -128,9 +128,8 @@ for kind in ("rnn", "attention"):
 @case
 def buckets():
     projection = tf.get_variable("w", [3, 6]), tf.get_variable("b", [6])
-    cell = rnn.GRUCell(3)
     build = lambda x, y: legacy_seq2seq.embedding_attention_seq2seq(
-        x, y, cell, 5, 6, 2, 2, projection, True, initial_state_attention=True)
+        x, y, rnn.GRUCell(3), 5, 6, 2, 2, projection, True, initial_state_attention=True)
     weights = steps(tf.ones([3, 4]))
     return legacy_seq2seq.model_with_buckets(steps(IDS), steps(IDS), steps(IDS % 3), weights, [(2, 2), (4, 3)], build)
 
@@ -230,7 +229,7 @@ def trained(make, resource=False, **options):
 for name, make in {
     "adam_w": lambda: contrib.opt.AdamWOptimizer(0.1, 0.05),
     "momentum_w": lambda: contrib.opt.MomentumWOptimizer(0.1, 0.05, 0.5, use_nesterov=True),
-    "extended": lambda: contrib.opt.extend_with_decoupled_weight_decay(tf.train.AdagradOptimizer)(0.1, 0.05),
+    "extended": lambda: contrib.opt.extend_with_decoupled_weight_decay(tf.train.AdagradOptimizer)(0.1, learning_rate=0.05),
     "lazy_adam": lambda: contrib.opt.LazyAdamOptimizer(0.05),
     "nadam": lambda: contrib.opt.NadamOptimizer(0.05),
     "averaging": lambda: contrib.opt.MovingAverageOptimizer(tf.train.MomentumOptimizer(0.05, 0.5), 0.5),
@@ -297,6 +296,40 @@ def mnist():
     data = input_data.read_data_sets(folder, one_hot=True, validation_size=2)
     other = input_data.read_data_sets(folder, dtype=tf.uint8, reshape=False, validation_size=0, seed=1)
     return [data.train.next_batch(3) for _ in range(5)] + [data.validation.images, other.test.images, other.train.next_batch(4)]
+
+
+@case
+def images():
+    from PIL import Image
+    from scipy import misc, ndimage
+    floats, path = values("x", 6, 5, 3), tempfile.mkdtemp() + "/a.png"
+    pixels = misc.bytescale(floats)
+    misc.imsave(path, floats)
+    return [pixels, misc.imread(path), misc.imread(path, True), ndimage.imread(path, mode="L"),
+            misc.imresize(floats, (4, 7)), misc.imresize(pixels, 0.5, "nearest"), misc.imresize(pixels[..., 0], 200, "bicubic"),
+            misc.imresize(floats[..., 0], (3, 3), mode="F"), misc.imrotate(pixels, 30),
+            misc.fromimage(misc.toimage(floats, cmin=-1, cmax=1)), misc.logsumexp(floats), misc.comb(5, 2), misc.factorial(4),
+            Image.ANTIALIAS + 0, Image.LINEAR + 0, Image.CUBIC + 0]
+
+
+@case
+def removed_names():
+    import collections, fractions, inspect, pickle, random, time
+    from distutils.util import strtobool
+    from distutils.version import LooseVersion, StrictVersion
+    from scipy.sparse.linalg.eigen.arpack import eigsh
+    x = np.arange(6)
+    types = [np.float, np.int, np.bool, np.complex, np.object, np.long, np.float_, np.complex_, np.bool8, np.string_, np.unicode_]
+    return [" ".join(np.dtype(kind).name for kind in types), np.NaN, np.Inf, np.infty, np.PINF, np.NINF,
+            np.asfarray(x), np.asscalar(x[2:3]), np.asarray(np.mat(x) * np.mat(x).T), np.product(x + 1), np.cumproduct(x + 1),
+            np.round_(2.567, 1), np.alltrue(x), np.sometrue(x), np.row_stack([x, x]), np.in1d(x, [1, 4]),
+            np.reshape(x, newshape=(2, 3)), np.lib.pad(x, 1, "edge"), np.fromstring(x.tostring(), x.dtype),
+            np.array([[1], [2, 3]]).shape, np.array([1, 2], copy=False), np.math.factorial(4),
+            isinstance([], collections.Iterable), isinstance({}, collections.Mapping), fractions.gcd(12, 18),
+            " ".join(inspect.getargspec(lambda a, b=1: 0).args), time.clock() > 0, len(random.sample({1, 2, 3}, 2)),
+            strtobool("Yes"), strtobool("off"), LooseVersion(tf.__version__) > LooseVersion("1.9"), StrictVersion("1.2") == "1.2.0",
+            "%.1f %s" % (x[2:3], "a"), float(x[3:4]), pickle.loads(pickle.dumps(x, 2)),
+            eigsh(np.diag([1., 2., 5.]), 1)[0]]
 
 
 def estimated(make, spec):

@@ -108,7 +108,7 @@ class _AdamVariant(tf.train.AdamOptimizer):
         square = self._averaged(self.get_slot(var, "v"), indices, tf.square(grad), beta2)
         rate *= tf.sqrt(1 - second_power) / (1 - first_power)
         change = rate * self._direction(mean, grad, beta1) / (tf.sqrt(square) + epsilon)
-        return tf.scatter_sub(var, indices, change)
+        return tf.group(tf.scatter_sub(var, indices, change))
 
 
 class LazyAdamOptimizer(_AdamVariant):
@@ -116,7 +116,8 @@ class LazyAdamOptimizer(_AdamVariant):
 
     def _averaged(self, slot: Any, rows: Any, value: Any, beta: Any) -> Any:
         new = beta * tf.gather(slot, rows) + (1 - beta) * value
-        return tf.gather(tf.scatter_update(slot, rows, new), rows)
+        with tf.control_dependencies([tf.scatter_update(slot, rows, new)]):
+            return tf.identity(new)
 
     def _direction(self, mean: Any, gradient: Any, beta: Any) -> Any:
         return mean
@@ -141,7 +142,9 @@ class NadamOptimizer(_AdamVariant):
 
     def _averaged(self, slot: Any, rows: Any, value: Any, beta: Any) -> Any:
         with tf.control_dependencies([tf.assign(slot, slot * beta)]):
-            return tf.gather(tf.scatter_add(slot, rows, (1 - beta) * value), rows)
+            added = tf.scatter_add(slot, rows, (1 - beta) * value)
+        with tf.control_dependencies([added]):
+            return tf.gather(slot, rows)
 
     def _direction(self, mean: Any, gradient: Any, beta: Any) -> Any:
         return (1 - beta) * gradient + beta * mean

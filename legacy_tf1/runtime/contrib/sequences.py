@@ -134,7 +134,8 @@ def stack_bidirectional_rnn(
     scope: Any = None,
 ) -> tuple[Any, Any, Any]:
     def level(x: Any, cells: Any, starts: Any) -> tuple[Any, ...]:
-        return tf.nn.static_bidirectional_rnn(*cells, x, *starts, dtype, sequence_length)
+        here = tf.get_variable_scope()
+        return tf.nn.static_bidirectional_rnn(*cells, x, *starts, dtype, sequence_length, here)
 
     return _stacked(level, inputs, cells_fw, cells_bw, initial_states_fw, initial_states_bw, scope)
 

@@ -4,6 +4,7 @@ from legacy_tf1.runtime.names.spelling import taken_from
 
 _ARRAYS, _IMAGES = ".removed.arrays", ".removed.images"
 
+ON_FIRST_USE = {"matplotlib": ".removed.plots:accept_listed_preambles"}
 MODULES = {
     "scipy.misc": "",
     "scipy.sparse.linalg.eigen": "scipy.sparse.linalg",

@@ -84,7 +84,7 @@ PRIVATE = {
         """_max_pool_grad=max_pool_grad _max_pool=max_pool _relu_grad=relu_grad
         _avg_pool_grad=avg_pool_grad""",
     ),
-    "tf_keras.legacy_tf_layers": "tf_keras.src.legacy_tf_layers",
+    "tensorflow.python.layers.normalization.BatchNormalization": f"{V1}:layers.BatchNormalization",
 }
 """Put back into the real modules, because `tf_slim` needs them too."""
 ADVICE = {

@@ -64,6 +64,19 @@ def _signs_in(tree: ast.Module, text: str) -> Iterator[tuple[int, str]]:
                     yield node.lineno, name
             case ast.BinOp(left=ast.Name(id="print"), op=ast.RShift()):
                 yield node.lineno, "print >>"
+            case ast.BinOp(left=value, op=ast.Add()) | ast.Subscript(value=value):
+                if (name := _lazy_call(value)) and bound.isdisjoint((name, "*")):
+                    yield node.lineno, f"{name}() as a list"
+
+
+def _lazy_call(node: ast.AST) -> str:
+    """Returns the name of a call that gave a list in Python 2, and gives none to add or index."""
+    match node:
+        case ast.Call(func=ast.Name(id="map" | "filter" | "zip" as name)):
+            return name
+        case ast.Call(func=ast.Attribute(attr="values" | "items" as name), args=[]):
+            return name
+    return ""
 
 
 def _unguarded(node: ast.AST) -> Iterator[ast.AST]:

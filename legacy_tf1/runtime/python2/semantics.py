@@ -87,13 +87,6 @@ def _reload(module: ModuleType) -> ModuleType:
     return importlib.reload(module) if is_real else module
 
 
-def _execfile(file: str, *namespaces: Any) -> None:
-    from legacy_tf1.runtime.rewriting import compile_old
-
-    caller = sys._getframe(1)
-    exec(compile_old(file, True), *namespaces or (caller.f_globals, caller.f_locals))
-
-
 def _open(name: Any, mode: str = "r", buffering: int = -1, *more: Any, **options: Any) -> Any:
     """Opens a file. Python 2 had the mode `U`, and unbuffered text."""
     buffering = 1 if buffering == 0 and "b" not in mode else buffering
@@ -107,7 +100,6 @@ BUILTINS: dict[str, Any] = {
     "basestring": (str, bytes),
     "buffer": memoryview,
     "cmp": lambda a, b: int(a > b) - int(a < b),
-    "execfile": _execfile,
     "file": _open,
     "filter": _filter,
     "intern": sys.intern,

@@ -16,6 +16,7 @@ class Python2Meaning(ast.NodeTransformer):
     def __init__(self, tree: ast.Module) -> None:
         imports = [node for node in tree.body if isinstance(node, ast.ImportFrom)]
         self._future = {a.name for n in imports if n.module == "__future__" for a in n.names}
+        self._scope: ast.AST = tree
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
@@ -41,6 +42,46 @@ class Python2Meaning(ast.NodeTransformer):
         if node.id == "print" and "print_function" not in self._future:
             node.id = "_lockstep_print"
         return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.func, ast.Name) and node.func.id in ("eval", "exec") and node.args:
+            is_exact = "division" in self._future
+            settings = (ast.Constant(node.func.id), ast.Constant(is_exact))
+            node.args[0] = call("_lockstep_compile", node, node.args[0], *settings)
+        return node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        outer, self._scope = self._scope, node
+        self.generic_visit(node)
+        self._scope = outer
+        return node
+
+    def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+        """Lets the loop's variable outlive the list, where later code reads it."""
+        self.generic_visit(node)
+        target = node.generators[0].target
+        if len(node.generators) == 1 and isinstance(target, ast.Name) and self._leaks(node, target):
+            loop, item = node.generators[0], "_lockstep_item"
+            keep = ast.NamedExpr(target, ast.Name(item, ast.Load()))
+            loop.target, loop.ifs = (
+                ast.Name(item, ast.Store()),
+                [ast.List([keep], ast.Load()), *loop.ifs],
+            )
+        return node
+
+    def _leaks(self, node: ast.ListComp, target: ast.Name) -> bool:
+        """Returns whether the next mention of the variable in this function is a read."""
+        comprehensions = (ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
+        apart = (*comprehensions, ast.FunctionDef, ast.Lambda, ast.ClassDef)
+        own = list(ast.iter_child_nodes(self._scope))
+        for item in own:
+            own += [] if isinstance(item, apart) else ast.iter_child_nodes(item)
+        end = (node.end_lineno or 0, node.end_col_offset or 0)
+        names = [n for n in own if isinstance(n, ast.Name) and n.id == target.id]
+        later = [n for n in names if (getattr(n, "lineno", 0), getattr(n, "col_offset", 0)) >= end]
+        first = min(later, key=lambda n: (n.lineno, n.col_offset), default=None)
+        return node in own and first is not None and isinstance(first.ctx, ast.Load)
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         self.generic_visit(node)

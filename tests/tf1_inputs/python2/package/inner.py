@@ -1,0 +1,5 @@
+from sibling import exact
+
+
+def halved(number):
+    return number / 2

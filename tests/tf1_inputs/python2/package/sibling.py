@@ -1,0 +1,5 @@
+from __future__ import division
+
+
+def exact(number):
+    return number / 2
