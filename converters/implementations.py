@@ -1,12 +1,13 @@
 """Reaches either path of a program by name. `legacy_tf1` is imported only when asked for."""
 
+import glob
 import importlib
 import importlib.util
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from lockstep_common.checkpoints.locate import find_checkpoint
+from lockstep_common.checkpoints.locate import find_checkpoint, frozen_graph_at
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import InputError
 from lockstep_common.runs.program import Program, Start
@@ -20,11 +21,20 @@ IMPLEMENTATIONS = ("tf1", "tf2")
 
 
 def open_checkpoint(path: str | Path) -> StoredCheckpoint:
-    prefix = find_checkpoint(path)  # A wrong path is reported before TensorFlow's slow import.
+    """Opens a checkpoint, a frozen graph, or several checkpoints with commas between them."""
+    parts = str(path).split(",")
+    if parts[1:] and not any(Path(path).parent.glob(f"{glob.escape(Path(path).name)}*")):
+        checkpoints = [open_checkpoint(part) for part in parts]
+        from converters.graphs.assembled import joined
+
+        return joined(checkpoints)
+    frozen = frozen_graph_at(path) if str(path) else None
+    prefix = frozen or find_checkpoint(path)  # A wrong path is reported before TensorFlow's import.
     load_tensorflow()
+    from converters.graphs.assembled import thawed
     from tf2.checkpoints import reading
 
-    return reading.open_checkpoint(prefix)
+    return thawed(frozen) if frozen else reading.open_checkpoint(prefix)
 
 
 def open_stepper(program: Program[Any], impl: str, start: Start[Any]) -> Stepper:

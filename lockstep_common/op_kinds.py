@@ -9,7 +9,7 @@ READERS = frozenset(
 )
 
 _WRITING = re.compile(
-    r"(Resource)?(Sparse)?Apply\w+|Assign\w*|(Resource)?Scatter(Nd)?(Add|Sub|Mul|Div|Min|Max|Update)"
+    r"(Resource)?(Sparse)?Apply\w+|Assign\w*|CountUpTo|(Resource)?Scatter(Nd)?(Add|Sub|Mul|Div|Min|Max|Update)"
 )
 
 

@@ -32,7 +32,8 @@ class Census:
     def slices(self) -> dict[str, Any]:
         from tf2.checkpoints.slices import stored_slices
 
-        return stored_slices(self.checkpoint.prefix)
+        is_assembled = self.checkpoint.graph_file is not None
+        return {} if is_assembled else stored_slices(self.checkpoint.prefix)
 
     def first_copy(self, name: str) -> str:
         """Returns the first of the names that read as the same partitioned slot."""

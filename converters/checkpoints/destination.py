@@ -33,7 +33,8 @@ def destination_prefix(destination: Path, source: Path, force: bool) -> Path:
     is_prefix = ".ckpt" in destination.name and not destination.is_dir()
     if not is_prefix and destination.exists() and not destination.is_dir():
         raise InputError(f"{destination} is a file. Name a folder, or a prefix such as model.ckpt.")
-    prefix = destination if is_prefix else destination / source.name
+    name = "model.ckpt" if source.suffix in (".pb", ".pbtxt") else source.name
+    prefix = destination if is_prefix else destination / name
     if prefix.resolve() == source.resolve():
         raise InputError(f"{prefix} is the source itself. Choose another destination.")
     check_name(destination)

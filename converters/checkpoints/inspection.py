@@ -12,7 +12,9 @@ from converters.checkpoints.census import Census, take_census
 from converters.checkpoints.detect import detect_program
 from converters.checkpoints.optimizer_states import SLOT_COUNTS, OptimizerState, optimizer_states
 from converters.checkpoints.step import recover_step
+from converters.graphs.recipe import Recipe, oddities, recipe_of
 from converters.graphs.saved import graph_if_any
+from converters.graphs.training import Modes, find_steps
 from converters.implementations import open_checkpoint
 from lockstep_common.checkpoints.names import OBJECT_GRAPH_KEY, path_of_key
 from lockstep_common.checkpoints.roles import Role
@@ -53,6 +55,8 @@ class Inspection:
     """Those recorded, or else those that names and shapes reveal."""
     tensors: list[TensorEntry]
     warnings: list[str]
+    training: list[Recipe] = dataclasses.field(default_factory=list)
+    """What each of the graph's train ops does."""
 
 
 def inspect(path: str | Path) -> Inspection:
@@ -69,6 +73,8 @@ def inspect(path: str | Path) -> Inspection:
     census = take_census(checkpoint, None if program else graph_if_any(checkpoint))
     states = optimizer_states(census)
     warnings = [*_value_warnings(census, program is not None), *_slot_warnings(states)]
+    steps = find_steps(Modes(census.graph)) if census.graph else []
+    warnings += oddities(steps)
     settings = program.settings_from_layout(checkpoint.layout) if program else {}
     step, step_source = recover_step(census, states)
     tensors = [
@@ -92,6 +98,7 @@ def inspect(path: str | Path) -> Inspection:
         settings=checkpoint.record.settings if checkpoint.record else settings,
         tensors=tensors,
         warnings=warnings,
+        training=[recipe_of(step) for step in steps],
     )
 
 

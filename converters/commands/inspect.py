@@ -2,7 +2,8 @@
 
 Usage: lockstep inspect CHECKPOINT
 
-CHECKPOINT is anyone's: a prefix, one of its files, its folder, or a TF1 SavedModel.
+CHECKPOINT is anyone's: a prefix, one of its files, its folder, a TF1 SavedModel, a frozen graph
+or a capture. With a graph, it also prints what each train op does.
 """
 
 import dataclasses
@@ -35,6 +36,8 @@ def main(arguments: list[str]) -> None:
     ]
     console.say(console.table(rows, ("tensor", "type and shape", "role")) + "\n")
     console.say(console.table(_facts(found)))
+    for recipe in found.training:
+        console.say("\n" + console.table([("train op", recipe.train_op), *recipe.facts()]))
     for warning in found.warnings:
         console.say(f"Warning: {warning}")
 

@@ -67,7 +67,7 @@ def _trace_graph(line: cli.CommandLine) -> None:
 
 def _list_endpoints(options: GraphOptions, as_json: bool) -> None:
     options.require("graph")
-    found = list_endpoints(options.graph)
+    found = list_endpoints(options.graph, options.tags)
     if as_json:
         console.say_json(dataclasses.asdict(found))
         return

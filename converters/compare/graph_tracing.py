@@ -1,6 +1,7 @@
 """Runs anyone's saved TF1 graph on a feed."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 from converters.checkpoints.census import take_census
@@ -19,7 +20,12 @@ from lockstep_common.tensors import Array
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GraphOptions(Options):
-    graph: str = flag("", "A TF1 checkpoint with its .meta file, or a TF1 SavedModel.")
+    graph: str = flag(
+        "",
+        "A TF1 checkpoint with its .meta file, a SavedModel, a frozen graph or a capture. "
+        "Commas join several checkpoints of one graph.",
+    )
+    tags: tuple[str, ...] = flag((), "Which of a SavedModel's graphs to take, or `untagged`.")
     feed: tuple[str, ...] = flag(
         (),
         "With --graph: an .npz file whose keys are tensors, or TENSOR=FILE.npy, "
@@ -45,9 +51,9 @@ class GraphTrace:
     values: dict[str, Array]
 
 
-def list_endpoints(checkpoint: str | Path) -> Endpoints:
+def list_endpoints(checkpoint: str | Path, tags: Sequence[str] = ()) -> Endpoints:
     """Returns the tensors that are most likely the graph's inputs and outputs."""
-    graph = open_graph(open_checkpoint(checkpoint))
+    graph = open_graph(open_checkpoint(checkpoint), tags)
     outputs = likely_outputs(graph)
     return Endpoints(graph.path, likely_inputs(graph, [end.tensor for end in outputs]), outputs)
 
@@ -66,7 +72,7 @@ def trace_graph(options: GraphOptions, output: str | Path = "", force: bool = Fa
     """
     options.require("graph")
 
-    graph = open_graph(open_checkpoint(options.graph))
+    graph = open_graph(open_checkpoint(options.graph), options.tags)
     fed = feeds.read_feeds(graph, options.feed)
     if output:
         check_trace_path(Path(output), force)

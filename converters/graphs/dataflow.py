@@ -8,6 +8,7 @@ from typing import Any
 
 from converters.graphs import op_types
 from converters.graphs.ops import Op, flatten, node_name
+from lockstep_common import op_kinds
 from lockstep_common.tensors import Array
 
 _GRADIENT_ROOT = re.compile(
@@ -16,6 +17,7 @@ _GRADIENT_ROOT = re.compile(
 """Captures the scope of one `tf.gradients` call from the name of an op that only it makes."""
 _DATA_SOURCES = op_types.PLACEHOLDERS | op_types.READERS | op_types.RANDOM
 _COPIES = frozenset({"Identity", "Squeeze"})
+_TO_VARIABLE = op_types.COPIES | {"Switch", "Enter"}
 
 Guard = tuple[str, bool]
 """The condition of a `tf.cond`, and the value under which a branch runs."""
@@ -37,7 +39,7 @@ class Dataflow:
             self._locate(op)
         self._consumers: dict[str, list[Op]] = collections.defaultdict(list)
         matches = filter(None, (_GRADIENT_ROOT.fullmatch(op.name) for op in ops))
-        roots = tuple({match[1] or match[2] for match in matches})
+        self.gradient_scopes = roots = tuple(sorted({match[1] or match[2] for match in matches}))
         self.gradient_ops = {op for op in ops if op.name.startswith(roots)}
         self._readers_of_any_kind: dict[Op, list[Op]] = collections.defaultdict(list)
         for op in self.ops:
@@ -53,6 +55,32 @@ class Dataflow:
 
     def consumers(self, tensor: str) -> list[Op]:
         return self._consumers.get(tensor, [])
+
+    def users(self, op: Op) -> list[Op]:
+        """Returns every op that takes one of its outputs or waits for it."""
+        return self._users.get(op, [])
+
+    @functools.cached_property
+    def _users(self) -> dict[Op, list[Op]]:
+        users: dict[Op, list[Op]] = {}
+        for op in self.ops:
+            for other in dict.fromkeys(map(self.producer, [*op.inputs, *op.controls])):
+                users.setdefault(other, []).append(op)
+        return users
+
+    def variable_behind(self, tensor: str) -> str | None:
+        """Returns the variable node that a tensor reads or refers to."""
+        op = self.producer(tensor)
+        while op.inputs and (op.type in _TO_VARIABLE or op_kinds.writes_a_variable(op.type)):
+            op = self.producer(op.inputs[0])
+        return op.name if op.type in op_types.VARIABLES else None
+
+    def is_conditional(self, op: Op) -> bool:
+        """Returns whether it lies in a loop or a branch."""
+        return not self.is_fetchable(op.outputs[0])
+
+    def is_in_loop(self, op: Op) -> bool:
+        return bool(self._loop_depth.get(op))
 
     def value_inputs(self, op: Op) -> list[str]:
         if op.type in op_types.SHAPE_ONLY:

@@ -19,6 +19,7 @@ PLACEHOLDERS = _family("Placeholder PlaceholderV2")
 READERS = op_kinds.READERS
 """These wait for an input pipeline that nobody starts."""
 RANDOM = _family("RandomUniform RandomStandardNormal TruncatedNormal RandomUniformInt Multinomial")
+DRAWS = RANDOM | _family("RandomShuffle")
 SHAPE_ONLY = _family("Shape ShapeN Size Rank ZerosLike OnesLike VariableShape")
 
 TRANSPARENT = _family(
@@ -26,6 +27,9 @@ TRANSPARENT = _family(
     CheckNumerics EnsureShape Snapshot Print PreventGradient"""
 )
 """These hand on their input's values."""
+COPIES = _family("Identity ReadVariableOp")
+ALIASES = _family("Identity Switch Enter StopGradient Reshape ExpandDims Squeeze")
+"""These share their input's memory, so a later write to a reference variable shows through."""
 LAYOUT = _family("Reshape Squeeze ExpandDims Transpose SpaceToBatchND BatchToSpaceND")
 PASS_THROUGH = TRANSPARENT | LAYOUT
 """These hand on their input's values, possibly rearranged."""
@@ -64,4 +68,8 @@ def stores(op_type: str) -> bool:
 
 def is_bookkeeping(op_type: str) -> bool:
     """Returns whether an op stores or reports values, and does not compute the network's."""
-    return stores(op_type) or bool(_REPORTING.fullmatch(op_type))
+    return stores(op_type) or is_report(op_type)
+
+
+def is_report(op_type: str) -> bool:
+    return bool(_REPORTING.fullmatch(op_type))

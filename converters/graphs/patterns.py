@@ -21,9 +21,15 @@ class Pattern:
     name: str = ""
     is_number: bool = False
 
-    def match(self, flow: Dataflow, tensor: str, found: Captures | None = None) -> Captures | None:
-        """Returns the named parts, or None. Copies such as `Identity` are looked through."""
-        tensor, found = flow.origin(tensor), found or {}
+    def match(
+        self,
+        flow: Dataflow,
+        tensor: str,
+        found: Captures | None = None,
+        through: frozenset[str] = op_types.TRANSPARENT,
+    ) -> Captures | None:
+        """Returns the named parts, or None. The `through` types are looked through."""
+        tensor, found = flow.origin(tensor, through), found or {}
         op = flow.producer(tensor)
         if (self.types and op.type not in self.types) or found.get(self.name, tensor) != tensor:
             return None
@@ -34,14 +40,19 @@ class Pattern:
         for order in orders:
             captured: Captures | None = found
             for pattern, source in zip(self.inputs, order, strict=False):
-                captured = None if captured is None else pattern.match(flow, source, captured)
+                if captured is not None:
+                    captured = pattern.match(flow, source, captured, through)
             if captured is not None:
                 return captured
         return None
 
 
-def made_by(types: str | frozenset[str], *inputs: Pattern) -> Pattern:
-    return Pattern(frozenset([types]) if isinstance(types, str) else types, inputs)
+def made_by(types: str | frozenset[str], *inputs: Pattern, name: str = "") -> Pattern:
+    return Pattern(frozenset([types]) if isinstance(types, str) else types, inputs, name)
+
+
+def anything(name: str = "") -> Pattern:
+    return Pattern(name=name)
 
 
 def number(name: str) -> Pattern:

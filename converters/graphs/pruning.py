@@ -11,7 +11,7 @@ from converters.graphs.ops import node_name, tensor_name
 from converters.graphs.saved import SavedGraph
 from converters.internals import definition_of
 from lockstep_common import console
-from lockstep_common.errors import InputError
+from lockstep_common.errors import InputError, listing
 from lockstep_common.tensors import Array
 
 _STALE_ATTRIBUTES = ("_output_shapes", "_class", "debug_name")
@@ -66,10 +66,12 @@ def prune(
     fetches: Collection[str],
     feeds: Mapping[str, Array],
     substitutes: Mapping[str, str],
+    restoring: bool = True,
 ) -> Pruned:
     """Cuts the graph down to what the fetches need, and adds ops that restore its variables.
 
     `substitutes` names stored tensors to load in place of others, such as averaged shadows.
+    Without `restoring`, the caller gives the variables their values.
     """
     import tensorflow as tf
 
@@ -77,8 +79,13 @@ def prune(
     tables = _table_initializers(graph, needed)
     needed |= needed_nodes(graph, tables, feeds)
     variables = [n for n in graph.nodes if n in needed and graph.nodes[n].op in op_types.VARIABLES]
-    initializers = [_initializer(graph, name) for name in variables if name not in graph.storage]
+    variables = variables if restoring else []
+    fresh = [name for name in variables if name not in graph.storage]
+    initializers = [_initializer(graph, name) for name in fresh]
+    if fresh:
+        console.warn(f"{graph.checkpoint.prefix} lacks {listing(fresh, 3)}, which starts afresh.")
     needed |= needed_nodes(graph, initializers, feeds)
+    variables += [name for name in sorted(graph.variables & needed - {*variables}) if restoring]
 
     pruned = tf.compat.v1.GraphDef(versions=graph.meta.graph_def.versions)
     read = {*fetches, *_inputs_of(graph, needed)}
@@ -179,11 +186,11 @@ def _initializer(graph: SavedGraph, variable: str) -> str:
     if name in graph.nodes and variable not in graph.collection("trainable_variables"):
         sources = {graph.nodes[node].op for node in needed_nodes(graph, [name], ())}
         if sources.isdisjoint(op_types.RANDOM | _WAITING):
-            console.warn(f"{graph.checkpoint.prefix} lacks {variable}, which starts afresh.")
             return name
     raise InputError(
         f"{graph.checkpoint.prefix} lacks the variable {variable}, which {graph.path.name} needs "
-        "for these fetches. Use the checkpoint that belongs to this graph, or fetch another tensor."
+        "for these fetches. Name every checkpoint of this graph, with commas between them, "
+        "or fetch another tensor."
     )
 
 

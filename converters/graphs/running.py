@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converters.graphs import op_types, session
+from converters.graphs.channels import channels_last
 from converters.graphs.pruning import Pruned
 from converters.graphs.saved import SavedGraph
 from lockstep_common import console
@@ -29,6 +30,17 @@ class Run(NamedTuple):
     values: dict[str, Array]
     tensorflow: str
     """The version that computed them."""
+    later: list[Array]
+    queued: list[list[Array]]
+
+
+class Afterwards(NamedTuple):
+    """The ops that run along with the fetches, and what is read once they have."""
+
+    targets: Sequence[str] = ()
+    later: Sequence[str] = ()
+    queues: Sequence[tuple[str, str]] = ()
+    """Each queue's length and next element."""
 
 
 def run(
@@ -37,6 +49,7 @@ def run(
     feeds: Mapping[str, Array],
     fetches: Sequence[str],
     tf1_python: str = "",
+    afterwards: Afterwards | None = None,
 ) -> Run:
     import tensorflow as tf
 
@@ -45,13 +58,15 @@ def run(
             f"{graph.path} needs the py_func {calls[0]}, whose Python code is not saved with a "
             f"graph. Feed the tensor after it, as in --feed={calls[0]}:0=values.npy."
         )
+    afterwards = afterwards or Afterwards()
     job = {
+        **{key: list(value) for key, value in afterwards._asdict().items()},
         "restores": pruned.restores,
         "initializers": pruned.initializers,
         "placeholders": list(pruned.placeholders.values()),
         "fetches": list(fetches),
     }
-    graph_bytes = pruned.graph_def.SerializeToString()
+    graph_bytes = channels_last(pruned.graph_def).SerializeToString()
     arrays = [feeds[tensor] for tensor in pruned.placeholders]
     if tf1_python:
         values, version = _run_elsewhere(graph, tf1_python, graph_bytes, job, arrays)
@@ -61,7 +76,11 @@ def run(
             values, version = session.run_session(graph_bytes, job, arrays), tf.__version__
         except (tf.errors.OpError, ValueError) as error:
             raise _failure(graph, str(getattr(error, "message", error)), tf.__version__) from error
-    return Run(dict(zip(fetches, values, strict=True)), version)
+    rest = iter(values)
+    fetched = {tensor: next(rest) for tensor in fetches}
+    later = [next(rest) for _ in afterwards.later]
+    queued = [[next(rest) for _ in range(int(next(rest)))] for _ in afterwards.queues]
+    return Run(fetched, version, later, queued)
 
 
 def _run_elsewhere(
@@ -106,7 +125,8 @@ def _failure(graph: SavedGraph, message: str, version: str) -> InputError:
     if unknown := re.search(r"Op type not registered '(\w+)'|No op named (\w+)", message):
         return InputError(
             f"{graph.path} needs the op {unknown[1] or unknown[2]}, which TensorFlow {version} "
-            "does not have. Feed a tensor that comes after it, or pass --tf1_python."
+            "does not have. Feed a tensor that comes after it"
+            + ("." if version.startswith("1.") else ", or pass --tf1_python.")
         )
     lines = [line.strip() for line in message.splitlines() if line.strip()]
     cause = next((line for line in lines if not line.startswith(_PREAMBLES)), message)[:300]

@@ -1,6 +1,7 @@
 """Finds and reads the graph that belongs to a checkpoint."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from lockstep_common.errors import InputError
 from lockstep_common.formats.guard import note_inputs
 
 _ESTIMATOR_GRAPH = "graph.pbtxt"
+_UNTAGGED = "untagged"
 
 
 class Storage(NamedTuple):
@@ -28,11 +30,27 @@ class Storage(NamedTuple):
 class SavedGraph:
     """A `MetaGraphDef` that is never imported whole, because many no longer can be."""
 
-    def __init__(self, path: Path, checkpoint: StoredCheckpoint) -> None:
+    def __init__(self, path: Path, checkpoint: StoredCheckpoint, tags: Sequence[str] = ()) -> None:
         self.path, self.checkpoint = path, checkpoint
         note_inputs(path, *path.parent.glob("assets/*"))
-        self.meta = _parse(path)
+        self.meta = parse_graph(path, tags)
+        if checkpoint.thaw:
+            checkpoint.thaw(self.meta)
         self.nodes = {node.name: node for node in self.meta.graph_def.node}
+
+    def with_nodes(self, graph_def: Any) -> "SavedGraph":
+        """Returns a rewritten graph, whose variables are stored as this one's."""
+        other = SavedGraph.__new__(SavedGraph)
+        kept = ("path", "checkpoint", "storage", "tables")
+        vars(other).update({name: getattr(self, name) for name in kept})
+        parts = {name: getattr(self.meta, name) for name in ("collection_def", "signature_def")}
+        other.meta = type(self.meta)(graph_def=graph_def, **parts)
+        other.nodes = {node.name: node for node in other.meta.graph_def.node}
+        return other
+
+    @functools.cached_property
+    def variables(self) -> set[str]:
+        return {name for name, node in self.nodes.items() if node.op in op_types.VARIABLES}
 
     @functools.cached_property
     def flow(self) -> Dataflow:
@@ -103,14 +121,14 @@ class SavedGraph:
         return Storage(*words) if words and words[0] in self.checkpoint else None
 
 
-def open_graph(checkpoint: StoredCheckpoint) -> SavedGraph:
-    path = _find(checkpoint.prefix)
+def open_graph(checkpoint: StoredCheckpoint, tags: Sequence[str] = ()) -> SavedGraph:
+    path = find_graph(checkpoint)
     if path is None:
         raise InputError(
             f"{checkpoint.prefix} has no graph: there is no {checkpoint.prefix.name}.meta. Copy it "
             "here, or write it in TF1 with `tf.train.export_meta_graph`."
         )
-    graph = SavedGraph(path, checkpoint)
+    graph = SavedGraph(path, checkpoint, tags)
     if path.suffix == ".meta" and path.stem != checkpoint.prefix.name:
         console.notice(f"{checkpoint.prefix.name} has no .meta, so {path.name} is used.")
     return graph
@@ -118,7 +136,7 @@ def open_graph(checkpoint: StoredCheckpoint) -> SavedGraph:
 
 def graph_if_any(checkpoint: StoredCheckpoint) -> SavedGraph | None:
     """Opens the checkpoint's graph if it has a usable one, for work that can do without."""
-    if not checkpoint.has_tf1_names or _find(checkpoint.prefix) is None:
+    if not checkpoint.has_tf1_names or find_graph(checkpoint) is None:
         return None
     try:
         graph = open_graph(checkpoint)
@@ -128,9 +146,11 @@ def graph_if_any(checkpoint: StoredCheckpoint) -> SavedGraph | None:
     return graph if graph.storage else None
 
 
-def _find(prefix: Path) -> Path | None:
+def find_graph(checkpoint: StoredCheckpoint) -> Path | None:
     """Finds the graph's file. A run often writes it only once, so a sibling's will do."""
-    folder = prefix.parent
+    if checkpoint.graph_file:
+        return checkpoint.graph_file
+    prefix, folder = checkpoint.prefix, checkpoint.prefix.parent
     stem = prefix.name.rstrip("0123456789").removesuffix("-")
     siblings = [
         file
@@ -144,13 +164,13 @@ def _find(prefix: Path) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-def _parse(path: Path) -> Any:
+def parse_graph(path: Path, tags: Sequence[str] = (), is_quiet: bool = False) -> Any:
     from google.protobuf import message, text_format
 
     meta = protos("protobuf.meta_graph").MetaGraphDef()
     saved_model = protos("protobuf.saved_model").SavedModel()
     whole = saved_model if path.name in SAVED_MODEL_FILES else meta
-    target = meta.graph_def if path.name == _ESTIMATOR_GRAPH else whole
+    target = meta.graph_def if whole is meta and path.suffix != ".meta" else whole
     content = path.read_bytes()
     try:
         try:
@@ -160,8 +180,20 @@ def _parse(path: Path) -> Any:
             text_format.Parse(content.decode(), target, allow_unknown_field=True)
     except (text_format.ParseError, UnicodeDecodeError):
         target.Clear()
-    graphs = sorted(saved_model.meta_graphs, key=lambda g: "serve" not in g.meta_info_def.tags)
-    meta = graphs[0] if graphs else meta
+    if tags or saved_model.meta_graphs:
+        meta = _tagged(path, saved_model.meta_graphs or [meta], tags, is_quiet)
     if not meta.graph_def.node:
         raise InputError(f"{path} is cut off or holds no graph. Copy it again.")
     return meta
+
+
+def _tagged(path: Path, graphs: Sequence[Any], tags: Sequence[str], is_quiet: bool) -> Any:
+    """Returns the graph with these tags, or else the one that is meant for inference."""
+    by_tags = {",".join(sorted(graph.meta_info_def.tags)) or _UNTAGGED: graph for graph in graphs}
+    likeliest = min(by_tags, key=lambda key: ("serve" not in key, "train" in key, key != _UNTAGGED))
+    chosen = ",".join(sorted(tags)) or likeliest
+    if chosen not in by_tags:
+        raise InputError(f"{path} has no graph tagged {chosen}. Choose from: {'; '.join(by_tags)}.")
+    if len(by_tags) > 1 and not tags and not is_quiet:
+        console.notice(f"Of the graphs {'; '.join(by_tags)}, this takes {chosen}. --tags chooses.")
+    return by_tags[chosen]

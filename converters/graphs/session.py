@@ -15,12 +15,15 @@ import numpy as np
 def run_session(graph_bytes: bytes, job: "dict[str, Any]", feeds: "list[Any]") -> "list[Any]":
     """Imports the graph, restores it, and returns the fetched values.
 
-    `job` names the `restores`, `initializers`, `placeholders` (of the feeds) and `fetches`.
+    `job` names the `restores`, `initializers`, `placeholders` (of the feeds), `fetches` and
+    `targets`. After those it reads the tensors of `later`, and then for each of the `queues` its
+    length and its elements.
     """
     import tensorflow
 
     tf = getattr(getattr(tensorflow, "compat", None), "v1", tensorflow)
     graph_def = tf.GraphDef.FromString(graph_bytes)
+    _load_contrib_ops(tensorflow, graph_def)
     _drop_later_type_attributes(graph_def)
     config = tf.ConfigProto(allow_soft_placement=True)
     rewrites = getattr(config.graph_options, "rewrite_options", None)
@@ -29,11 +32,27 @@ def run_session(graph_bytes: bytes, job: "dict[str, Any]", feeds: "list[Any]") -
     with tf.Graph().as_default():
         tf.import_graph_def(graph_def, name="")
         with tf.Session(config=config) as session:
-            session.run(job["restores"])
+            feed_dict = {name: feeds[index] for index, name in enumerate(job["placeholders"])}
+            session.run(job["restores"], feed_dict)
             for op in job["initializers"]:
                 session.run(op)
-            feed_dict = {name: feeds[index] for index, name in enumerate(job["placeholders"])}
-            return [storable(value) for value in session.run(job["fetches"], feed_dict)]
+            values = session.run([job["fetches"], job["targets"]], feed_dict)[0]
+            values += session.run(job["later"])
+            for size, element in job["queues"]:
+                count = session.run(size)
+                values += [count] + [session.run(element) for _ in range(count)]
+            return [storable(value) for value in values]
+
+
+def _load_contrib_ops(tensorflow: Any, graph_def: Any) -> None:
+    """Touches `tf.contrib` if an op is unknown, because TF1 registers its ops only then."""
+    from tensorflow.python.framework import op_def_registry
+
+    known = getattr(op_def_registry, "get_registered_ops", dict)()
+    if known and any(node.op not in known for node in graph_def.node):
+        dir(tensorflow.contrib)
+        for family in ("seq2seq", "rnn", "image", "resampler"):
+            dir(getattr(tensorflow.contrib, family, None))
 
 
 def _drop_later_type_attributes(graph_def: Any) -> None:

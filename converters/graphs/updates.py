@@ -10,6 +10,7 @@ import numpy as np
 from converters.graphs import op_types
 from converters.graphs.ops import Op
 from converters.graphs.saved import SavedGraph
+from converters.graphs.written_updates import written_out_updates
 from converters.internals import definition_of
 
 _APPLY = re.compile(r"(?:Resource)?(?:Sparse)?Apply(Centered)?(\w+?)(?:V2)?")
@@ -29,6 +30,7 @@ _PLUMBING = op_types.PASS_THROUGH | {
 }
 """What TF1's base class puts between a gradient and the op that applies it."""
 _SLOT_ORDER = ("m", "v", "ms", "mg", "mom", "accum", "accum_update", "linear")
+_POWERS = ("beta1_power", "beta2_power")
 _COPIES = op_types.TRANSPARENT - {"PlaceholderWithDefault"}
 _UPDATE_SCOPE = re.compile("(^|/)update[_/]")
 
@@ -45,15 +47,29 @@ class Update:
     powers: tuple[str, ...]
     settings: dict[str, Any]
     """Those that are constants or stored variables, under the names of `tf2.faithful`."""
+    nodes: dict[str, str]
+    """The variable nodes of `var`, its slots and the powers, stored or not."""
+    inputs: dict[str, str]
+    """The tensors of `grad`, of its `indices` if it is sparse, and of each setting."""
+    writes: tuple[Op, ...]
+
+    @property
+    def slot_nodes(self) -> list[str]:
+        return [self.nodes[key] for key in _SLOT_ORDER if key in self.nodes]
+
+    @property
+    def power_nodes(self) -> list[str]:
+        return [self.nodes[key] for key in _POWERS if key in self.nodes]
 
 
 def updates_in(graph: SavedGraph) -> list[Update]:
-    """Lists the graph's optimizer steps.
-
-    TF1's sparse Adam is no single op, and is not among them.
-    """
+    """Lists the graph's optimizer steps: TF1's kernels, its sparse Adam, and BERT's rule."""
     neighbours = _by_update_scope(graph)
-    return [update for op in graph.flow.ops for update in _update_of(graph, op, neighbours)]
+    found = [update for op in graph.flow.ops for update in _update_of(graph, op, neighbours)]
+    for kind, tensors, writes in written_out_updates(graph.flow):
+        scope = writes[0].name.partition("/update_")[0] if kind == "Adam" else kind
+        found += _described(graph, kind, scope, tensors, writes, {})
+    return found
 
 
 def incremented_in(graph: SavedGraph) -> set[str]:
@@ -130,34 +146,52 @@ def _update_of(graph: SavedGraph, op: Op, neighbours: dict[str, list[Op]]) -> It
     inputs = dict(
         zip((argument.name for argument in definition.input_arg), op.inputs, strict=False)
     )
-    stored = {key: name for key, tensor in inputs.items() if (name := graph.stored_name(tensor))}
-    if "var" not in stored:
-        return
-    settings: dict[str, Any] = {}
-    for key, tensor in inputs.items():
-        setting = "decay" if key == "rho" and match[2] == "RMSProp" else _SETTINGS.get(key)
-        if setting and (value := _setting(graph, tensor)) is not None:
-            settings[setting] = value
-    if match[1]:
-        settings["centered"] = True
-    kind, scope = match[2], op.name.rpartition("/")[0]
+    names = _SETTINGS | ({"rho": "decay"} if match[2] == "RMSProp" else {})
+    tensors = {names.get(key, "grad" if key == "delta" else key): t for key, t in inputs.items()}
+    settings: dict[str, Any] = {"centered": True} if match[1] else {}
+    kind, scope, writes = match[2], op.name.rpartition("/")[0], [op]
     if op.setting("use_nesterov") and kind == "Adam":
         kind = "Nadam"
     elif op.setting("use_nesterov"):
         settings["use_nesterov"] = True
     # A subclass shows in the further ops of its own scope, which run before the usual one.
     own = [other for other in neighbours.get(scope, []) if other is not op]
-    if decay := next((o for o in own if _changed_by(graph, o) == stored["var"]), None):
+    variable = graph.stored_name(op.inputs[0])
+    if decay := next((o for o in own if variable and _changed_by(graph, o) == variable), None):
         kind += "W"
         settings |= _weight_decay(graph, decay)
+        writes.insert(0, decay)
     elif any(other.type not in _PLUMBING for other in _made_for(graph, op, scope)):
         kind = "LARS" if "lars" in op.name.lower() else f"a variant of {kind}"
-        settings = {}
-    yield Update(
-        kind=kind,
-        scope=op.name.partition("/update_")[0],
-        variable=stored["var"],
-        slots=tuple(stored[key] for key in _SLOT_ORDER if key in stored),
-        powers=tuple(stored[key] for key in ("beta1_power", "beta2_power") if key in stored),
-        settings=settings,
-    )
+    yield from _described(graph, kind, op.name.partition("/update_")[0], tensors, writes, settings)
+
+
+def _described(
+    graph: SavedGraph,
+    kind: str,
+    scope: str,
+    tensors: dict[str, str],
+    writes: list[Op],
+    settings: dict[str, Any],
+) -> Iterator[Update]:
+    flow, states = graph.flow, ("var", *_SLOT_ORDER, *_POWERS)
+    nodes = {k: node for k in states if k in tensors and (node := flow.variable_behind(tensors[k]))}
+    stored = {key: graph.storage[node].name for key, node in nodes.items() if node in graph.storage}
+    inputs = {key: tensor for key, tensor in tensors.items() if key not in states}
+    rows = flow.producer(inputs.get("indices", ""))
+    if rows.type == "Unique" and flow.producer(inputs["grad"]).type == "UnsortedSegmentSum":
+        inputs |= {"grad": flow.producer(inputs["grad"]).inputs[0], "indices": rows.inputs[0]}
+    read = {k: _setting(graph, t) for k, t in inputs.items() if k not in ("grad", "indices")}
+    settings = {key: value for key, value in read.items() if value is not None} | settings
+    if "var" in stored:
+        yield Update(
+            kind=kind,
+            scope=scope,
+            variable=stored["var"],
+            slots=tuple(stored[key] for key in _SLOT_ORDER if key in stored),
+            powers=tuple(stored[key] for key in _POWERS if key in stored),
+            settings={} if kind == "LARS" or "variant" in kind else settings,
+            nodes=nodes,
+            inputs=inputs,
+            writes=tuple(writes),
+        )

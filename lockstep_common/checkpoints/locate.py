@@ -20,6 +20,19 @@ _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")  # Ends an .index and a V1-form
 _HDF5_MAGIC = b"\x89HDF\r\n"
 
 
+def frozen_graph_at(path: str | Path) -> Path | None:
+    """Returns the file of a frozen graph, or of a SavedModel without variables."""
+    path = Path(path).expanduser()
+    if path.is_dir() and str(path) and not list_checkpoints(path):
+        files = [f for f in sorted(path.iterdir()) if f.suffix in (".pb", ".pbtxt") and f.is_file()]
+        path = next(
+            (f for f in files if f.name in SAVED_MODEL_FILES), files[0] if len(files) == 1 else path
+        )
+    if path.suffix not in (".pb", ".pbtxt") or not path.is_file() or is_checkpoint(path):
+        return None
+    return None if path.name in SAVED_MODEL_FILES and any(path.parent.glob("variables/*")) else path
+
+
 def find_checkpoint(path: str | Path) -> Path:
     """Finds the prefix of the checkpoint that a prefix, a file or a folder stands for."""
     if not str(path):

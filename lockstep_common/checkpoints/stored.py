@@ -23,6 +23,11 @@ from lockstep_common.tensors import Array, TensorInfo
 class StoredCheckpoint(Mapping[str, Array]):
     """`load` is `tf.train.load_checkpoint`, which each path passes in."""
 
+    graph_file: Path | None = None
+    """Its graph, where that does not lie beside it."""
+    thaw: Callable[[Any], None] | None = None
+    """For a frozen graph, turns the constants in its `MetaGraphDef` into variables."""
+
     def __init__(self, path: str | Path, load: Callable[[str], Any]) -> None:
         self.prefix = find_checkpoint(path)
         note_inputs(*checkpoint_files(self.prefix), self.prefix.parent / STATE_FILE)

@@ -1,0 +1,80 @@
+"""Rewrites ops on channels-first images, which TensorFlow runs only on a GPU."""
+
+from typing import Any
+
+import numpy as np
+
+from converters.graphs.ops import output_types
+
+_IMAGES = {
+    "Conv2D Conv3D DepthwiseConv2dNative MaxPool AvgPool MaxPool3D AvgPool3D BiasAdd "
+    "DepthToSpace SpaceToDepth FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3": "i",
+    "Conv2DBackpropInput DepthwiseConv2dNativeBackpropInput Conv3DBackpropInputV2": "s-i",
+    "Conv2DBackpropFilter DepthwiseConv2dNativeBackpropFilter Conv3DBackpropFilterV2": "i-i",
+    "MaxPoolGrad MaxPool3DGrad": "iii",
+    "AvgPoolGrad AvgPool3DGrad": "si",
+    "FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3": "ii",
+}
+"""For each input, whether it is an image, an image's shape, or neither."""
+_ROLES = {name: roles for names, roles in _IMAGES.items() for name in names.split()}
+
+
+def channels_last(graph_def: Any) -> Any:
+    """Returns the graph with each such op between two transposes. Every tensor keeps its name."""
+    if not any(map(_needs_rewrite, graph_def.node)):
+        return graph_def
+    rewritten = type(graph_def)(versions=graph_def.versions, library=graph_def.library)
+    for node in graph_def.node:
+        if _needs_rewrite(node):
+            _add_rewritten(rewritten, node)
+        else:
+            rewritten.node.append(node)
+    return rewritten
+
+
+def _needs_rewrite(node: Any) -> bool:
+    is_first = "data_format" in node.attr and node.attr["data_format"].s in (b"NCHW", b"NCDHW")
+    return is_first and node.op in _ROLES and node.op != "BiasAdd"  # That one runs anywhere.
+
+
+def _add_rewritten(graph_def: Any, node: Any) -> None:
+    import tensorflow as tf
+
+    rank = len(node.attr["data_format"].s)
+    order = [0, *range(2, rank), 1]
+
+    def add(name: str, op: str, inputs: list[str], **types: int) -> Any:
+        added = graph_def.node.add(name=name, op=op, input=inputs)
+        for key, dtype in types.items():
+            added.attr[key].type = dtype
+        return added
+
+    def constant(name: str, values: Any) -> str:
+        beside = f"^{node.input[0].partition(':')[0]}"  # This keeps it inside the op's loop.
+        added = add(f"{node.name}/{name}", "Const", [beside], dtype=3)
+        added.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(values, tf.int32))
+        return added.name
+
+    dtype, inputs, there = node.attr["T"].type, list(node.input), constant("to_last", order)
+    for index, role in enumerate(_ROLES[node.op]):
+        name, pair = f"{node.name}/input_{index}", [inputs[index], there]
+        if role == "i":
+            inputs[index] = add(name, "Transpose", pair, T=dtype, Tperm=3).name
+        elif role == "s":
+            inputs[index] = add(name, "Gather", pair, Tparams=3, Tindices=3).name
+    has_image = "Filter" not in node.op
+    inner = add(f"{node.name}/channels_last" if has_image else node.name, node.op, inputs)
+    for key in node.attr.keys() - {"_output_shapes"}:
+        inner.attr[key].CopyFrom(node.attr[key])
+    inner.attr["data_format"].s = b"NHWC" if rank == 4 else b"NDHWC"
+    for key in inner.attr.keys() & {"strides", "ksize", "dilations", "explicit_paddings"}:
+        if values := inner.attr[key].list.i:
+            values[:] = np.reshape(list(values), [rank, -1])[order].ravel().tolist()
+    if has_image:
+        types = [data_type for _, data_type in output_types(node)]
+        pair = [inner.name, constant("to_first", np.argsort(order))]
+        name = f"{node.name}/output" if types[1:] else node.name
+        back = add(name, "Transpose", pair, T=dtype, Tperm=3)
+        if types[1:]:
+            others = [f"{inner.name}:{port}" for port in range(1, len(types))]
+            add(node.name, "IdentityN", [back.name, *others]).attr["T"].list.type.extend(types)
