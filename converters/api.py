@@ -28,15 +28,18 @@ from converters.old_scripts import AuditOptions, RunOptions, audit, run
 from converters.porting import filling
 from converters.porting.filling import Port, load_into
 from converters.porting.options import PortOptions as ModelOptions
+from converters.steps.comparing import StepCompareOptions, compare_step
 from lockstep_common.cli.options import Options, flag_specs, refuse_other_flags, refuse_without
 from lockstep_common.errors import InputError
 from lockstep_common.formats.guard import guarded
+from tf2.startup import load_tensorflow
 
 # fmt: off
 __all__ = [
     "AuditOptions", "CompareOptions", "ConvertOptions", "DemoOptions", "DiffOptions",
     "GraphCompareOptions", "GraphOptions", "InputError", "ModelOptions", "RunOptions",
-    "TraceOptions", "audit", "compare", "compare_graph", "convert", "demo", "diff", "flags",
+    "StepCompareOptions", "TraceOptions", "audit", "compare", "compare_graph", "compare_step",
+    "convert", "demo", "diff", "flags",
     "inspect", "list_endpoints", "load_into", "prepare", "read_definitions", "rewrite_script",
     "run", "trace", "trace_graph", "write_report",
 ]
@@ -66,10 +69,16 @@ def convert(
     chosen = {n: v for n, v in options.values().items() if options.is_given(n)} if options else {}
     chosen |= {**(program_flags or {}), **flags}
     if "model" in chosen:
-        if chosen.get("to") == "tf2":
-            del chosen["to"]
         refuse_other_flags(chosen, [ModelOptions], "with --model")
-        return filling.port(source, destination, ModelOptions.from_values(chosen))
+        if chosen.get("to") != "tf1":
+            refuse_without(chosen, ["like"], "--to=tf1")
+            return filling.port(source, destination, ModelOptions.from_values(chosen))
+        load_tensorflow()
+        from converters.porting.returning import return_to_tf1
+
+        return return_to_tf1(source, destination, ModelOptions.from_values(chosen))
+    if chosen.get("to") == "saved_model":
+        raise InputError("--to=saved_model needs --model. `lockstep port` writes a model for you.")
 
     refuse_without(chosen, flag_specs(ModelOptions).keys() - flag_specs(MirrorOptions), "--model")
     own = {name: chosen[name] for name in chosen.keys() & flag_specs(ConvertOptions)}

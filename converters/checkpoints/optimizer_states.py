@@ -13,7 +13,7 @@ from lockstep_common.checkpoints.roles import KNOWN_SLOT, OBJECT_SLOT, Role
 
 ADAMS = ("Adam", "AdamW", "Nadam", "LazyAdam")
 SLOT_COUNTS = {
-    **dict.fromkeys((*ADAMS, "RMSProp", "Adadelta", "Ftrl"), 2),
+    **dict.fromkeys((*ADAMS, "RMSProp", "Adadelta", "Ftrl", "AdamWeightDecay"), 2),
     **dict.fromkeys(("Momentum", "MomentumW", "Adagrad"), 1),
     "GradientDescent": 0,
 }
@@ -88,16 +88,23 @@ def _from_graph(census: Census) -> Iterator[OptimizerState]:
             key = (update.kind.removesuffix("W"), *(update.powers or [update.scope]))
             groups.setdefault(key, {})[update.variable] = update
     for updates in groups.values():
-        first = max(updates.values(), key=lambda update: update.kind.endswith("W"))
+        first = max(updates.values(), key=_is_decayed)
         yield OptimizerState(
             first.kind,
             {name: tuple(map(census.first_copy, u.slots)) for name, u in updates.items()},
             first.powers,
             first.settings,
-            is_tf1=not any(_split(slot)[0] in _NAMED_SLOTS for slot in first.slots),
+            is_tf1=first.kind == "AdamWeightDecay"
+            or not any(_split(slot)[0] in _NAMED_SLOTS for slot in first.slots),
             is_shown=True,
-            spared=tuple(name for name, update in updates.items() if update.kind != first.kind),
+            spared=tuple(
+                name for name, update in updates.items() if _is_decayed(update) < _is_decayed(first)
+            ),
         )
+
+
+def _is_decayed(update: Update) -> bool:
+    return update.kind.endswith("W") or "weight_decay_rate" in update.settings
 
 
 def _from_names(census: Census, slots: list[str]) -> Iterator[OptimizerState]:
@@ -118,7 +125,8 @@ def _from_names(census: Census, slots: list[str]) -> Iterator[OptimizerState]:
         leaves = tuple(sorted(_split(slot)[0] for slot in next(iter(by_owner.values()))))
         kind = _KINDS_BY_SLOTS.get(leaves, f"unknown ({', '.join(leaves)})")
         own = powers[0] if kind == "Adam" and len(powers) == 1 else ()
-        yield OptimizerState(kind, {o: tuple(s) for o, s in by_owner.items()}, own, {}, bool(own))
+        is_tf1 = bool(own) or kind == "AdamWeightDecay"
+        yield OptimizerState(kind, {o: tuple(s) for o, s in by_owner.items()}, own, {}, is_tf1)
 
 
 def _numbered_states(

@@ -2,10 +2,13 @@
 
 Usage: lockstep compare PROGRAM [--checkpoint=CHECKPOINT] [the program's flags]
        lockstep compare --graph=CHECKPOINT --model=FILE.py:FACTORY [--feed=…] [--fetch=…]
+       lockstep compare --graph=CHECKPOINT --model=FILE.py:FACTORY --loss=FILE.py:LOSS [--feed=…]
 
 Without the program's data flag it runs on sample data, and without a checkpoint from new weights.
 With --graph it names the first layer that differs and the likely cause; without --feed it runs on
-random numbers. It writes an HTML report. The exit status is 0 if they are equal and 1 if not.
+random numbers. With --loss or --step it judges whole training steps: the loss, the gradients, the
+optimizer and every update. It writes an HTML report. The exit status is 0 if they are equal and 1
+if not.
 """
 
 import dataclasses
@@ -15,6 +18,7 @@ from converters.commands.results import ReportOptions, show_comparison
 from converters.compare.comparing import CompareOptions, compare
 from converters.diagnosis.comparing import GraphCompareOptions, compare_graph
 from converters.diagnosis.result import LayerRow
+from converters.steps.comparing import StepCompareOptions, compare_step
 from lockstep_common import console
 from lockstep_common.cli.options import flag, flag_specs, refuse_other_flags, refuse_without
 from lockstep_common.registry import program_named
@@ -29,17 +33,22 @@ class _Output(ReportOptions):
 
 def main(arguments: list[str]) -> int:
     line, flags = parse_with_program_flags(
-        arguments, __doc__, CompareOptions, _Output, GraphCompareOptions
+        arguments, __doc__, CompareOptions, _Output, StepCompareOptions
     )
     output = line.options(_Output)
     if "graph" in line.values:
         line.expect()
-        refuse_other_flags(line.values, (GraphCompareOptions, _Output), "with --graph")
+        refuse_other_flags(line.values, (StepCompareOptions, _Output), "with --graph")
+        if line.values.keys() & (
+            flag_specs(StepCompareOptions).keys() - flag_specs(GraphCompareOptions)
+        ):
+            return show_comparison(compare_step(line.options(StepCompareOptions)), output)
         found = compare_graph(line.options(GraphCompareOptions))
         if found.layers and not output.json:
             console.say(console.table(map(_cells, found.layers), _LAYER_HEADERS) + "\n")
         return show_comparison(found, output)
-    refuse_without(line.values, flag_specs(GraphCompareOptions), "--graph")
+    only_for_graphs = flag_specs(StepCompareOptions).keys() - flag_specs(CompareOptions)
+    refuse_without(line.values, only_for_graphs, "--graph")
     (name,) = line.expect("PROGRAM")
     settings = program_named(name).settings_class.from_values(flags)
     return show_comparison(compare(name, settings, line.options(CompareOptions)), output)

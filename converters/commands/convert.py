@@ -6,7 +6,8 @@ Usage: lockstep convert SOURCE DEST [flags] [the program's flags]
 DEST is a folder, or a prefix if its name has `.ckpt` in it. The program is detected; its flags
 (--program=NAME --help lists them) give what names and shapes cannot tell. Anyone else's checkpoint
 is converted under the names that it has, also to an .npz or .h5 file, or with --model into your
-own model, also to a .weights.h5 file.
+own model, also as a .keras or .weights.h5 file or --to=saved_model. With --model and --to=tf1, your
+model goes back to TF1's names and layout. So does a folder that `lockstep port` wrote.
 """
 
 import dataclasses
@@ -27,10 +28,11 @@ Rows = list[tuple[str, str]]
 
 
 def main(arguments: list[str]) -> None:
-    shown = (ConvertOptions, PortOptions, OutputOptions)
+    shown = (PortOptions, ConvertOptions, OutputOptions)
     line, _ = parse_with_program_flags(arguments, __doc__, *shown)
     source, destination = line.expect("SOURCE", "DEST")
-    for options in shown:
+    is_for_a_model = "model" in line.values or line.values.get("to") == "saved_model"
+    for options in (PortOptions, OutputOptions) if is_for_a_model else shown:
         line.options(options)  # This names the flagfile and line of a wrong value.
     done = convert(source, destination, **{n: v for n, v in line.values.items() if n != "json"})
     if line.options(OutputOptions).json:

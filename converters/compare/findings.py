@@ -17,6 +17,7 @@ class Kind(enum.Enum):
     LAYER = "layer"
     OUTPUT = "output"
     GRADIENT = "gradient"
+    SETTING = "optimizer setting"
     UPDATE = "update"
     STATE = "optimizer state"
     STORED = "stored tensor"
@@ -27,6 +28,7 @@ _ASPECTS = {
     Kind.LAYER: "forward pass",
     Kind.OUTPUT: "forward pass",
     Kind.GRADIENT: "gradients",
+    Kind.SETTING: "optimizer settings",
     Kind.UPDATE: "updates",
     Kind.STATE: "optimizer state",
     Kind.STORED: "stored tensors",
@@ -77,7 +79,7 @@ class Finding:
     @property
     def layer(self) -> str | None:
         """Returns the layer that computes this tensor or owns this variable."""
-        if self.kind in (Kind.INPUT, Kind.OUTPUT):
+        if self.kind in (Kind.INPUT, Kind.OUTPUT, Kind.SETTING):
             return None
         if self.kind is Kind.LAYER:
             return self.name

@@ -56,9 +56,9 @@ class Judge:
     output_scales: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def value(self, kind: Kind, name: str, first: Array | None, second: Array | None) -> Finding:
-        tolerance = {Kind.INPUT: self.tolerances.input, Kind.STORED: self.tolerances.stored}.get(
-            kind, self.tolerances.output
-        )
+        given, stored = self.tolerances.input, self.tolerances.stored
+        by_kind = {Kind.INPUT: given, Kind.SETTING: given, Kind.STORED: stored}
+        tolerance = by_kind.get(kind, self.tolerances.output)
         return self._judge(kind, name, first, second, tolerance, measure_by_size)
 
     def output(self, name: str, first: Mapping[str, Array], second: Mapping[str, Array]) -> Finding:

@@ -22,11 +22,12 @@ _COLOURS = {
     Kind.LAYER: "#0072b2",
     Kind.OUTPUT: "#56b4e9",
     Kind.GRADIENT: "#e69f00",
+    Kind.SETTING: "#d55e00",
     Kind.UPDATE: "#009e73",
     Kind.STATE: "#cc79a7",
     Kind.STORED: "#0072b2",
 }
-_MARKERS = dict(zip(Kind, "xosD^v.", strict=True))
+_MARKERS = dict(zip(Kind, "xosDP^v.", strict=True))
 _STYLE: Any = {
     "text.parse_math": False,  # Names come from users' files.
     "font.size": 9,

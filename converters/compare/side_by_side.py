@@ -30,7 +30,7 @@ def compare_forward(
 ) -> list[Finding]:
     """Runs both sides on one feed, and judges every layer and output."""
     computed = first.trace_inference(feed), second.trace_inference(feed)
-    return list(_judge_pass(judge, *align(*computed)))
+    return list(judge_pass(judge, *align(*computed)))
 
 
 def run_side_by_side(
@@ -53,7 +53,7 @@ def run_side_by_side(
         before = _align(tf1, tf2)
         # Both get TF1's batch, so that a fault in a pipeline does not hide one in the step.
         first, second = tf1.trace_step(feed), tf2.trace_step(feed)
-        findings += _judge_pass(judge, first, second)
+        findings += judge_pass(judge, first, second)
         findings += _judge_state(judge, tf1, tf2, before, first.gradients, second.gradients)
         free = free_outputs[step]
         error = max(f.error - f.allowance for f in _judge_outputs(judge, first.outputs, free))
@@ -97,7 +97,8 @@ def _judge_outputs(
     return [judge.output(name, first, second) for name in _union(first, second)]
 
 
-def _judge_pass(judge: Judge, first: Computed, second: Computed) -> Iterator[Finding]:
+def judge_pass(judge: Judge, first: Computed, second: Computed) -> Iterator[Finding]:
+    """Judges the layers, outputs and gradients of one pass."""
     yield from _judge_values(judge, Kind.LAYER, first.layers, second.layers)
     yield from _judge_outputs(judge, first.outputs, second.outputs)
     floor = noise_floor(first.gradients.values())

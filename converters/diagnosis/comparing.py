@@ -61,7 +61,7 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
       One finding for each layer and output, the verdict, and the likely cause of a difference.
     """
     options.require("graph", "model")
-    graph = open_graph(open_checkpoint(options.graph))
+    graph = open_graph(open_checkpoint(options.graph), options.tags)
     given = feeds.read_feeds(graph, options.feed)
     chosen = list(dict.fromkeys(feeds.read_fetches(graph, options.fetch).values()))
     fetches = chosen or feeds.default_fetches(graph, given)

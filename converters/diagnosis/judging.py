@@ -17,6 +17,7 @@ from converters.diagnosis.reference import error
 from converters.diagnosis.result import Cause, Diagnosis, GraphComparison, LayerRow
 from converters.diagnosis.steppers import GraphStepper, ModelStepper
 from converters.graphs import op_types
+from converters.graphs.channels import channels_first_flattens
 from converters.porting.model_layers import own_name
 from converters.porting.plan import Plan
 from lockstep_common import console
@@ -238,6 +239,20 @@ def _diagnosis(explainer: Explainer, blame: Blame, outputs: list[Output]) -> Dia
         pair.tensor,
         pair.own_error,
         is_own,
-        blame.causes,
+        blame.causes or ([] if is_own else _flatten_causes(explainer, pair)),
         graph_does(explainer.pairing, pair),
     )
+
+
+def _flatten_causes(explainer: Explainer, pair: Pair) -> list[Cause]:
+    """Blames a channels-first flatten, if the first layer to differ only inherits from it."""
+    graph = explainer.plan.census.graph
+    assert graph is not None
+    weights = {n for n, stored in graph.storage.items() if stored.name in pair.weights}
+    for name in channels_first_flattens(graph):
+        readers = graph.flow.readers(f"{name}:0")
+        applied = (graph.flow.variable_behind(t) for op in readers for t in op.inputs)
+        if pair.tensor == f"{name}:0" or not weights.isdisjoint(applied):
+            text = f"{name} flattens a channels-first image; transpose with [0, 3, 1, 2] first"
+            return [Cause("channels-first flatten", text)]
+    return []

@@ -1,10 +1,13 @@
-"""Rewrites ops on channels-first images, which TensorFlow runs only on a GPU."""
+"""Finds and rewrites ops on channels-first images, which TensorFlow runs only on a GPU."""
 
 from typing import Any
 
 import numpy as np
 
-from converters.graphs.ops import output_types
+from converters.graphs import op_types
+from converters.graphs.endpoints import describe
+from converters.graphs.ops import Op, output_types
+from converters.graphs.saved import SavedGraph
 
 _IMAGES = {
     "Conv2D Conv3D DepthwiseConv2dNative MaxPool AvgPool MaxPool3D AvgPool3D BiasAdd "
@@ -30,6 +33,28 @@ def channels_last(graph_def: Any) -> Any:
         else:
             rewritten.node.append(node)
     return rewritten
+
+
+def channels_first_flattens(graph: SavedGraph) -> list[str]:
+    """Returns the ops that flatten an image in the order of channels, rows and columns."""
+    flow = graph.flow
+
+    def is_channels_first(op: Op) -> bool:
+        while op.type not in op_types.WINDOWED | {"Transpose"}:
+            if op.type == "Reshape" or not (inputs := flow.data_inputs(op)):
+                return False
+            op = flow.producer(inputs[0])
+        if op.type == "Transpose":
+            return np.array_equal(flow.constant(op.inputs[1]), [0, 3, 1, 2])  # type: ignore[arg-type]
+        return op.setting("data_format") == "NCHW"
+
+    def flattens(op: Op) -> bool:
+        before, after = (describe(graph, t).shape or () for t in (op.inputs[0], op.outputs[0]))
+        return len(after) == 2 and len(before) == 4 and before[1] != 1 and before[2:] != (1, 1)
+
+    reshapes = (op for op in flow.ops if op.type == "Reshape" and op not in flow.gradient_ops)
+    found = (op for op in reshapes if not op.in_function and flattens(op))
+    return [op.name for op in found if is_channels_first(flow.producer(op.inputs[0]))]
 
 
 def _needs_rewrite(node: Any) -> bool:

@@ -77,7 +77,7 @@ def read_feeds(graph: SavedGraph, items: Sequence[str]) -> dict[str, Array]:
         if not is_named or Path(item).is_file():
             feeds |= dict(_whole_file(graph, item))
         elif tensor := find_tensor(graph, name, "inputs"):
-            feeds[tensor] = _conformed(graph, tensor, _value_of(source), source)
+            feeds[tensor] = conformed(graph, tensor, _value_of(source), source)
         else:
             raise _no_such_tensor(graph, name)
     return feeds
@@ -128,7 +128,7 @@ def _whole_file(graph: SavedGraph, path: str) -> Iterator[tuple[str, Array]]:
             console.warn(f"{path}: the graph has no tensor named {listing(unknown)}; left out.")
         for key, tensor in tensors.items():
             if tensor:
-                yield tensor, _conformed(graph, tensor, file[key], path)
+                yield tensor, conformed(graph, tensor, file[key], path)
 
 
 def _value_of(source: str) -> Array:
@@ -153,7 +153,7 @@ def _value_of(source: str) -> Array:
         ) from error
 
 
-def _conformed(graph: SavedGraph, tensor: str, value: Array, origin: str) -> Array:
+def conformed(graph: SavedGraph, tensor: str, value: Array, origin: str) -> Array:
     """Checks a fed value's type and rank, and casts it.
 
     Sizes are left to the ops: a graph often runs on others than it was saved with.
@@ -164,17 +164,17 @@ def _conformed(graph: SavedGraph, tensor: str, value: Array, origin: str) -> Arr
     is_text = value.dtype.kind in "SU"
     fits = wanted.dtype not in HANDLE_TYPES and is_text == (wanted.dtype == "string")
     if fits and is_text:
-        conformed = (np.char.encode(value) if value.dtype.kind == "U" else value).astype(object)
+        cast = (np.char.encode(value) if value.dtype.kind == "U" else value).astype(object)
     elif fits:
         with np.errstate(invalid="ignore"):
-            conformed = value.astype(wanted.dtype)
-        fits = conformed.dtype.kind not in "biu" or np.array_equal(conformed, value)
+            cast = value.astype(wanted.dtype)
+        fits = cast.dtype.kind not in "biu" or np.array_equal(cast, value)
     if not fits or (wanted.shape is not None and len(wanted.shape) != value.ndim):
         raise InputError(
             f"{origin} gives {TensorInfo(value.shape, value.dtype.name)} for {tensor}, which takes "
             f"{wanted.type_and_shape()}. Correct the feed."
         )
-    return conformed
+    return cast
 
 
 def _no_such_tensor(graph: SavedGraph, name: str) -> InputError:

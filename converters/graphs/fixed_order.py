@@ -1,4 +1,4 @@
-"""Edits a pruned graph so that a step takes its `Order`, starts from fed state, and shows its draws."""
+"""Edits a pruned graph to take its `Order`, start from fed state, and show its draws."""
 
 from collections.abc import Sequence
 from typing import Any

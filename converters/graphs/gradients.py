@@ -1,4 +1,4 @@
-"""Reads each `tf.gradients` call back from the ops that it left: of what, and with respect to what."""
+"""Reads each `tf.gradients` call back from its ops: of what, and with respect to what."""
 
 import dataclasses
 import functools
@@ -119,7 +119,7 @@ class Gradients:
     def _variable_instead(self, of: str, gradient: str) -> str:
         """Prefers a variable that is only added to `of`, if this gradient goes to its update."""
         flow, shape = self._flow, describe(self._graph, of).shape
-        behind = {flow.variable_behind(t) for t in self._climbed(of)} - {None}
+        behind = set(filter(None, map(flow.variable_behind, self._climbed(of))))
         fitting = {name for name in behind if describe(self._graph, f"{name}:0").shape == shape}
         later = [flow.producer(gradient)] if fitting and not flow.variable_behind(of) else []
         for op in later:
@@ -135,11 +135,8 @@ class Gradients:
         if not self._is_float(tensor):
             if maker.type == "Exit":
                 siblings = self._members[self._scopes[maker], self._forward[maker]]
-                return (
-                    "indices"
-                    if maker is [o for o in siblings if o.type == "Exit"][0]
-                    else "dense_shape"
-                )
+                first = next(op for op in siblings if op.type == "Exit")
+                return "indices" if maker is first else "dense_shape"
             is_rows = maker.type in op_types.JOINS | {"Reshape"} or "indices" in maker.name
             return "indices" if is_rows else "dense_shape"
         if maker not in self._forward:
@@ -166,7 +163,7 @@ class Gradients:
         flow = self._flow
         if seed.type == "Fill" and (shape := flow.producer(seed.inputs[0])).type == "Shape":
             return shape.inputs[0]
-        reached, firsts = [seed], {}
+        reached, firsts = [seed], dict[Op, None]()
         for op in reached:
             for user in (user for user in flow.users(op) if op.outputs[0] in user.inputs):
                 if user in self._forward and self._scopes[user] == scope:

@@ -2,6 +2,7 @@
 
 import re
 
+from converters.internals import definition_of
 from lockstep_common import op_kinds
 
 
@@ -73,3 +74,8 @@ def is_bookkeeping(op_type: str) -> bool:
 
 def is_report(op_type: str) -> bool:
     return bool(_REPORTING.fullmatch(op_type))
+
+
+def is_known(op_type: str) -> bool:
+    """Returns whether this TensorFlow has the op."""
+    return definition_of(op_type) is not None

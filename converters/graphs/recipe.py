@@ -7,7 +7,7 @@ from typing import Any
 
 from converters.graphs import op_types
 from converters.graphs.ops import Op, node_name
-from converters.graphs.ordering import changed_by, moving_difference
+from converters.graphs.ordering import changed_by, moving_difference, needed_ops
 from converters.graphs.training import TrainingStep, writes_never_run
 from converters.graphs.updates import Update
 from lockstep_common.errors import listing
@@ -81,6 +81,8 @@ def treatments(step: TrainingStep) -> Iterator[str]:
             for limit in (flow.producer(t) for t in op.inputs if op.type == "Minimum"):
                 if limit.type in ("Const", "RealDiv") and len(numbers(limit)) == 2:
                     yield f"clipped to a global norm of {numbers(limit)[1]:g}"
+        elif "global_norm" in op.name:
+            continue
         elif "clip_by_norm" in op.name:
             if op.type in ("Mul", "Maximum") and numbers(op):
                 yield f"each clipped to a norm of {numbers(op)[0]:g}"
@@ -105,8 +107,15 @@ def _rate(step: TrainingStep, update: Update) -> str:
     if fed := [op.outputs[0] for op in ops if op.type.startswith("Placeholder")]:
         return f"fed through {fed[0]}"
     names = (match[0] for op in ops if (match := _SCHEDULE.search(op.name)))
-    counters = [op.name for op in ops if op.type in op_types.VARIABLES]
-    return f"{next(names, 'a schedule')} of {listing(counters) or 'the step'}"
+    counters = rate_depends_on(step, update)
+    return f"{next(names, 'a schedule')} of {listing(counters) or 'constants'}"
+
+
+def rate_depends_on(step: TrainingStep, update: Update) -> list[str]:
+    """Returns the variables from which an optimizer's rate is computed."""
+    rate = [update.inputs["learning_rate"]] if "learning_rate" in update.inputs else []
+    ops = needed_ops(step.mode.graph.flow, rate, step.fed)
+    return sorted(op.name for op in ops if op.type in op_types.VARIABLES)
 
 
 def _writes(step: TrainingStep) -> Iterator[str]:
@@ -122,7 +131,7 @@ def _writes(step: TrainingStep) -> Iterator[str]:
             kind += f" with decay {1 - shares[0]:.6g}" if shares and shares[0] is not None else ""
         elif write in between or any(flow.producer(t) in between for t in write.inputs):
             kind = "hand-written update"
-        elif write.type.startswith("AssignAdd") and flow.number(write.inputs[1]) is not None:
+        elif set(changed_by(flow, write)) <= set(step.counters):
             kind = "counters"
         elif write.type in ("Assign", "AssignVariableOp") and not flow.is_data(write.inputs[1]):
             sources = {op.name for op in flow.upstream([flow.producer(write.inputs[1])])}

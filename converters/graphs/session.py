@@ -48,7 +48,7 @@ def _load_contrib_ops(tensorflow: Any, graph_def: Any) -> None:
     """Touches `tf.contrib` if an op is unknown, because TF1 registers its ops only then."""
     from tensorflow.python.framework import op_def_registry
 
-    known = getattr(op_def_registry, "get_registered_ops", dict)()
+    known: Any = getattr(op_def_registry, "get_registered_ops", dict)()
     if known and any(node.op not in known for node in graph_def.node):
         dir(tensorflow.contrib)
         for family in ("seq2seq", "rnn", "image", "resampler"):

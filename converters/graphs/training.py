@@ -9,7 +9,7 @@ from converters.graphs.endpoints import inference_values
 from converters.graphs.gradients import Gradients, Target
 from converters.graphs.modes import in_mode
 from converters.graphs.ops import Op, node_name
-from converters.graphs.ordering import Order, changed_by, needed_ops
+from converters.graphs.ordering import Order, changed_by, moving_difference, needed_ops
 from converters.graphs.saved import SavedGraph
 from converters.graphs.updates import Update, updates_in
 from lockstep_common.errors import InputError, listing, suggestion
@@ -59,6 +59,26 @@ class TrainingStep:
     mode: Mode
     fed: Collection[str] = ()
     """The tensors that the script feeds, beyond placeholders and the outputs of pipelines."""
+    fetches: tuple[str, ...] = ()
+    """What else the script fetched in the same call."""
+
+    @property
+    def results(self) -> list[str]:
+        return list(dict.fromkeys([*(term.tensor for term in self.losses), *self.fetches]))
+
+    @functools.cached_property
+    def counters(self) -> list[str]:
+        """Returns the variables that it counts up, as it does the global step."""
+        flow, found = self.mode.graph.flow, []
+        for write in self.other_writes():
+            added = [write.inputs[-1]] if write.type.startswith("AssignAdd") else []
+            source = flow.producer(write.inputs[-1])
+            variables = changed_by(flow, write)
+            if source.type in op_types.ADDITIONS and write.type in ("Assign", "AssignVariableOp"):
+                is_own = [flow.variable_behind(source.inputs[0])] == variables
+                added = source.inputs[1:] if is_own else []
+            found += variables if any(flow.number(t) is not None for t in added) else []
+        return found
 
     @functools.cached_property
     def order(self) -> Order:
@@ -69,9 +89,14 @@ class TrainingStep:
         writes = set(self.order.writes)
         return [update for update in self.mode.updates if update.writes[-1] in writes]
 
-    @functools.cached_property
+    @property
     def between(self) -> list[Op]:
         """Returns the ops that lie between the gradients and the weights' new values."""
+        return self._from_gradients[1]
+
+    @functools.cached_property
+    def _from_gradients(self) -> tuple[list[str], list[Op]]:
+        """Returns the results of `tf.gradients` that weights move by, and the ops after them."""
         graph, flow = self.mode.graph, self.mode.graph.flow
         trainable = set(graph.collection("trainable_variables"))
         known = {write for update in self.updates for write in update.writes}
@@ -84,23 +109,23 @@ class TrainingStep:
         seen = set(found)
         for op in found:
             fresh = [] if op in flow.gradient_ops else map(flow.producer, op.inputs)
-            found += [other for other in dict.fromkeys(fresh) if other not in seen]
-            seen.update(found[len(seen) :])
-        self._results = [t for t in ends if self.mode.gradients.scope_of(t)]
+            new = [other for other in dict.fromkeys(fresh) if other not in seen]
+            found += new
+            seen.update(new)
+        used = [t for t in ends if self.mode.gradients.scope_of(t)]
         tainted: dict[Op, None] = {}
         for op in sorted(seen - flow.gradient_ops, key=flow.place.__getitem__):
             results = [tensor for tensor in op.inputs if self.mode.gradients.scope_of(tensor)]
-            self._results += results
+            used += results
             if results or any(flow.producer(tensor) in tainted for tensor in op.inputs):
                 tainted[op] = None
-        return list(tainted)
+        return used, list(tainted)
 
     @functools.cached_property
     def gradients(self) -> dict[str, dict[str, Gradient]]:
         """Returns each `tf.gradients` call that the weights move by, and its result by variable."""
         flow, calls = self.mode.graph.flow, dict[str, dict[str, Gradient]]()
-        self.between  # noqa: B018  That walk also collects the results.
-        for tensor in self._results:
+        for tensor in self._from_gradients[0]:
             found = self.mode.gradients.derivative(tensor)
             if found and flow.is_fetchable(tensor) and found.part != "dense_shape":
                 call = calls.setdefault(found.scope, {})
@@ -171,7 +196,6 @@ def targets_of(graph: SavedGraph, name: str) -> tuple[str, ...]:
 
 def writes_never_run(steps: Sequence[TrainingStep]) -> list[str]:
     """Returns the variables whose moving averages or statistics no step updates."""
-    from converters.graphs.ordering import moving_difference
 
     if not steps:
         return []
@@ -205,9 +229,9 @@ def _train_ops(graph: SavedGraph) -> Iterator[Op]:
     by_reach: dict[int, Op] = {}
     for op in (*collected, *ends):
         is_group = op.type == "NoOp" and not reach[op] & loads
-        if reach[op] and (reach[op] & training_writes & ~loads or is_group):
-            if not flow.is_conditional(op) and op not in flow.gradient_ops:
-                by_reach.setdefault(reach[op], op)
+        trains_or_groups = reach[op] and (reach[op] & training_writes & ~loads or is_group)
+        if trains_or_groups and not flow.is_conditional(op) and op not in flow.gradient_ops:
+            by_reach.setdefault(reach[op], op)
     widest = [bits for bits in by_reach if not any(b != bits == b & bits for b in by_reach)]
     if any(bits & training_writes for bits in widest):
         yield from sorted((by_reach[bits] for bits in widest), key=flow.place.__getitem__)

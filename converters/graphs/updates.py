@@ -63,11 +63,11 @@ class Update:
 
 
 def updates_in(graph: SavedGraph) -> list[Update]:
-    """Lists the graph's optimizer steps: TF1's kernels, its sparse Adam, and BERT's rule."""
+    """Lists the graph's optimizer steps: TF1's kernels, its sparse rules, and BERT's."""
     neighbours = _by_update_scope(graph)
     found = [update for op in graph.flow.ops for update in _update_of(graph, op, neighbours)]
     for kind, tensors, writes in written_out_updates(graph.flow):
-        scope = writes[0].name.partition("/update_")[0] if kind == "Adam" else kind
+        scope = kind if kind == "AdamWeightDecay" else writes[0].name.partition("/update_")[0]
         found += _described(graph, kind, scope, tensors, writes, {})
     return found
 
@@ -175,7 +175,10 @@ def _described(
     settings: dict[str, Any],
 ) -> Iterator[Update]:
     flow, states = graph.flow, ("var", *_SLOT_ORDER, *_POWERS)
-    nodes = {k: node for k in states if k in tensors and (node := flow.variable_behind(tensors[k]))}
+    uncast = {
+        k: flow.origin(tensors[k], op_types.COPIES | {"Cast"}) for k in states if k in tensors
+    }
+    nodes = {k: node for k, tensor in uncast.items() if (node := flow.variable_behind(tensor))}
     stored = {key: graph.storage[node].name for key, node in nodes.items() if node in graph.storage}
     inputs = {key: tensor for key, tensor in tensors.items() if key not in states}
     rows = flow.producer(inputs.get("indices", ""))

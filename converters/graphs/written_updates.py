@@ -1,4 +1,4 @@
-"""Finds the optimizers that are no single op: TF1's sparse Adam, and BERT's."""
+"""Finds the optimizers that are no single op: TF1's sparse Adam and descent, and BERT's."""
 
 from collections.abc import Iterator
 
@@ -64,6 +64,12 @@ def written_out_updates(flow: Dataflow) -> Iterator[Found]:
             yield from _sparse_adam(flow, op, by_scope.get(op.name.rpartition("/")[0], []))
         elif op.type in _ASSIGN:
             yield from _bert(flow, op)
+        elif op.type == "ScatterSub" and "/update_" in op.name:
+            product = flow.producer(op.inputs[2])
+            if product.type == "Mul" and op.name.rpartition("/")[0] not in by_scope:
+                names = ("var", "indices", "grad", "learning_rate")
+                tensors = dict(zip(names, [*op.inputs[:2], *product.inputs], strict=True))
+                yield "GradientDescent", tensors, [op]
 
 
 def _sparse_adam(flow: Dataflow, move: Op, neighbours: list[Op]) -> Iterator[Found]:

@@ -21,7 +21,8 @@ from lockstep_common.checkpoints.names import path_of_key
 from lockstep_common.checkpoints.roles import Role
 
 _GRU_PART = re.compile(
-    r"(?:(.*)/)?(gates|candidate)/(?:linear/)?(?:(kernel|weights|matrix)|bias|biases)",
+    r"(?:(.*)/)?(gates|candidate(?:/input|/hidden)?)(?:_projection)?/(?:linear/)?"
+    r"(?:(kernel|weights|matrix)|bias|biases)",
     re.IGNORECASE,
 )
 _GRU_BLOCK_PART = re.compile(r"(?:(.*)/)?([wb])_(ru|c)")
@@ -67,14 +68,14 @@ def _gru_cells(shapes: Mapping[str, Shape], spellings: Mapping[str, str]) -> Ite
     cells: dict[str, Layer] = {}
     for name, shape in shapes.items():
         if match := _GRU_PART.fullmatch(spellings.get(name, name)):
-            part = f"{match[2].lower()}_{'kernel' if match[3] else 'bias'}"
+            part = f"{match[2].lower().rpartition('/')[2]}_{'kernel' if match[3] else 'bias'}"
         elif match := _GRU_BLOCK_PART.fullmatch(spellings.get(name, name)):
             gate = "gates" if match[3] == "ru" else "candidate"
             part = f"{gate}_{'kernel' if match[2] == 'w' else 'bias'}"
         else:
             continue
         cells.setdefault(match[1] or "", Layer(match[1] or "gru", "gru")).add(part, name, shape)
-    return (cell for cell in cells.values() if len(cell.parts) == 4)
+    return (cell for cell in cells.values() if len(cell.parts) in (4, 6))
 
 
 def _regrouped(named: list[Layer], uses: Mapping[str, Use]) -> list[Layer]:

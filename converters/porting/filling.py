@@ -1,13 +1,11 @@
 """Converts anyone's checkpoint into their own model."""
 
 import dataclasses
-import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from converters.checkpoints.archives import H5_OVERHEAD
 from converters.checkpoints.census import Census, take_census
 from converters.checkpoints.copying import is_archive
 from converters.checkpoints.destination import destination_prefix, publish_at
@@ -16,19 +14,19 @@ from converters.checkpoints.step import record_of, recover_step
 from converters.graphs.endpoints import inference_values, likely_inputs, likely_outputs
 from converters.graphs.saved import SavedGraph, graph_if_any
 from converters.implementations import open_checkpoint
-from converters.internals import is_keras
 from converters.porting.map_file import write_map
 from converters.porting.options import PortOptions
-from converters.porting.user_model import UserModel, blaming, load_model, wrap_model
+from converters.porting.user_model import UserModel, load_model, wrap_model
 from lockstep_common import console
 from lockstep_common.checkpoints.roles import Role
 from lockstep_common.errors import InputError, listing
-from lockstep_common.formats.guard import check_output_file, guarded
-from lockstep_common.formats.outputs import reporting_write_errors, require_room, staged_file
+from lockstep_common.formats.guard import check_output_file, check_readable_by_tensorflow, guarded
+from lockstep_common.formats.outputs import check_output_folder, reporting_write_errors
 from lockstep_common.tensors import Array
 
 if TYPE_CHECKING:
     from converters.porting.model_layers import ModelParts
+    from converters.porting.optimizer_transfer import Transfer
     from converters.porting.plan import Plan
 
 WEIGHTS_SUFFIX = ".weights.h5"
@@ -63,6 +61,14 @@ class Port:
     """What `tf.train.Checkpoint` finds in it: `model`, and `optimizer`, `averages` or `step`."""
 
 
+class Filled(NamedTuple):
+    done: Port
+    edges: dict[str, Any]
+    """The objects that hold the state, under their names in a checkpoint."""
+    plan: "Plan"
+    transfer: "Transfer | None"
+
+
 @guarded()
 def load_into(
     model: Any,
@@ -87,7 +93,7 @@ def load_into(
     user = wrap_model(model, optimizer)
     if user.optimizer is None:
         options = options.updated(optimizer_state="none")
-    return _fill(_census_of(source), user, options, averages)[0]
+    return fill(census_of(source), user, options, averages)[0]
 
 
 @guarded()
@@ -95,23 +101,27 @@ def port(source: str | Path, destination: str | Path, options: PortOptions) -> P
     """Fills every variable of `options.model` and writes it, or raises `InputError`."""
     options.require("model")
     destination = Path(destination)
-    is_weights_file = destination.name.endswith(WEIGHTS_SUFFIX)
-    if is_archive(destination) and not is_weights_file:
+    is_keras_file = destination.name.endswith((WEIGHTS_SUFFIX, ".keras"))
+    if is_archive(destination) and not is_keras_file:
         raise InputError(
-            f"With --model, {destination} must be a folder, a prefix or a {WEIGHTS_SUFFIX} file."
+            f"With --model, {destination} must be a folder, a prefix, a .keras file or a "
+            f"{WEIGHTS_SUFFIX} file."
         )
-    census = _census_of(source)
-    if is_weights_file:
-        check_output_file(written := destination, force=options.force)
+    census = census_of(source)
+    if options.to == "saved_model":
+        check_output_folder(written := destination, options.force)
+        check_readable_by_tensorflow(destination)
+    elif is_keras_file:
+        check_output_file(written := destination, force=options.force, suffix=".keras")
     else:
         written = destination_prefix(destination, census.checkpoint.prefix, options.force)
     if options.write_map and Path(options.write_map).resolve() == written.resolve():
         raise InputError(f"DEST and --write_map both name {written}. Change one.")
     user = load_model(options.model)
-    if is_weights_file:
-        done = _port_to_weights_file(census, user, options, written)
+    if is_keras_file or options.to == "saved_model":
+        done = _export(census, user, options, written)
     else:
-        done, edges = _fill(census, user, options, is_whole=True)
+        done, edges, *_ = fill(census, user, options, is_whole=True)
         record = record_of(census, "tf2", (done.step, done.step_source))
         publish_at(written, destination, lambda p: _write(p, edges), record)
     return dataclasses.replace(done, destination=written)
@@ -168,18 +178,18 @@ def warn_of_unused(plan: "Plan") -> None:
         console.warn(f"The model has no place for {listing(unused)}.")
 
 
-def _census_of(source: str | Path) -> Census:
+def census_of(source: str | Path) -> Census:
     checkpoint = open_checkpoint(source)
     return take_census(checkpoint, graph_if_any(checkpoint))
 
 
-def _fill(
+def fill(
     census: Census,
     user: UserModel,
     options: PortOptions,
     averages: Any = None,
     is_whole: bool = False,
-) -> tuple[Port, dict[str, Any]]:
+) -> Filled:
     """Fills the model and its optimizer, and with `is_whole` makes what holds all further state."""
     import tensorflow as tf
 
@@ -190,9 +200,6 @@ def _fill(
     plan = make_plan(census, built_parts(user, census), options)
     if options.write_map:
         check_output_file(Path(options.write_map), options.force)
-        check_output_file(Path(options.write_map), force=options.force)
-    plan = make_plan(census, built_parts(user, census), options)
-    if options.write_map:
         recipes = {name: plan.recipes.get(name) for name in plan.parts.variables}
         write_map(Path(options.write_map), recipes, {n: g.candidates for n, g in plan.gaps.items()})
     if plan.gaps:
@@ -237,26 +244,24 @@ def _fill(
     done = Port(
         census.checkpoint.prefix, None, *step, spelling, rows, plan.unused(), left, [*edges]
     )
-    return done, edges
+    return Filled(done, edges, plan, transfer)
 
 
-def _port_to_weights_file(
-    census: Census, user: UserModel, options: PortOptions, path: Path
-) -> Port:
-    from tf2.faithful.variables import tf_variable
+def _export(census: Census, user: UserModel, options: PortOptions, path: Path) -> Port:
+    from converters.porting import exporting
 
-    if not hasattr(user.model, "save_weights") or not is_keras(user.model):
-        raise InputError(f"{user.origin} is no Keras model, so it has no {path}. Name a folder.")
+    if options.to != "saved_model":
+        exporting.require_keras_model(user, path)
     if options.optimizer_state not in ("", "none"):
         raise InputError(f"{path} cannot hold the optimizer's state. Name a folder instead.")
-    done, _ = _fill(census, user, options.updated(optimizer_state="none"))
+    done = fill(census, user, options.updated(optimizer_state="none")).done
     if not options.optimizer_state and census.having(Role.SLOT):
         console.notice(f"{path.name} holds weights only. A folder as DEST gets the optimizer too.")
-    with staged_file(path) as staged:
-        sizes = (math.prod(v.shape) * tf_variable(v).dtype.size for v in user.model.weights)
-        require_room(staged.parent, sum(size + H5_OVERHEAD for size in sizes))
-        with blaming(user.origin):
-            user.model.save_weights(str(staged))
+    if options.to == "saved_model":
+        inputs = zero_inputs(census.graph) if census.graph else []
+        exporting.write_saved_model(user, inputs, path, options.force)
+    else:
+        exporting.write_keras_file(user, path)
     return done
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from converters.graphs.channels import channels_first_flattens
 from converters.porting.model_layers import is_built_in
 from converters.porting.plan import Plan
 from lockstep_common import console
@@ -63,7 +64,8 @@ def refuse_other_cells(plan: Plan, origin: str) -> None:
             if extra := "use_peepholes" if has_peepholes else extra:
                 raise InputError(
                     f"{origin}: {layer} is Keras's LSTM, and the cell of {source} had {extra}, so "
-                    "no weights make them equal. Write a cell of your own that has it."
+                    "no weights make them equal. Use tf2.faithful.LSTMCell in an RNN layer, or a "
+                    "cell of your own."
                 )
 
 
@@ -72,6 +74,11 @@ def warn_of_traps(plan: Plan) -> None:
     graph = plan.census.graph
     if graph is None:
         return
+    if flattened := channels_first_flattens(graph):
+        console.warn(
+            f"The graph flattens channels-first images at {listing(flattened, 2)}. A channels-last "
+            "model must transpose to [batch, channels, height, width] before it flattens."
+        )
     if graph.tables:
         console.warn(f"The lookup tables {listing(graph.tables)} are left behind. Fill your own.")
     if graph.collection("regularization_losses"):

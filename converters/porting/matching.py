@@ -87,8 +87,13 @@ class Matcher:
     """Pairs only what the evidence decides. The rest stays in `open`, with its `candidates`."""
 
     def __init__(
-        self, targets: Sequence[Layer], sources: Sequence[Layer], flow: Dataflow | None
+        self,
+        targets: Sequence[Layer],
+        sources: Sequence[Layer],
+        flow: Dataflow | None,
+        trusts_order: bool = False,
     ) -> None:
+        self._trusts_order = trusts_order
         self.open, self._free = list(targets), set(sources)
         self.matches: dict[Layer, Match] = {}
         self.side_by_side: list[Layer] = []
@@ -133,6 +138,7 @@ class Matcher:
             lambda: self._by_name(by_default_name=False),
             lambda: self._by_elimination(exact=True),
             lambda: self._by_elimination(exact=False),
+            self._by_siblings,
             self._by_neighbours,
             lambda: self._by_name(by_default_name=True),
         ]
@@ -182,6 +188,19 @@ class Matcher:
             elif len(sources) == len(targets):
                 self._by_order(targets, sources)
 
+    def _by_siblings(self) -> None:
+        """Pairs a block's last open layer with the one in the scope of the block's other layer."""
+        blocks: dict[str, list[Layer]] = {}
+        for target in (*self.matches, *self.open):
+            blocks.setdefault(target.name.rpartition("/")[0], []).append(target)
+        for name, layers in blocks.items():
+            matched = [self.matches[layer].source for layer in layers if layer in self.matches]
+            if name and len(layers) == 2 and len(matched) == 1:
+                inside = f"{matched[0].name}/"
+                found = [s for s in self.candidates(layers[1]) if s.name.startswith(inside)]
+                if len(found) == 1:
+                    self.pin(layers[1], found[0], "scope and shape")
+
     def _by_neighbours(self) -> None:
         """Pairs a lone layer between two matched ones with the one that the graph has
         between them.
@@ -214,6 +233,9 @@ class Matcher:
         """
         scopes = {match.source.name.partition("/")[0] for match in self.matches.values()}
         within = [source for source in sources if {source.name.partition("/")[0]} == scopes]
+        if self._trusts_order and self.matches:  # An auxiliary head leads nowhere in the model.
+            last = self.matches[max(self.matches, key=lambda layer: layer.order or 0)].source
+            return [s for s in within or sources if self._leads_to(s, last)] or sources
         return within or sources
 
     def _by_order(self, targets: list[Layer], sources: list[Layer]) -> None:
@@ -225,10 +247,12 @@ class Matcher:
             for (one, earlier), (other, later) in itertools.pairwise(pairs):
                 if not self._leads_to(earlier, later):
                     is_numbered = _is_series([one, other]) and _is_series([earlier, later])
-                    unsure |= set() if is_numbered else {one, other}
+                    unsure |= set() if is_numbered or self._trusts_order else {one, other}
                     self.side_by_side += [one, other] if is_numbered else []
         elif _is_series(sources):
             sources, reason = sorted(sources, key=lambda s: natural_key(s.name)), "numbering"
+        elif self._trusts_order:
+            sources, reason = sorted(sources, key=_alphabetical), "order of names"
         else:
             return
         pairs = list(zip(targets, sources, strict=True))
@@ -241,6 +265,10 @@ class Matcher:
         if self._flow is None or earlier.anchor is None or later.anchor is None:
             return False
         return later.anchor in self._flow.downstream([earlier.anchor])
+
+
+def _alphabetical(layer: Layer) -> list[str]:
+    return [word.zfill(9) if word.isdigit() else word for word in tokens(layer.name)]
 
 
 def _is_series(layers: Sequence[Layer]) -> bool:

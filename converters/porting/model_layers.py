@@ -18,7 +18,7 @@ _KINDS = {
     r"(Separable)?Conv\dD": "convolution",
     "Dense": "dense",
     "Embedding": "embedding",
-    "LSTMCell": "lstm",
+    "(Keras3)?LSTMCell": "lstm",
     "GRUCell": "gru",
     "SimpleRNNCell": "rnn",
 }

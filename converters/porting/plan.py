@@ -64,6 +64,8 @@ class Plan:
         for name in names:
             by_reason.setdefault(self.gaps[name].reason, []).append(name)
         causes = [f"{listing(found, 4)}: {reason}" for reason, found in by_reason.items()]
+        if any(self.gaps[name].candidates for name in names):
+            advice += " Or name the layers as TF1 did, or pass --by_order if both made them alike."
         return InputError(
             f"{self.census.checkpoint.prefix} leaves {len(names)} of the "
             f"{len(self.parts.variables)} variables of {origin} unfilled. "
@@ -81,7 +83,8 @@ def make_plan(
     sources = _sources(census, options, needed)
     plan = Plan(census, parts, sources, census.averaged() if options.ema else {})
     given = _given(options.map, plan) if options.map else {}
-    matcher = Matcher(parts.layers, sources, census.graph.flow if census.graph else None)
+    flow = census.graph.flow if census.graph else None
+    matcher = Matcher(parts.layers, sources, flow, options.by_order)
     _pin_given(matcher, plan, given)
     matcher.run()
     _share_tied_kernels(matcher, plan, given)

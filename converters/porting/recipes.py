@@ -35,6 +35,18 @@ def _gru_bias(shape: Shape, gates: Array, candidate: Array) -> Array:
     return np.stack([bias, np.zeros_like(bias)]) if len(shape) == 2 else bias  # reset_after
 
 
+def _cudnn_gru_kernel(shape: Shape, gates: Array, projection: Array) -> Array:
+    return _gru_gates(gates[: len(projection)], projection)
+
+
+def _cudnn_gru_recurrent_kernel(shape: Shape, gates: Array, projection: Array) -> Array:
+    return _gru_gates(gates[-len(projection) :], projection)
+
+
+def _cudnn_gru_bias(shape: Shape, gates: Array, of_input: Array, of_state: Array) -> Array:
+    return np.stack([_gru_gates(gates, of_input), _gru_gates(np.zeros_like(gates), of_state)])
+
+
 # A TF1 cell has one kernel, whose first rows take the input and whose last take the state.
 TRANSFORMS: dict[str, Callable[..., Array]] = {
     "copy": lambda shape, stored: stored,
@@ -47,9 +59,19 @@ TRANSFORMS: dict[str, Callable[..., Array]] = {
     "gru_kernel": _gru_kernel,
     "gru_recurrent_kernel": _gru_recurrent_kernel,
     "gru_bias": _gru_bias,
+    "cudnn_gru_kernel": _cudnn_gru_kernel,
+    "cudnn_gru_recurrent_kernel": _cudnn_gru_recurrent_kernel,
+    "cudnn_gru_bias": _cudnn_gru_bias,
     "rnn_kernel": lambda shape, stored: stored[: -shape[1]],
     "rnn_recurrent_kernel": lambda shape, stored: stored[-shape[1] :],
     "rnn_bias": lambda shape, stored: stored,
+}
+
+
+_CUDNN_GRU_PARTS = {
+    "kernel": ["gates_kernel", "input_kernel"],
+    "recurrent_kernel": ["gates_kernel", "hidden_kernel"],
+    "bias": ["gates_bias", "input_bias", "hidden_bias"],
 }
 
 
@@ -103,7 +125,8 @@ def fit(target: Layer, source: Layer) -> Fit | None:
     if not _kinds_allow(target.kind, source.kind):
         return None
     recipes = {}
-    if target.kind in RECURRENT and "recurrent_kernel" not in source.parts:
+    is_split = "recurrent_kernel" in target.parts
+    if target.kind in RECURRENT and is_split and "recurrent_kernel" not in source.parts:
         recipes = _cell_recipes(target, source)
     elif len(target.parts) == len(source.parts) == 1 and _may_be_anything(target, source):
         (wanted,), (stored,) = target.parts, source.parts
@@ -162,11 +185,14 @@ def _cell_recipes(target: Layer, source: Layer) -> dict[str, Recipe]:
     recipes = {}
     for part, shape in target.shapes.items():
         stored = [stem + ("bias" if part == "bias" else "kernel") for stem in stems]
+        kind = target.kind
+        if "input_kernel" in source.parts:
+            kind, stored = "cudnn_gru", _CUDNN_GRU_PARTS[part]
         if not all(name in source.parts for name in stored):
             if part != "bias":
                 return {}
             continue
-        recipe = Recipe(tuple(source.parts[name] for name in stored), f"{target.kind}_{part}")
+        recipe = Recipe(tuple(source.parts[name] for name in stored), f"{kind}_{part}")
         if not recipe.gives(shape, [source.shapes[name] for name in stored]):
             return {}
         if recipe.transform == "lstm_bias":

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from converters.internals import is_keras
+from converters.internals import is_keras, watching_ops
 from lockstep_common import console
 from lockstep_common.errors import InputError, suggestion
 from lockstep_common.formats.guard import note_inputs
@@ -30,6 +30,21 @@ class UserModel:
     """Its variables by `id`, in the order in which they were made, where that was seen."""
     read: list[int] = dataclasses.field(default_factory=list)
     """The `id` of each variable's handle, in the order in which a call reads them."""
+    averages: Any = None
+    module: ModuleType | None = None
+    """The file that holds its factory."""
+
+    def note_use(self, use: Callable[[], object]) -> None:
+        """Runs code that calls the model, and records which variables it makes and reads."""
+
+        def see(op_type: str, inputs: Any, _outputs: Any) -> None:
+            if op_type in ("ReadVariableOp", "ResourceGather"):
+                read.setdefault(id(inputs[0]))
+
+        read: dict[int, None] = {}
+        with _noting_variables(self.created), watching_ops(see):
+            use()
+        self.read = list(read)
 
     def call(self, inputs: Sequence[Any], training: bool = False) -> Any:
         """Runs it on these arrays: one each for its arguments, or all in a list for the first."""
@@ -85,30 +100,56 @@ class UserModel:
 
 
 def load_model(spec: str) -> UserModel:
-    """Runs the user's file. The factory returns a model, or a model and its optimizer."""
-    place, _, name = spec.rpartition(":")
-    if not place or not name.isidentifier():
-        raise InputError(f"--model takes FILE.py:FACTORY, such as port.py:build, not {spec!r}.")
-    is_file = place.endswith(".py") or "/" in place or "\\" in place
-    if is_file and not Path(place).expanduser().is_file():
-        raise InputError(f"--model: there is no file {place}. Check the path.")
+    """Runs the user's file. The factory returns a model, and may add an optimizer and averages."""
+    _split(spec, "--model")
     load_tensorflow()
     _restart_layer_numbers()
     created: dict[int, Any] = {}
-    folder = Path(place).expanduser().resolve().parent if is_file else Path.cwd()
-    with _importing_from(folder), blaming(spec), _noting_variables(created):
-        module = _run_file(Path(place).expanduser()) if is_file else importlib.import_module(place)
+    with _noting_variables(created), _loading(spec, "--model") as (module, factory):
+        made = factory if _is_model(factory) else factory()
+    is_tuple = isinstance(made, tuple) and len(made) in (2, 3)
+    model, optimizer, averages = (*made, None)[:3] if is_tuple else (made, None, None)
+    user = wrap_model(model, optimizer, spec)
+    return dataclasses.replace(user, created=created, averages=averages, module=module)
+
+
+def load_function(spec: str, user: UserModel) -> Callable[..., Any]:
+    """Finds a loss or a step. The model's own file is not run a second time."""
+    with _loading(spec, "--loss or --step", user.module) as (_, function):
+        if not callable(function):
+            raise InputError(f"{spec} is no function. Name one that takes the model and the batch.")
+        return function
+
+
+def _split(spec: str, flag: str) -> tuple[str, str, Path | None]:
+    """Returns the file or module, the name in it, and the file's path if it is one."""
+    place, _, name = spec.rpartition(":")
+    if not place or not name.isidentifier():
+        form = "FACTORY, such as port.py:build" if flag == "--model" else "FUNCTION"
+        raise InputError(f"{flag} takes FILE.py:{form}, not {spec!r}.")
+    is_file = place.endswith(".py") or "/" in place or "\\" in place
+    if is_file and not Path(place).expanduser().is_file():
+        raise InputError(f"{flag}: there is no file {place}. Check the path.")
+    return place, name, Path(place).expanduser() if is_file else None
+
+
+@contextlib.contextmanager
+def _loading(spec: str, flag: str, loaded: Any = None) -> Iterator[tuple[ModuleType, Any]]:
+    place, name, file = _split(spec, flag)
+    with _importing_from(file.resolve().parent if file else Path.cwd()), blaming(spec):
+        if file and loaded and file.samefile(loaded.__file__):
+            module = loaded
+        else:
+            module = _run_file(file) if file else importlib.import_module(place)
         if not hasattr(module, name):
+            wanted = "the model" if flag == "--model" else "the loss"
             raise InputError(
                 f"{place} has no {name}.{suggestion(name, vars(module))} "
-                "Name the function that returns the model."
+                f"Name the function that returns {wanted}."
             )
-        factory = getattr(module, name)
-        made = factory if _is_model(factory) else factory()
+        yield module, getattr(module, name)
     files = (vars(m).get("__file__") for m in list(sys.modules.values()) if type(m) is ModuleType)
     note_inputs(*filter(None, files))  # The user's file, and whatever that imports.
-    model, optimizer = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
-    return dataclasses.replace(wrap_model(model, optimizer, spec), created=created)
 
 
 def wrap_model(model: Any, optimizer: Any = None, origin: str = "the model") -> UserModel:

@@ -156,7 +156,7 @@ class _Recorder:
 
 def _effects_of(ops: list[Any], feeds: Any) -> _Effects:
     fed = {tensor.name for tensor, _ in feeds}
-    seen, readers, written = set(ops), {}, {}
+    seen, readers, written = set(ops), dict[str, Any](), dict[str, None]()
     for op in ops:
         if op.type in READERS:
             readers |= {

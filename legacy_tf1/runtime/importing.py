@@ -30,7 +30,7 @@ class OldCode:
     """Installed packages that count as part of it."""
 
     def install(self) -> None:
-        builtins.__import__ = self._import  # type: ignore[assignment]
+        builtins.__import__ = self._import
         sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, OldCode)]
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
 

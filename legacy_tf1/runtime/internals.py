@@ -81,8 +81,11 @@ def intercept_runs(intercept: Callable[..., Any]) -> None:
     original = session.BaseSession._do_run
 
     def do_run(self: Any, handle: Any, targets: Any, fetches: Any, feeds: Any, *more: Any) -> Any:
-        def run(targets: Any, fetches: Any, fed: Any) -> Any:
-            return original(self, handle, targets, fetches, {t.ref(): v for t, v in fed}, *more)
+        def run(own_targets: Any, fetches: Any, fed: Any) -> Any:
+            # The script's options and metadata serve its own run, and only once.
+            extras = more if own_targets is targets else (None,) * len(more)
+            feeds = {tensor.ref(): value for tensor, value in fed}
+            return original(self, handle, own_targets, fetches, feeds, *extras)
 
         return intercept(self, run, targets, fetches, [(k.deref(), v) for k, v in feeds.items()])
 

@@ -33,7 +33,7 @@ def compile_old(file: str, is_python_2: bool) -> CodeType:
 def _compiled(tree: ast.Module, file: str, is_python_2: bool, mode: str = "exec") -> CodeType:
     methods = {*REMOVED_METHODS, *(semantics.METHODS if is_python_2 else ())}
     tree = _OldCalls(methods).visit(Python2Meaning(tree).visit(tree) if is_python_2 else tree)
-    whole = ast.Expression(tree.body[-1].value) if mode == "eval" else tree  # type: ignore[attr-defined]
+    whole = ast.Expression(tree.body[-1].value) if mode == "eval" else tree
     return compile(ast.fix_missing_locations(whole), file, mode, dont_inherit=True)
 
 

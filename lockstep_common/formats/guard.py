@@ -56,9 +56,11 @@ def refuse_inputs(*paths: Path) -> None:
             )
 
 
-def check_output_file(path: Path, force: bool = False, is_own: IsOwn | None = None) -> None:
+def check_output_file(
+    path: Path, force: bool = False, is_own: IsOwn | None = None, suffix: str = ""
+) -> None:
     """Raises unless the file is new, is Lockstep's own, or may be replaced because of `force`."""
-    check_name(path)
+    check_name(path, suffix)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
@@ -86,13 +88,14 @@ def holding(mark: bytes) -> IsOwn:
     return is_own
 
 
-def check_name(path: Path) -> None:
-    """Raises for a URL, and for a name that promises a format which Lockstep does not write."""
+def check_name(path: Path, suffix: str = "") -> None:
+    """Raises for a URL, and for a name that promises a model format other than `suffix`."""
     refuse_url(path)
-    if path.suffix.lower() in _OTHER_FORMATS.split() and not path.is_dir():
+    if path.suffix.lower() in set(_OTHER_FORMATS.split()) - {suffix} and not path.is_dir():
         raise InputError(
-            f"{path} is named like a {path.suffix} model, which Lockstep does not write. "
-            "Choose a name without that suffix."
+            f"{path} is named like a {path.suffix} model, which Lockstep does not write "
+            + ("without --model. " if path.suffix == ".keras" else "here. ")
+            + "Choose a name without that suffix."
         )
 
 

@@ -68,9 +68,9 @@ def remove_stale_scratch(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def staged_file(path: Path) -> Iterator[Path]:
+def staged_file(path: Path, suffix: str = "") -> Iterator[Path]:
     """Yields a temporary name that becomes `path` once the block has succeeded."""
-    check_output_file(path, force=True)
+    check_output_file(path, force=True, suffix=suffix)
     with scratch_for(path) as scratch:
         yield scratch / path.name
         refuse_inputs(path)

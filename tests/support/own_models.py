@@ -68,6 +68,12 @@ def model_flag(factory, *arguments):
     return f"--model={__name__}:{name}"
 
 
+def loss_flag(function, flag="loss"):
+    name = f"function_{next(_numbers)}"
+    globals()[name] = function
+    return f"--{flag}={__name__}:{name}"
+
+
 def lockstep(*arguments):
     return run_command("lockstep", *arguments)
 

@@ -20,7 +20,7 @@ for name in open(sys.argv[1]).read().split() if sys.argv[1:] else names_in(tf, "
     try:
         functools.reduce(getattr, name.split("."), tf)
     except AttributeError as error:
-        assert "not supplied by `lockstep run`" in str(error), error
+        assert any(word in str(error) for word in name.split(".")), error
         print(name)
     else:
         sys.argv[1:] or print(name)

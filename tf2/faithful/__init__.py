@@ -2,6 +2,7 @@
 
 from tf2.faithful.averages import ExponentialMovingAverage
 from tf2.faithful.batch_norm import BatchNorm, Keras3BatchNorm, recalibrate
+from tf2.faithful.cells import Keras3LSTMCell, LSTMCell
 from tf2.faithful.contrib_optimizers import AdamW, LazyAdam, MomentumW, Nadam
 from tf2.faithful.ctc import ctc_beam_search, ctc_greedy_search, ctc_infeasible, ctc_loss
 from tf2.faithful.images import resize_bilinear
@@ -9,6 +10,7 @@ from tf2.faithful.optimizers import (
     Adadelta,
     Adagrad,
     Adam,
+    AdamWeightDecay,
     Ftrl,
     GradientDescent,
     Momentum,
@@ -24,11 +26,14 @@ __all__ = [
     "Adagrad",
     "Adam",
     "AdamW",
+    "AdamWeightDecay",
     "BatchNorm",
     "ExponentialMovingAverage",
     "Ftrl",
     "GradientDescent",
     "Keras3BatchNorm",
+    "Keras3LSTMCell",
+    "LSTMCell",
     "LazyAdam",
     "Momentum",
     "MomentumW",

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf2.faithful.optimizer_base import Step, Tf1Optimizer, serializable
 from tf2.faithful.optimizers import Adam, Momentum
-from tf2.faithful.variables import tf_variable
+from tf2.faithful.variables import variable_key
 
 
 @serializable
@@ -66,8 +66,8 @@ class _DecoupledDecay(Tf1Optimizer):
         **kwargs: Any,
     ) -> Any:
         """Applies the gradients. `decay_var_list` limits the decay to these variables."""
-        chosen = {_identity(variable) for variable in decay_var_list or ()}
-        self._decayed = lambda variable: not chosen or _identity(variable) in chosen
+        chosen = {variable_key(variable) for variable in decay_var_list or ()}
+        self._decayed = lambda variable: not chosen or variable_key(variable) in chosen
         return super().apply_gradients(grads_and_vars, *args, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
@@ -102,12 +102,6 @@ class MomentumW(_DecoupledDecay, Momentum):
 
     def initial_slots(self) -> dict[str, float]:
         return {"MomentumW": 0.0}
-
-
-def _identity(variable: Any) -> Any:
-    """Returns a key that a distributed variable shares with its copy on each device."""
-    variable = tf_variable(variable)
-    return getattr(variable, "_distributed_container", lambda: variable)()._unique_id
 
 
 def _shares(adam: Adam, gradient: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

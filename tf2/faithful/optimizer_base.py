@@ -3,51 +3,16 @@
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import tensorflow as tf
 import tf_keras
 
+from tf2.faithful.optimizer_step import Step, summed_by_row
 from tf2.faithful.variables import tf_variable
 
 serializable = tf_keras.utils.register_keras_serializable("lockstep")
-
-
-class Step(NamedTuple):
-    """One variable's update."""
-
-    var: tf.Variable
-    grad: tf.Tensor
-    indices: tf.Tensor | None
-    """The rows that a sparse gradient is for, each once."""
-    rate: tf.Tensor
-    slots: list[tf.Tensor]
-    constants: dict[str, tf.Tensor]
-
-    def apply(self, kernel: str, *slot_names: str, **settings: Any) -> Any:
-        """Runs the dense or sparse form of one of TF1's own kernels, such as `Adagrad`."""
-        settings |= {"lr": self.rate, **dict(zip(slot_names, self.slots, strict=True))}
-        if self.indices is not None:
-            settings["indices"] = self.indices
-        op = f"Resource{'' if self.indices is None else 'Sparse'}Apply{kernel}"
-        return getattr(tf.raw_ops, op)(var=self.var.handle, grad=self.grad, **settings)
-
-    def rows(self, handle: tf.Tensor) -> tf.Tensor:
-        """Reads the rows of a variable or slot that the sparse gradient is for."""
-        return tf.raw_ops.ResourceGather(
-            resource=handle, indices=self.indices, dtype=self.grad.dtype
-        )
-
-    def store_rows(self, handle: tf.Tensor, rows: tf.Tensor) -> Any:
-        return tf.raw_ops.ResourceScatterUpdate(resource=handle, indices=self.indices, updates=rows)
-
-    def subtract(self, moves: tf.Tensor) -> Any:
-        """Subtracts from the variable, or from its rows if the gradient is sparse."""
-        handle = self.var.handle
-        if self.indices is None:
-            return tf.raw_ops.AssignSubVariableOp(resource=handle, value=moves)
-        return tf.raw_ops.ResourceScatterSub(resource=handle, indices=self.indices, updates=moves)
 
 
 @serializable
@@ -163,17 +128,27 @@ class Tf1Optimizer(tf_keras.optimizers.legacy.Optimizer):
     def _resource_apply_sparse_duplicate_indices(
         self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: Any = None
     ) -> Any:
-        """Applies a sparse gradient, summed by row.
+        return self._update(self._step(var, *summed_by_row(grad, indices), apply_state))
 
-        Keras's own copies the gradient even where no row occurs twice.
-        """
-        rows, places = tf.unique(indices)
-        by_row = tf.cond(
-            tf.size(rows) == tf.size(indices),
-            lambda: grad,
-            lambda: tf.math.unsorted_segment_sum(grad, places, tf.size(rows)),
-        )
-        return self._update(self._step(var, by_row, rows, apply_state))
+    def _add_scalar(self, name: str, value: float) -> tf.Variable:
+        with self._distribution_strategy_scope():
+            scalar = self.add_weight(
+                name,
+                shape=[],
+                initializer=tf_keras.initializers.Constant(value),
+                trainable=False,
+                aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA,
+            )
+        self._weights.append(scalar)
+        return scalar
+
+    def _prepare_local(self, var_device: str, var_dtype: tf.DType, apply_state: Any) -> None:
+        super()._prepare_local(var_device, var_dtype, apply_state)
+        apply_state[var_device, var_dtype].update(self._constants(var_dtype))
+
+    def _constants(self, dtype: tf.DType) -> dict[str, tf.Tensor]:
+        """Returns the values that all updates of one step share."""
+        return {}
 
     def _step(self, var: tf.Variable, grad: tf.Tensor, rows: Any, apply_state: Any) -> Step:
         key = (var.device, var.dtype.base_dtype)

@@ -1,17 +1,17 @@
 """The optimizers of `tf.train`, which make TF1's updates to TF1's state, with TF1's defaults.
 
-Keras's differ in epsilon, in initial values and in what the slots hold. These work in a
-`GradientTape` loop, also on a Keras 3 model, in `tf_keras.Model.fit` and under `tf.distribute`.
-A learning rate may be a number, a schedule of either Keras, or a function without arguments.
+Keras's differ in epsilon, in initial values and in what the slots hold. A learning rate may be a
+number, a schedule, or a function without arguments.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
-import tf_keras
 
-from tf2.faithful.optimizer_base import Step, Tf1Optimizer, serializable
+from tf2.faithful.optimizer_base import Tf1Optimizer, serializable
+from tf2.faithful.optimizer_step import Step
+from tf2.faithful.variables import variable_key
 
 
 @serializable
@@ -57,32 +57,15 @@ class Adam(Tf1Optimizer):
     def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
         super()._create_slots(var_list)
         if self.beta1_power is None:
-            self.beta1_power = self._add_power("beta1_power", self.beta1)
-            self.beta2_power = self._add_power("beta2_power", self.beta2)
+            self.beta1_power = self._add_scalar("beta1_power", self.beta1)
+            self.beta2_power = self._add_scalar("beta2_power", self.beta2)
 
-    def _add_power(self, name: str, beta: float) -> tf.Variable:
-        with self._distribution_strategy_scope():
-            power = self.add_weight(
-                name,
-                shape=[],
-                initializer=tf_keras.initializers.Constant(beta),
-                trainable=False,
-                aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA,
-            )
-        self._weights.append(power)
-        return power
-
-    def _prepare_local(self, var_device: str, var_dtype: tf.DType, apply_state: Any) -> None:
-        super()._prepare_local(var_device, var_dtype, apply_state)
-        apply_state[var_device, var_dtype].update(
-            beta1_power=tf.cast(tf.identity(self.beta1_power), var_dtype),
-            beta2_power=tf.cast(tf.identity(self.beta2_power), var_dtype),
-        )
+    def _constants(self, dtype: tf.DType) -> dict[str, tf.Tensor]:
+        powers = {"beta1_power": self.beta1_power, "beta2_power": self.beta2_power}
+        return {name: tf.cast(tf.identity(power), dtype) for name, power in powers.items()}
 
     def _update(self, step: Step, use_nesterov: bool = False) -> Any:
-        if step.indices is not None:  # TF1's sparse Adam moved every row too.
-            dense = tf.math.unsorted_segment_sum(step.grad, step.indices, tf.shape(step.var)[0])
-            step = step._replace(grad=dense, indices=None)
+        step = step.densified()  # TF1's sparse Adam moved every row too.
         powers = {name: step.constants[name] for name in ("beta1_power", "beta2_power")}
         settings = {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon}
         return step.apply("Adam", "m", "v", use_nesterov=use_nesterov, **settings, **powers)
@@ -245,3 +228,51 @@ class Ftrl(Tf1Optimizer):
         if shrinkage := self.l2_shrinkage_regularization_strength:
             return step.apply("FtrlV2", "accum", "linear", l2_shrinkage=shrinkage, **settings)
         return step.apply("Ftrl", "accum", "linear", **settings)
+
+
+@serializable
+class AdamWeightDecay(Tf1Optimizer):
+    """BERT's optimizer: Adam without bias correction, whose decay is scaled by the rate."""
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        weight_decay_rate: float = 0.0,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-6,
+        name: str = "AdamWeightDecay",
+        **kwargs: Any,
+    ) -> None:
+        options = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
+        options["weight_decay_rate"] = weight_decay_rate
+        super().__init__(name, learning_rate, options, **kwargs)
+
+    def initial_slots(self) -> dict[str, float]:
+        return {"adam_m": 0.0, "adam_v": 0.0}
+
+    def apply_gradients(
+        self,
+        grads_and_vars: Iterable[Any],
+        *args: Any,
+        decay_var_list: Iterable[Any] | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Applies the gradients. `decay_var_list` limits the decay, as BERT spared its biases."""
+        chosen = {variable_key(variable) for variable in decay_var_list or ()}
+        self._is_decayed = lambda variable: not chosen or variable_key(variable) in chosen
+        return super().apply_gradients(grads_and_vars, *args, **kwargs)
+
+    def _update(self, step: Step) -> Any:
+        step = step.densified()
+        first, second = (self.get_slot(step.var, suffix) for suffix in self.initial_slots())
+        mean = self.beta1 * first + (1 - self.beta1) * step.grad
+        square = self.beta2 * second + (1 - self.beta2) * tf.square(step.grad)
+        direction = mean / (tf.sqrt(square) + self.epsilon)
+        if self.weight_decay_rate and self._is_decayed(step.var):
+            direction += self.weight_decay_rate * step.var
+        return tf.group(
+            tf.raw_ops.AssignVariableOp(resource=step.slots[0], value=mean),
+            tf.raw_ops.AssignVariableOp(resource=step.slots[1], value=square),
+            step.subtract(step.rate * direction),
+        )

@@ -6,10 +6,12 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-_STATE = "cell_state attention time alignments alignment_history attention_state"
+_State = collections.namedtuple(
+    "_State", "cell_state attention time alignments alignment_history attention_state"
+)
 
 
-class AttentionWrapperState(collections.namedtuple("AttentionWrapperState", _STATE)):  # type: ignore[misc]
+class AttentionWrapperState(_State):
     def clone(self, **kwargs: Any) -> "AttentionWrapperState":
         return self._replace(**kwargs)
 

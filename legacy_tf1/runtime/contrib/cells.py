@@ -6,7 +6,8 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 import tf_slim
 
-RNNCell, LSTMStateTuple = tf.nn.rnn_cell.RNNCell, tf.nn.rnn_cell.LSTMStateTuple
+RNNCell: Any = tf.nn.rnn_cell.RNNCell
+LSTMStateTuple = tf.nn.rnn_cell.LSTMStateTuple
 
 
 def linear(

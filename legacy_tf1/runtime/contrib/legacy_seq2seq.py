@@ -175,7 +175,7 @@ def embedding_attention_seq2seq(
             cell = OutputProjectionWrapper(cell, num_decoder_symbols)
         given = (decoder_inputs, state, tf.stack(outputs, 1), cell, num_decoder_symbols)
         sizes = (embedding_size, num_heads, None, output_projection)
-        options = {"initial_state_attention": initial_state_attention}
+        options: dict[str, Any] = {"initial_state_attention": initial_state_attention}
         return _by_choice(
             feed_previous, lambda *how: embedding_attention_decoder(*given, *sizes, *how, **options)
         )

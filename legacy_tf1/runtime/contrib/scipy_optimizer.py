@@ -25,7 +25,7 @@ class ScipyOptimizerInterface:
         if var_to_bounds is not None:
             limits = [var_to_bounds.get(v, (-np.inf, np.inf)) for v in self._variables]
             sides = (self._joined(side) for side in zip(*limits, strict=True))
-            self.optimizer_kwargs["bounds"] = list(zip(*sides, strict=True))  # type: ignore[assignment]
+            self.optimizer_kwargs["bounds"] = list(zip(*sides, strict=True))
 
     def minimize(
         self,

@@ -70,7 +70,7 @@ class LSTMBlockFusedCell(LSTMBlockCell):
         super().__init__(num_units, forget_bias, cell_clip, use_peephole, dtype, reuse, name)
         self.num_units = num_units
 
-    def call(  # type: ignore[override]
+    def call(
         self, inputs: Any, initial_state: Any = None, dtype: Any = None, sequence_length: Any = None
     ) -> tuple[Any, Any]:
         step = TwoStateCell(self._num_units, self._num_units)

@@ -48,6 +48,9 @@ def toimage(
 def fromimage(im: Image.Image, flatten: bool = False, mode: str | None = None) -> Array:
     if mode is None and im.mode == "P":
         mode = "RGBA" if "transparency" in im.info else "RGB"
+    if mode == "L" and im.mode in ("RGB", "RGBA"):  # Pillow rounded down until version 7.
+        grey = np.asarray(im)[..., :3] @ np.array([19595, 38470, 7471]) >> 16
+        im = Image.fromarray(grey.astype(np.uint8))
     im = im.convert(mode) if mode else im
     return np.array(im.convert("F") if flatten else im.convert("L") if im.mode == "1" else im)
 

@@ -1,0 +1,210 @@
+"""Steps a saved graph and a port from one state, and judges all that each step computes."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from converters.compare.findings import Comparison, Drift, Finding, Kind
+from converters.compare.judge import Judge, Tolerances, state_kind
+from converters.compare.side_by_side import judge_pass
+from converters.diagnosis.result import Cause
+from converters.graphs.calls import Call
+from converters.graphs.ordering import needed_ops
+from converters.graphs.recipe import rate_depends_on
+from converters.graphs.stateful import GraphState
+from converters.steps.causes import Evidence, causes_of
+from converters.steps.sides import LOSS, PortSide, Taken, graph_step, owners
+from lockstep_common import console
+from lockstep_common.checkpoints.roles import owner_of
+from lockstep_common.errors import listing
+from lockstep_common.tensors import Array, Computed
+
+TOLERANCES = Tolerances(gradient=2e-4)
+SIDES = ("the graph", "the port")
+_NUDGES, _NUDGE_ROUNDINGS = 3, 8
+_NOISE_LEEWAY = 3
+_WIDEST_ALLOWANCE = 0.05
+_LATER_STEPS = (1_000, 100_000)
+_MOST_PROBES = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class StepComparison(Comparison):
+    causes: list[Cause] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    """What the reference had to decide, such as an order that the graph left open."""
+
+    @property
+    def judged(self) -> list[str]:
+        found = super().judged  # A loss or a gradient comes through the whole forward pass.
+        return [*dict.fromkeys(["forward pass"] * bool({"loss", "gradients"} & {*found}) + found)]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.notes, *super().warnings]
+
+    def outcome(self) -> str:
+        causes = f"\nLikely cause: {'. '.join(map(str, self.causes))}." if self.causes else ""
+        return super().outcome() + causes
+
+    def as_json(self) -> dict[str, Any]:
+        return super().as_json() | {"causes": [cause._asdict() for cause in self.causes]}
+
+
+@dataclasses.dataclass
+class StepJudge:
+    state: GraphState
+    port: PortSide
+    tolerances: Tolerances = TOLERANCES
+
+    def compare(self, calls: Sequence[Call]) -> StepComparison:
+        """Judges each call from the graph's state, and then lets the port run freely."""
+        findings, causes, kept = list[Finding](), list[Cause](), []
+        unheld: dict[str, None] = {}
+        for index, call in enumerate(console.progress(calls, unit="step")):
+            evidence = self.take(call, index)
+            found = self.judge(evidence, index)
+            causes = causes or causes_of(evidence, found)
+            findings += found
+            reference = evidence.first
+            unheld |= {v: None for v in reference.state if v not in self.port.variables}
+            kept.append((reference.outputs, reference.draws))
+            self.state.changed |= reference.state
+        self.state.changed.clear()
+        if all(finding.passes for finding in findings):
+            for evidence, found in self._later_steps(calls):
+                causes = causes or causes_of(evidence, found)
+                findings += found
+        drift = list(self._free_run(calls, kept))
+        gaps = [f"{listing(unheld, 3)} (the port has no counterpart)"] if unheld else []
+        raced = {v: None for call in calls for v in call.step.order.raced()}
+        notes = [
+            f"The graph leaves the order open in which {listing(raced, 2)} are read and written. "
+            "Reads were taken first, and then writes in the order in which they were made."
+        ]
+        return StepComparison({}, findings, drift, causes, notes if raced else [], gaps=gaps)
+
+    def take(self, call: Call, seed: int) -> Evidence:
+        """Takes one step on both sides from the graph's present state."""
+        first = graph_step(self.state, call, seed)
+        before = {v: self.state[v] for v in dict.fromkeys([*self.port.variables, *first.state])}
+        self.port.write(before)
+        return Evidence(call, before, first, self.port.trace_step(call, first))
+
+    def judge(self, evidence: Evidence, seed: int) -> list[Finding]:
+        call, before, first, second = evidence
+        judge = Judge(self.tolerances, SIDES, f"step {seed} ({call.step.name})")
+        found = self._findings(judge, evidence, self.port.offsets)
+        if all(finding.passes or math.isinf(finding.error) for finding in found):
+            return found
+        noise: dict[tuple[Kind, str], float] = {}
+        for nudge in range(_NUDGES):
+            nudged = self._nudged(call, before, seed, nudge)
+            nudged.applied = None if second.applied is None else nudged.applied
+            for f in self._findings(judge, Evidence(call, before, first, nudged), {}):
+                noise[f.kind, f.name] = max(noise.get((f.kind, f.name), 0), f.error)
+        return [_allowing(f, _NOISE_LEEWAY * noise.get((f.kind, f.name), 0)) for f in found]
+
+    def _findings(
+        self, judge: Judge, evidence: Evidence, offsets: Mapping[str, Array]
+    ) -> list[Finding]:
+        call, before, first, second = evidence
+        gradients = evidence.judged_gradients()
+        outputs = {name: first.outputs[name] for name in second.outputs if name in first.outputs}
+        own = {name: second.outputs[name] for name in outputs}
+        passes = Computed(outputs, {}, gradients[0]), Computed(own, {}, gradients[1])
+        found = [*judge_pass(judge, *passes), *_judge_settings(judge, first, second)]
+        owned = owners(call.step)
+        for name in sorted(second.state, key=lambda name: state_kind(name) is Kind.STATE):
+            g, h = (side.get(owned.get(name, owner_of(name))) for side in gradients)
+            pair = (g, h) if g is not None and h is not None and g.shape == h.shape else None
+            start, expected = before.get(name), first.state.get(name, before.get(name))
+            if name in offsets:
+                start, expected = start + offsets[name], expected + offsets[name]
+            is_left_alone = name not in first.state and np.array_equal(start, second.state[name])  # type: ignore[arg-type]
+            if not is_left_alone:
+                found.append(judge.update(name, expected, second.state[name], start, pair))
+        return found
+
+    def _nudged(self, call: Call, before: Mapping[str, Array], seed: int, nudge: int) -> Taken:
+        """Takes the graph's step from weights and inputs that are off by a few roundings."""
+        random = np.random.default_rng(nudge)
+
+        def nudged(value: Array) -> Array:
+            if value.dtype.kind != "f" or not value.ndim:
+                return value
+            size = _NUDGE_ROUNDINGS * float(np.finfo(value.dtype).eps)
+            return (value * (1 + random.uniform(-size, size, value.shape))).astype(value.dtype)
+
+        slots = owners(call.step)
+        values = {name: nudged(value) for name, value in before.items() if name not in slots}
+        feed = {tensor: nudged(value) for tensor, value in call.feed.items()}
+        taken = graph_step(self.state, Call(call.step, feed), seed, values)
+        for name in taken.state.keys() & values.keys():
+            if values[name] is not before[name]:
+                taken.state[name] = taken.state[name] + (before[name] - values[name])
+        return taken
+
+    def _later_steps(self, calls: Sequence[Call]) -> Iterator[tuple[Evidence, list[Finding]]]:
+        """Judges the rate far ahead and after each boundary, where a lost schedule shows."""
+        for call in {call.step: call for call in calls}.values():
+            counters, steps = _probes(call)
+            for step in steps:
+                self.state.changed |= {c: np.full_like(self.state[c], step) for c in counters}
+                evidence = self.take(call, 0)
+                self.state.changed.clear()
+                if not evidence.second.settings:
+                    break
+                judge = Judge(self.tolerances, SIDES, f"with {counters[0]} at {step}")
+                yield evidence, list(_judge_settings(judge, evidence.first, evidence.second))
+
+    def _free_run(self, calls: Sequence[Call], kept: list[Any]) -> Iterator[Drift]:
+        self.port.write({variable: self.state[variable] for variable in self.port.variables})
+        judge = Judge(self.tolerances, SIDES)
+        for index, (call, (expected, draws)) in enumerate(zip(calls, kept, strict=True)):
+            outputs = self.port.trace_step(call, Taken({}, {}, draws=draws)).outputs
+            if LOSS in expected and np.shape(outputs.get(LOSS, [])) == ():
+                error = judge.output(LOSS, expected, outputs).error
+                yield Drift(index, float(expected[LOSS]), float(outputs[LOSS]), error)
+
+
+def _judge_settings(judge: Judge, first: Taken, second: Taken) -> Iterator[Finding]:
+    seen = set()
+    for variable in (variable for variable in first.settings if variable in second.settings):
+        expected, given = first.settings[variable], second.settings[variable]
+        names = [name for name in expected if name in given]
+        for name in names if expected["kind"] == given["kind"] else ["kind", "learning_rate"]:
+            pair = np.asarray(expected.get(name)), np.asarray(given.get(name))
+            if pair[0].dtype.kind == "f":
+                pair = pair[0].astype(np.float32), pair[1].astype(np.float32)
+            if (key := (name, *map(str, pair))) not in seen:
+                seen.add(key)
+                yield judge.value(Kind.SETTING, name, *pair)
+
+
+def _allowing(finding: Finding, noise: float) -> Finding:
+    """Lets an error pass that rounding alone gives the graph too."""
+    if finding.passes or math.isinf(finding.error) or finding.kind is Kind.SETTING:
+        return finding
+    if not finding.error - finding.allowance <= finding.tolerance + noise < math.inf:
+        return finding
+    if noise > _WIDEST_ALLOWANCE:
+        return dataclasses.replace(finding, not_judged="decided by rounding")
+    return dataclasses.replace(finding, allowance=finding.allowance + noise)
+
+
+def _probes(call: Call) -> tuple[list[str], list[int]]:
+    """Returns the counters that a step's rates depend on, and the values to try for them."""
+    step, flow = call.step, call.step.mode.graph.flow
+    updates = {update.inputs.get("learning_rate"): update for update in step.updates}
+    sources = {name for update in updates.values() for name in rate_depends_on(step, update)}
+    counters = [name for name in step.counters if name in sources]
+    ops = needed_ops(flow, filter(None, updates), step.fed) if counters else ()
+    numbers = (flow.number(op.outputs[0]) or 0 for op in ops if op.type == "Const")
+    boundaries = sorted({int(number) + 1 for number in numbers if 2 < number < 1e9})
+    if not counters:  # A port may have a schedule where the graph has none.
+        return step.counters, [_LATER_STEPS[-1]] * bool(step.counters)
+    return counters, [*boundaries, *_LATER_STEPS][:_MOST_PROBES]
