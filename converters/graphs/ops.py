@@ -24,6 +24,10 @@ class Op:
     in_function: bool = False
     types: Sequence[int] = ()
     """Each output's `DataType`."""
+    within: tuple[tuple[str, str], ...] = ()
+    """The `If` and `While` ops around it, each with the attribute that names the function."""
+    caller: "Op | None" = None
+    """The `If` or `While` op whose argument or result it stands for."""
 
     def setting(self, name: str, default: Any = None) -> Any:
         """Returns an attribute as a number, a string or a list of whole numbers."""
@@ -77,7 +81,7 @@ class _Flattener:
     functions: Mapping[str, Any]
 
     def nodes(
-        self, nodes: Sequence[Any], scope: str, resolve: Callable[[str], str]
+        self, nodes: Sequence[Any], scope: str, resolve: Callable[[str], str], within: Any = ()
     ) -> Iterator[Op]:
         for node in nodes:
             name, types = scope + node.name, [data_type for _, data_type in output_types(node)]
@@ -93,6 +97,7 @@ class _Flattener:
                 [scope + tensor[1:] for tensor in node.input if tensor.startswith("^")],
                 bool(scope),
                 types,
+                within,
             )
             if op.type in _BRANCHES:
                 yield from self._branch(op)
@@ -108,7 +113,7 @@ class _Flattener:
         names = [f"{op.name}/switch_{index}" for index in range(len(arguments))]
         for name, argument in zip(names, arguments, strict=True):
             ports = [f"{name}:0", f"{name}:1"]
-            yield Op(name, "Switch", [argument, condition], ports, in_function=True)
+            yield Op(name, "Switch", [argument, condition], ports, in_function=True, caller=op)
         results = []
         for port, branch in enumerate(("else_branch", "then_branch")):
             body, returned = self._body(op, branch, [f"{name}:{port}" for name in names])
@@ -120,11 +125,17 @@ class _Flattener:
     def _call(self, op: Op, attribute: str, entering: str, leaving: str) -> Iterator[Op]:
         names = [f"{op.name}/argument_{index}" for index in range(len(op.inputs))]
         for name, argument in zip(names, op.inputs, strict=True):
-            yield Op(name, entering, [argument], [f"{name}:0"], in_function=True)
+            yield Op(name, entering, [argument], [f"{name}:0"], in_function=True, caller=op)
         body, returned = self._body(op, attribute, [f"{name}:0" for name in names])
         yield from body
+        waits = []
+        if op.type in _LOOPS:
+            test, goes_on = self._body(op, "cond", [f"{name}:0" for name in names])
+            waits, within = [f"{op.name}/goes_on"], (*op.within, (op.name, "body"))
+            yield from test
+            yield Op(waits[0], "LoopCond", goes_on, [f"{waits[0]}:0"], {}, (), True, (), within)
         for index, source in enumerate(returned):
-            yield _result(op, index, leaving, [source])
+            yield dataclasses.replace(_result(op, index, leaving, [source]), controls=waits)
 
     def _body(self, op: Op, attribute: str, arguments: list[str]) -> tuple[list[Op], list[str]]:
         function = self.functions.get(op.attr[attribute].func.name)
@@ -143,11 +154,14 @@ class _Flattener:
             return f"{scope}{name}:{offset + int(index)}"
 
         returned = [resolve(function.ret[result.name]) for result in function.signature.output_arg]
-        return list(self.nodes(function.node_def, scope, resolve)), returned
+        part = () if op.type in _CALLS else ((op.name, attribute.replace("cond", "body")),)
+        return list(self.nodes(function.node_def, scope, resolve, op.within + part)), returned
 
 
 def _result(caller: Op, index: int, op_type: str, sources: list[str]) -> Op:
     """Makes an op for one output of an op that calls a function."""
     output, types = f"{caller.name}:{index}", caller.types[index : index + 1]
     name = output.removesuffix(":0")
-    return Op(name, op_type, sources, [output], in_function=caller.in_function, types=types)
+    return Op(
+        name, op_type, sources, [output], {}, (), caller.in_function, types, caller.within, caller
+    )

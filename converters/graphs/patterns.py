@@ -2,13 +2,23 @@
 
 import dataclasses
 import itertools
+from typing import Any, Protocol
 
 from converters.graphs import op_types
-from converters.graphs.dataflow import Dataflow
 
-Captures = dict[str, str]
+Captures = dict[str, Any]
 """The tensor that each named part stands for."""
-_COMMUTATIVE = op_types.ADDITIONS | {"Mul", "Maximum", "Minimum"}
+_COMMUTATIVE = op_types.ADDITIONS | {"Mul", "Maximum", "Minimum", "SquaredDifference"}
+
+
+class Flow(Protocol):
+    """What a pattern needs of a graph. A producer has a `type` and `inputs`."""
+
+    def origin(self, tensor: Any, through: frozenset[str]) -> Any: ...
+
+    def producer(self, tensor: Any) -> Any: ...
+
+    def number(self, tensor: Any) -> float | None: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,8 +33,8 @@ class Pattern:
 
     def match(
         self,
-        flow: Dataflow,
-        tensor: str,
+        flow: Flow,
+        tensor: Any,
         found: Captures | None = None,
         through: frozenset[str] = op_types.TRANSPARENT,
     ) -> Captures | None:

@@ -1,0 +1,333 @@
+"""Arranges variables and layers in a tree of classes, and finds the calls of each class."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from converters.generate.layers import Layer
+from converters.generate.naming import attributes_of_layers, identifier, stem_of, unused
+from converters.generate.program import LEAVES, Block, Function, Node, Value
+from converters.generate.schedule import Writers
+
+_FEWEST_IN_A_LIST = 3
+_OF_THE_TRAINER = (
+    "Gradient",
+    "Variables",
+    "List",
+    "Each",
+    "For",
+    "Item",
+    "Part",
+    "Apply",
+    "Average",
+)
+_STEMS = {"BatchNorm": "norm", "LayerNormalization": "norm", "Dense": "dense", "LSTMCell": "cell"}
+_PART = re.compile(
+    r"(?<![a-z])(kernels?|weights?|w|matrix|filters?|variable|gamma|beta|moving_mean)(?![a-z])"
+)
+
+
+@dataclasses.dataclass(eq=False)
+class Member:
+    """An attribute of the model: a variable, a layer, or a block of further members."""
+
+    path: tuple[str, ...]
+    """Its scope in the graph."""
+    label: str
+    variable: str | None = None
+    layer: Layer | None = None
+    children: list["Member"] = dataclasses.field(default_factory=list)
+    attribute: tuple[str, ...] = ()
+    """The way to it from the model, such as `("blocks[0]", "conv1")`."""
+    calls: list[Node] = dataclasses.field(default_factory=list)
+
+    def walk(self) -> Iterator["Member"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def variables(self) -> list[str]:
+        """Returns its variables in Keras's order, which has its own before its layers'."""
+        if not self.children:
+            return list(self.layer.variables.values()) if self.layer else [self.variable or ""]
+        ordered = sorted(self.children, key=lambda child: child.variable is None)
+        return [name for child in ordered for name in child.variables()]
+
+
+def build_tree(variables: Sequence[str], layers: dict[str, Layer], is_nested: bool) -> Member:
+    """Returns the model. A scope becomes a block only if it holds several things."""
+    leaves: dict[object, Member] = {}
+    for name in variables:
+        layer = layers.get(name)
+        *scopes, leaf = (next(iter(layer.variables.values())) if layer else name).split("/")
+        if layer:
+            rest = _PART.sub("", identifier(leaf)).strip("_")
+            leaf = rest if re.search("[a-z]{2}", rest) else _STEMS.get(layer.kind, "conv")
+        path = (*scopes, leaf) if is_nested else ("_".join([*scopes, leaf]),)
+        leaves.setdefault(layer or name, Member(path, leaf, None if layer else name, layer))
+    root = Member((), "model", children=_grouped(list(leaves.values()), 0))
+    while len(root.children) == 1 and root.children[0].children:
+        root.children = root.children[0].children
+    _name_children(root)
+    return root
+
+
+def _grouped(leaves: list[Member], depth: int) -> list[Member]:
+    groups: dict[object, list[Member]] = {}
+    for leaf in leaves:
+        groups.setdefault(leaf.path[depth] if leaf.path[depth + 1 :] else leaf, []).append(leaf)
+    members = []
+    for group in groups.values():
+        first = group[0]
+        if group[1:]:
+            children = _grouped(group, depth + 1)
+            while len(children) == 1:
+                children = children[0].children
+            members.append(Member(first.path[: depth + 1], first.path[depth], children=children))
+            continue
+        if first.path[depth + 1 :]:
+            is_norm = first.path[depth] in ("BatchNorm", "LayerNorm")
+            own = f"{first.path[depth]}_{first.label}" if first.variable else first.path[depth]
+            first.label = first.label if is_norm else own
+        members.append(first)
+    return members
+
+
+def _name_children(parent: Member) -> None:
+    series = collections.defaultdict(list)
+    for child in (child for child in parent.children if child.children):
+        series[stem_of(identifier(child.label, "block"))].append(child)
+    taken = set(attributes_of_layers()) if parent.children else set()
+    ordered: list[Member] = []
+    for child in (child for child in parent.children if child not in ordered):
+        name = identifier(child.label, "block" if child.children else "weight")
+        name = f"{name}_layer" if name in attributes_of_layers() else name
+        alike = series.get(stem_of(name), [])
+        if len(alike) >= _FEWEST_IN_A_LIST and child in alike:
+            taken.add(
+                name := unused(identifier(f"{stem_of(name)}s".replace("layers", "blocks")), taken)
+            )
+            names = [f"{name}[{index}]" for index in range(len(alike))]
+        else:
+            taken.add(name := unused(name, taken))
+            alike, names = [child], [name]
+        for member, step in zip(alike, names, strict=True):
+            member.attribute = (*parent.attribute, step)
+            _name_children(member)
+        ordered += alike
+    parent.children = ordered
+
+
+class CallFinder:
+    """Replaces the nodes of each use of a block by one `Call` node."""
+
+    def __init__(self, root: Member) -> None:
+        self._root = root
+        self._around: dict[str, list[Member]] = collections.defaultdict(list)
+        for member in (member for member in root.walk() if member.children):
+            for name in member.variables():
+                self._around[name].append(member)
+
+    def find(self, functions: Sequence[Function], predict: Function | None) -> None:
+        for function in functions:
+            self._find_blocks(function.body)
+        keys = set(self._network(predict.body)) if predict else set()
+        for function in functions if keys else ():
+            nodes, found = function.body.nodes(), self._network(function.body)
+            if keys <= found.keys():
+                ends = [Value(node) for key in keys for node in found[key]]
+                members = [
+                    n
+                    for n in Block(results=ends).nodes()
+                    if n.block is function.body and n.type not in LEAVES
+                ]
+                if members[1:] or members[0].type != "Call":
+                    self._extract(self._root, "", members, _Uses(function.body, nodes))
+
+    def _network(self, body: Block) -> dict[object, list[Node]]:
+        """Returns the nodes that apply weights to data, by what they are in either mode."""
+        found: dict[object, list[Node]] = {}
+        data, later = set[Node](), set[Node]()
+        for node in body.nodes():
+            sources = {value.node for value in node.needs()}
+            data |= {node} if node.type == "Input" or sources & data else set()
+            later |= {node} if node.type in _OF_THE_TRAINER or sources & later else set()
+            used = tuple(name for name in _variables_of(node) if name in self._around)
+            if (
+                used
+                and node.block is body
+                and node in data
+                and node not in later
+                and _may_move(node)
+            ):
+                found.setdefault((used[0], node.name.partition("/")[0]), []).append(node)
+        return found
+
+    def _find_blocks(self, body: Block) -> None:
+        scopes: dict[int, dict[str, Member]] = collections.defaultdict(dict)
+        for node in filter(_may_move, body.nodes()):
+            for name in (value.variable for value in (*node.inputs, *node.reads)):
+                for scope, member in _aligned(node.name, self._around.get(name or "", [])[1:]):
+                    scopes[scope.count("/")].setdefault(scope, member)
+        for depth in sorted(scopes, reverse=True):
+            nodes, groups = body.nodes(), collections.defaultdict(list)
+            uses = _Uses(body, nodes)
+            for node in filter(_may_move, nodes):
+                scope = "/".join(f"{node.name}/".split("/")[: depth + 1])
+                owner = node.block.owner if node.block else None
+                is_whole = owner is None or not f"{owner.name}/".startswith(f"{scope}/")
+                if (
+                    scope in scopes[depth]
+                    and is_whole
+                    and not (owner and owner.type in ("Call", "Each", "For"))
+                ):
+                    groups[scope, node.block].append(node)
+            for (scope, _), members in groups.items():
+                self._extract(scopes[depth][scope], scope, members, uses)
+
+    def _extract(self, block: Member, scope: str, members: list[Node], uses: "_Uses") -> None:
+        inside = set(members) | {inner for node in members for inner in _within(node)}
+        around, own = members[0].block, set(block.variables())
+        assert around is not None
+        needs = [value.current() for node in _in_order(inside) for value in node.needs()]
+        free = [v for v in dict.fromkeys(needs) if v.node not in inside and v.array is None]
+        held = {value.variable for node in inside for value in node.reads}
+        arguments = [value for value in free if value.variable not in own]
+        results = [
+            value for node in _in_order(members) for value in uses.from_outside(node, inside)
+        ]
+        are_apart = any(v in uses.watched and uses.users[v] & inside for v in results)
+        if (
+            not held <= own
+            or not own & {value.variable for value in free}
+            or are_apart
+            or not results
+        ):
+            return
+        if not all(
+            map(_may_move, inside - {n for n in inside if n.type in LEAVES})
+        ) or uses.leads_back(free, inside):
+            return
+        if any(
+            value.node.attrs.get("stem") == "array" or "TensorArray" in value.node.type
+            for value in (*arguments, *results)
+        ):
+            return
+        call = Node(
+            "Call", arguments, {"block": block}, scope, max(node.order for node in members), around
+        )
+        call.blocks = [inner := Block(call, results=results)]
+        call.reads = [value for value in free if value.variable in own]
+        call.dtypes, call.shapes = [v.dtype for v in results], [v.shape for v in results]
+        call.hints = {
+            port: v.node.hints[v.port] for port, v in enumerate(results) if v.port in v.node.hints
+        }
+        inner.params = [
+            Node("Param", [], {"for": v}, "", -1, inner, [v.dtype], [v.shape]) for v in arguments
+        ]
+        inner.effects = [node for node in around.effects if node in inside]
+        around.effects = [node for node in around.effects if node not in inside] + [call] * bool(
+            inner.effects
+        )
+        for node in members:
+            node.block = inner
+        uses.swap(inside, dict(zip(arguments, map(Value, inner.params), strict=True)))
+        uses.redirect(call, results, inside)
+        block.calls.append(call)
+
+
+class _Uses:
+    """Who uses each value of a method. It is kept up to date as calls are formed."""
+
+    def __init__(self, body: Block, nodes: list[Node]) -> None:
+        self._body, self._writers = body, Writers(nodes)
+        self.users: dict[Value, set[Node | None]] = collections.defaultdict(set)
+        for node in nodes:
+            for value in (
+                *node.inputs,
+                *(value for block in node.blocks for value in block.results),
+            ):
+                self.users[value].add(node)
+        for value in body.results:
+            self.users[value].add(None)
+        gradients = (node for node in nodes if node.type == "Gradient")
+        self.watched = {value for node in gradients for value in node.inputs[node.attrs["given"] :]}
+
+    def from_outside(self, node: Node, inside: Collection[Node]) -> Iterator[Value]:
+        values = (Value(node, port) for port in range(max(1, len(node.dtypes))))
+        return (value for value in values if any(user not in inside for user in self.users[value]))
+
+    def leads_back(self, free: list[Value], inside: Collection[Node]) -> bool:
+        """Returns whether these values need one of the nodes that need them."""
+        first = min(node.order for node in inside if node.type not in LEAVES)
+        pending, seen = [value.node for value in free], set()
+        while pending:
+            node = pending.pop()
+            if node in inside:
+                return True
+            if node not in seen and (node.order >= first - 1 or node.type == "Read"):
+                seen.add(node)
+                pending += [value.node for value in node.needs()]
+                pending += [w for w in self._writers.before(node) if w not in inside]
+        return False
+
+    def swap(self, nodes: Iterable[Node | None], new: dict[Value, Value]) -> None:
+        for node in nodes:
+            if node is not None:
+                node.inputs = [new.get(value, value) for value in node.inputs]
+            for block in node.blocks if node else [self._body]:
+                block.results = [new.get(value, value) for value in block.results]
+
+    def redirect(self, call: Node, results: list[Value], inside: Collection[Node]) -> None:
+        for argument in call.inputs:
+            self.users[argument] = {user for user in self.users[argument] if user not in inside} | {
+                call
+            }
+        for port, value in enumerate(results):
+            outside = {user for user in self.users[value] if user not in inside}
+            self.swap(outside, {value: Value(call, port)})
+            self.users[Value(call, port)] = outside
+            self.watched |= {Value(call, port)} if value in self.watched else set()
+
+
+def _aligned(name: str, blocks: Sequence[Member]) -> Iterator[tuple[str, Member]]:
+    """Yields the name scopes of an op that are uses of these nested blocks."""
+    steps, start = name.split("/"), 0
+    for block in blocks:
+        spelling = re.compile(re.escape(block.label) + r"(_\d+)?")
+        found = (
+            index for index in range(start, len(steps) - 1) if spelling.fullmatch(steps[index])
+        )
+        if (index := next(found, None)) is not None:
+            start = index + 1
+            yield "/".join(steps[:start]), block
+
+
+def _may_move(node: Node) -> bool:
+    """Returns whether a node may be part of the model, and is not the trainer's own."""
+    is_write = bool(node.writes) and node.type != "Layer"
+    is_penalty = "/Regularizer/" in node.name or node.type == "L2Loss"
+    return not (node.type in (*LEAVES, *_OF_THE_TRAINER) or is_write or is_penalty)
+
+
+def _within(node: Node) -> Iterator[Node]:
+    for block in node.blocks:
+        pending, seen = (
+            [*block.effects, *(value.node for value in block.results)],
+            set(block.params),
+        )
+        while pending:
+            if (inner := pending.pop()) not in seen and block.member_for(inner):
+                seen.add(inner)
+                pending += [value.node for value in inner.needs()]
+        yield from seen
+
+
+def _variables_of(node: Node) -> list[str]:
+    values = (value for part in (node, *_in_order(_within(node))) for value in part.needs())
+    return sorted({value.variable for value in values if value.variable})
+
+
+def _in_order(nodes: Iterable[Node]) -> list[Node]:
+    return sorted(nodes, key=lambda node: (node.order, node.name, node.type))

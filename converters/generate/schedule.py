@@ -1,0 +1,73 @@
+"""Puts a block's nodes in an order in which each read sees the writes that it saw in the graph."""
+
+import collections
+import heapq
+from collections.abc import Iterable, Iterator
+
+from converters.generate.program import Block, Node, Unfit
+
+
+class Writers:
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.of: dict[str, list[tuple[int, Node]]] = collections.defaultdict(list)
+        for node in nodes:
+            for variable, version in node.writes.items():
+                self.of[variable].append((version, node))
+        for writes in self.of.values():
+            writes.sort(key=lambda write: write[0])
+
+    def before(self, read: Node) -> list[Node]:
+        """Returns the write whose result a `Read` node has, if there is one."""
+        return [node for version, node in self._all(read) if version <= read.attrs["version"]][-1:]
+
+    def after(self, read: Node) -> list[Node]:
+        """Returns the write that ends the value which a `Read` node has, if there is one."""
+        return [node for version, node in self._all(read) if version > read.attrs["version"]][:1]
+
+    def _all(self, read: Node) -> list[tuple[int, Node]]:
+        is_ordered = read.type == "Read" and read.attrs["version"] >= 0
+        return self.of.get(read.attrs["variable"], []) if is_ordered else []
+
+
+def is_plain_write(node: Node) -> bool:
+    return bool(node.writes) and node.type != "Layer"
+
+
+def in_order(block: Block, nodes: list[Node], writers: Writers) -> list[Node]:
+    """Returns the block's own nodes, given all that it needs. Writes wait as long as they can."""
+    waits: dict[Node, set[Node]] = {node: set() for node in nodes if node.block is block}
+    for earlier, later in _constraints(nodes, writers):
+        first, second = block.member_for(earlier), block.member_for(later)
+        if first in waits and second in waits and first is not second:
+            waits[second].add(first)  # type: ignore[arg-type]
+    followers = collections.defaultdict(list)
+    for node, others in waits.items():
+        for other in others:
+            followers[other].append(node)
+    keys = {
+        node: (is_plain_write(node), node.order, place, node) for place, node in enumerate(waits)
+    }
+    ready = sorted(keys[node] for node, others in waits.items() if not others)
+    ordered = []
+    while ready:
+        ordered.append(node := heapq.heappop(ready)[-1])
+        for follower in followers[node]:
+            waits[follower].discard(node)
+            if not waits[follower]:
+                heapq.heappush(ready, keys[follower])
+    if len(ordered) < len(waits):
+        raise Unfit("a layer or an optimizer needs a variable's value from before it was written")
+    return ordered
+
+
+def _constraints(nodes: list[Node], writers: Writers) -> Iterator[tuple[Node, Node]]:
+    for node in nodes:
+        yield from ((value.node, node) for value in node.needs())
+        yield from ((write, node) for write in writers.before(node))
+        yield from ((node, write) for write in writers.after(node))
+        for read in node.reads:
+            yield from ((write, node) for write in writers.before(read.node))
+            yield from ((node, write) for write in writers.after(read.node))
+        for variable, version in node.writes.items():
+            earlier = [other for number, other in writers.of[variable] if number < version]
+            yield from ((other, node) for other in earlier[-1:])
