@@ -23,6 +23,9 @@ from converters.diagnosis.comparing import GraphCompareOptions, compare_graph
 from converters.flags.command_line import convert_command as flags
 from converters.flags.definitions.reading import read_definitions
 from converters.flags.launch_script import rewrite_script
+from converters.generate.names_file import port_folder_of
+from converters.generate.porting import GenerateOptions, port
+from converters.generate.returning import ReturnOptions, return_port
 from converters.implementations import open_checkpoint
 from converters.old_scripts import AuditOptions, RunOptions, audit, run
 from converters.porting import filling
@@ -37,10 +40,10 @@ from tf2.startup import load_tensorflow
 # fmt: off
 __all__ = [
     "AuditOptions", "CompareOptions", "ConvertOptions", "DemoOptions", "DiffOptions",
-    "GraphCompareOptions", "GraphOptions", "InputError", "ModelOptions", "RunOptions",
-    "StepCompareOptions", "TraceOptions", "audit", "compare", "compare_graph", "compare_step",
+    "GenerateOptions", "GraphCompareOptions", "GraphOptions", "InputError", "ModelOptions",
+    "RunOptions", "StepCompareOptions", "TraceOptions", "audit", "compare", "compare_graph", "compare_step",
     "convert", "demo", "diff", "flags",
-    "inspect", "list_endpoints", "load_into", "prepare", "read_definitions", "rewrite_script",
+    "inspect", "list_endpoints", "load_into", "port", "prepare", "read_definitions", "rewrite_script",
     "run", "trace", "trace_graph", "write_report",
 ]
 # fmt: on
@@ -81,6 +84,9 @@ def convert(
         raise InputError("--to=saved_model needs --model. `lockstep port` writes a model for you.")
 
     refuse_without(chosen, flag_specs(ModelOptions).keys() - flag_specs(MirrorOptions), "--model")
+    if folder := port_folder_of(Path(source)):
+        refuse_other_flags(chosen, [ReturnOptions], f"to {folder}, which `lockstep port` wrote")
+        return return_port(folder, source, destination, ReturnOptions.from_values(chosen))
     own = {name: chosen[name] for name in chosen.keys() & flag_specs(ConvertOptions)}
     program, checkpoint = ConvertOptions.from_values(own).program, open_checkpoint(source)
     if not is_archive(destination) and (program or belongs_to_a_program(checkpoint)):

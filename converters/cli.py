@@ -11,7 +11,9 @@ from lockstep_common.formats.guard import guarded
 
 COMMANDS = {
     "demo": "train in TF1 on sample data, convert, compare, and continue in TF2",
+    "migrate": "turn an old script into TF2 code that is proved to train as it did",
     "run": "run an unmodified TF1 script on today's TensorFlow",
+    "port": "write TF2 code for a saved TF1 graph, and prove it",
     "audit": "list what old code needs, and where TF2 would change its numbers",
     "inspect": "show what a checkpoint holds and what looks wrong",
     "convert": "take a checkpoint from TF1 to TF2, or back",

@@ -133,3 +133,12 @@ def current_rate(optimizer: Any) -> Any:
     if hasattr(rate, "get_config"):
         return rate(optimizer.iterations)
     return rate() if callable(rate) else rate
+
+
+def checkpoint_keys(checkpoint: Any) -> list[tuple[Any, str]]:
+    """Returns each object that a `tf.train.Checkpoint` reaches, with the key of its value."""
+    from tensorflow.python.checkpoint import graph_view, util
+
+    view = graph_view.ObjectGraphView(checkpoint)
+    *_, names = util.objects_ids_and_slot_variables_and_paths(view)
+    return [(item, f"{name}/.ATTRIBUTES/VARIABLE_VALUE") for item, name in names.items()]

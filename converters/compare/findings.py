@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from lockstep_common.checkpoints.roles import owner_of
@@ -108,6 +109,16 @@ class Drift:
 
 
 @dataclasses.dataclass(frozen=True)
+class Section:
+    """A further part of a report: a table, or with no headers a list."""
+
+    title: str
+    rows: Sequence[Sequence[str]]
+    headers: Sequence[str] = ()
+    is_folded: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
 class Comparison:
     subject: dict[str, str]
     """What was compared, as labelled facts for the report."""
@@ -115,6 +126,7 @@ class Comparison:
     drift: list[Drift] = dataclasses.field(default_factory=list)
     gaps: list[str] = dataclasses.field(default_factory=list, kw_only=True)
     """What was not judged, beyond what the findings themselves show."""
+    sections: list[Section] = dataclasses.field(default_factory=list, kw_only=True)
 
     @property
     def differences(self) -> list[Finding]:

@@ -62,7 +62,8 @@ def error_by_step(comparison: Comparison) -> bytes | None:
     phases = list(dict.fromkeys(finding.phase for finding in findings))
     figure, axes = _error_axes(findings, phases, lambda finding: finding.phase, height=3.4)
     if comparison.drift:
-        places = [phases.index(f"step {drift.step}") for drift in comparison.drift]
+        steps = [phase.partition(" (")[0] for phase in phases]
+        places = [steps.index(f"step {drift.step}") for drift in comparison.drift]
         errors = [_on_axis(drift.error) for drift in comparison.drift]
         axes.plot(places, errors, "k+--", linewidth=1, label="free run (not judged)")
     shown = range(0, len(phases), math.ceil(len(phases) / 12))

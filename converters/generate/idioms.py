@@ -34,6 +34,7 @@ _DROPOUTS = [
     *(made_by("Mul", scaled, made_by("Cast", _KEPT)) for scaled in _SCALED),
     *(made_by(_SELECT, _KEPT, scaled, number("zero")) for scaled in _SCALED),
 ]
+_REST_OF_REST = made_by("Sub", number("one"), made_by("Sub", number("whole"), _X))
 _IS_POSITIVE = made_by("GreaterEqual", _X, anything("zeros"))
 _LOGISTIC = made_by(
     ADDITIONS,
@@ -96,6 +97,8 @@ def _dropout(node: Node, found: Mapping[str, Value]) -> None:
     elif rate is None or number_of(rate) is not None:
         share = number_of(rate) if rate else 1 - (number_of(keep) or 0)
         rate = constant(rounded(share or 0), x.dtype)
+    if (twice := match(rate, _REST_OF_REST)) and number_of(twice["one"]) == number_of(twice["whole"]) == 1:
+        rate = twice["x"]
     shape = found["shape"]
     is_own = match(shape, made_by("Shape", _X)) == {"x": x}
     is_own |= shape.array is not None and tuple(shape.array) == x.shape

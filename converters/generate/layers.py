@@ -90,7 +90,9 @@ class Layer:
 class Layers:
     """The layers of all the trainer's methods. A variable belongs to at most one."""
 
-    def __init__(self, graph: SavedGraph) -> None:
+    def __init__(self, graph: SavedGraph, reserved: set[str]) -> None:
+        """`reserved` are the variables that optimizers and averages hold."""
+        self._reserved = reserved
         self._graph, self._trainable = graph, set(graph.collection("trainable_variables"))
         self.of_variable: dict[str, Layer] = {}
 
@@ -112,7 +114,8 @@ class Layers:
     def _claim(self, wanted: Layer, learned: Mapping[str, Any] | None = None) -> Layer | None:
         """Returns the layer that has these variables and settings, unless another has one."""
         owners = {self.of_variable.get(name) for name in wanted.variables.values()}
-        if len(owners) > 1 or len(set(wanted.variables.values())) < len(wanted.variables):
+        distinct = set(wanted.variables.values()) - self._reserved
+        if len(owners) > 1 or len(distinct) < len(wanted.variables):
             return None
         layer = owners.pop() or wanted
         settings = wanted.settings | dict(learned or {})

@@ -132,28 +132,32 @@ class CallFinder:
     def find(self, functions: Sequence[Function], predict: Function | None) -> None:
         for function in functions:
             self._find_blocks(function.body)
-        keys = set(self._network(predict.body)) if predict else set()
-        for function in functions if keys else ():
-            nodes, found = function.body.nodes(), self._network(function.body)
-            if keys <= found.keys():
-                ends = [Value(node) for key in keys for node in found[key]]
-                members = [
-                    n
-                    for n in Block(results=ends).nodes()
-                    if n.block is function.body and n.type not in LEAVES
-                ]
-                if members[1:] or members[0].type != "Call":
-                    self._extract(self._root, "", members, _Uses(function.body, nodes))
+        keys = list(self._network(predict.body)) if predict else []
+        networks = {f.body: self._network(f.body) for f in functions if keys}
+        networks = {body: found for body, found in networks.items() if found.keys() >= set(keys)}
+        names = [{node.name for node in body.nodes()} for body in networks]
+        for body, found in networks.items():
+            nodes = body.nodes()
+            inside = set(Block(results=[Value(n) for key in keys for n in found[key]]).nodes())
+            for node in nodes if names[1:] else ():  # What all methods go on to compute.
+                sources = {value.node for value in node.needs() if value.array is None}
+                is_shared = node.name and all(node.name in others for others in names)
+                if is_shared and sources and sources <= inside and _may_move(node) and Value(node).shape != ():
+                    inside.add(node)
+            members = [n for n in nodes if n in inside and n.block is body and n.type not in LEAVES]
+            self._extract(self._root, "", members, _Uses(body, nodes))
 
     def _network(self, body: Block) -> dict[object, list[Node]]:
         """Returns the nodes that apply weights to data, by what they are in either mode."""
         found: dict[object, list[Node]] = {}
-        data, later = set[Node](), set[Node]()
+        data, later, weights = set[Node](), set[Node](), dict[Node, list[str]]()
         for node in body.nodes():
             sources = {value.node for value in node.needs()}
             data |= {node} if node.type == "Input" or sources & data else set()
             later |= {node} if node.type in _OF_THE_TRAINER or sources & later else set()
-            used = tuple(name for name in _variables_of(node) if name in self._around)
+            used = [name for name in _variables_of(node) if name in self._around]
+            used += sorted(name for source in sources for name in weights.get(source, ()))
+            weights |= {} if node in data else {node: used[:1]}
             if (
                 used
                 and node.block is body
@@ -194,9 +198,13 @@ class CallFinder:
         free = [v for v in dict.fromkeys(needs) if v.node not in inside and v.array is None]
         held = {value.variable for node in inside for value in node.reads}
         arguments = [value for value in free if value.variable not in own]
+        if block is self._root:
+            arguments.sort(key=lambda value: value.node.attrs.get("place", ()))
         results = [
             value for node in _in_order(members) for value in uses.from_outside(node, inside)
         ]
+        if all(node.type == "Call" for node in members) and (results[1:] or not members[1:]):
+            return  # Its user may as well call its parts.
         are_apart = any(v in uses.watched and uses.users[v] & inside for v in results)
         if (
             not held <= own

@@ -54,10 +54,11 @@ def hint_of(op_name: str) -> str:
 def attributes_of_layers() -> frozenset[str]:
     """Returns the names that a layer or a model of either Keras needs for itself."""
     import keras
+    import tensorflow as tf
     import tf_keras
 
     found = {name for api in (keras, tf_keras) for name in dir(api.Model())}
-    return frozenset(found | {"inputs", "outputs", "optimizer", "loss", "history", "call"})
+    return frozenset(found | set(dir(tf.Module)) | {"inputs", "outputs", "optimizer", "loss", "history", "call"})
 
 
 @functools.cache

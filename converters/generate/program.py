@@ -29,6 +29,15 @@ class Style:
     """Whether loops state the shapes that TF1 was told with `set_shape`."""
 
 
+STYLES = {
+    "layers and tapes": Style(True, True),
+    "layers, tapes and stated shapes": Style(True, True, True),
+    "plain ops and tapes": Style(False, True, True),
+    "plain ops, for the gradients too": Style(False, False, True),
+}
+"""From the most readable to the one that is closest to the graph."""
+
+
 class Value(NamedTuple):
     node: "Node"
     port: int = 0

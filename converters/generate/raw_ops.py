@@ -1,5 +1,6 @@
 """Reads an op's attributes, and lays out its arguments as `tf.raw_ops` takes them."""
 
+import functools
 import inspect
 from collections.abc import Sequence
 from typing import Any
@@ -17,34 +18,35 @@ _MOST_FOLDED, _MOST_SPELLED = 4096, 16
 def attributes_of(op: Op) -> dict[str, Any]:
     """Returns every attribute that today's TensorFlow knows, as a Python value."""
     definition = definition_of(op.type)
-    return {
-        attr.name: _decoded(op.attr[attr.name] if attr.name in op.attr else attr.default_value)
-        for attr in (definition.attr if definition else ())
-    }
+    defaults = {attr.name: attr.default_value for attr in (definition.attr if definition else ())}
+    given = {name: op.attr[name] for name in defaults if name in op.attr}
+    return {name: _decoded(value) for name, value in (defaults | given).items()}
 
 
+@functools.cache
 def defaults_of(op_type: str) -> dict[str, Any]:
     given = (attr for attr in definition_of(op_type).attr if attr.HasField("default_value"))
     return {attr.name: _decoded(attr.default_value) for attr in given}
 
 
-def arguments_of(node: Node, inputs: Sequence[Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Returns the inputs by keyword, and the attributes that do not follow from them."""
-    definition, rest = definition_of(node.type), list(inputs)
-    named, inferred = dict[str, Any](), set[str]()
-    for argument in definition.input_arg:
-        inferred |= {argument.type_attr, argument.number_attr, argument.type_list_attr}
-        if argument.number_attr or argument.type_list_attr:
-            count = node.attrs.get(argument.number_attr, 0) or len(
-                node.attrs[argument.type_list_attr]
-            )
-            named[argument.name], rest = rest[:count], rest[count:]
+def settings_of(node: Node) -> dict[str, Any]:
+    """Returns the attributes that are neither defaults nor implied by the inputs."""
+    definition, defaults = definition_of(node.type), defaults_of(node.type)
+    implied = {n for a in definition.input_arg for n in (a.type_attr, a.number_attr, a.type_list_attr)}
+    given = {a.name: node.attrs[a.name] for a in definition.attr if a.name in node.attrs.keys() - implied}
+    return {name: v for name, v in given.items() if name not in defaults or v != defaults[name]}
+
+
+def inputs_by_keyword(node: Node, inputs: Sequence[Any]) -> dict[str, Any]:
+    named, rest = dict[str, Any](), list(inputs)
+    keywords = inspect.signature(getattr(tf.raw_ops, node.type)).parameters
+    for keyword, argument in zip(keywords, definition_of(node.type).input_arg, strict=False):
+        if argument.number_attr:
+            count = node.attrs[argument.number_attr]
         else:
-            named[argument.name], rest = rest[0], rest[1:]
-    defaults = defaults_of(node.type)
-    names = (attr.name for attr in definition.attr if attr.name not in inferred)
-    attrs = {n: node.attrs[n] for n in names if n not in defaults or node.attrs[n] != defaults[n]}
-    return _as_keywords(node.type, named), attrs
+            count = len(node.attrs[argument.type_list_attr]) if argument.type_list_attr else None
+        named[keyword], rest = (rest[0], rest[1:]) if count is None else (rest[:count], rest[count:])
+    return named
 
 
 def folded(node: Node) -> list[Value] | None:
@@ -62,7 +64,7 @@ def folded(node: Node) -> list[Value] | None:
         return None
     if not hasattr(tf.raw_ops, node.type) or {"variant", "resource"} & set(node.dtypes):
         return None
-    inputs, attrs = arguments_of(node, [tf.constant(array) for array in arrays])
+    inputs, attrs = inputs_by_keyword(node, [*map(tf.constant, arrays)]), settings_of(node)
     try:
         results = [
             t.numpy() for t in tf.nest.flatten(getattr(tf.raw_ops, node.type)(**inputs, **attrs))
@@ -75,13 +77,6 @@ def folded(node: Node) -> list[Value] | None:
         if is_short
         else None
     )
-
-
-def _as_keywords(op_type: str, named: dict[str, Any]) -> dict[str, Any]:
-    """Renames the inputs that Python calls otherwise than the op's definition does."""
-
-    function = getattr(tf.raw_ops, op_type)
-    return dict(zip(inspect.signature(function).parameters, named.values(), strict=False))
 
 
 def _decoded(attr: Any) -> Any:

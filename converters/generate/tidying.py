@@ -52,7 +52,7 @@ def _unchanged(node: Node) -> Value | None:
     """Returns the input that an op only hands on."""
     first, *others = node.inputs
     if node.type in _NEUTRAL and first.dtype == others[0].dtype:
-        if number_of(others[0]) == _NEUTRAL[node.type]:
+        if others[0].shape in ((), first.shape) and is_filled_with(others[0], _NEUTRAL[node.type]):
             return first
         is_symmetric = node.type not in ("Sub", "RealDiv")
         return others[0] if is_symmetric and number_of(first) == _NEUTRAL[node.type] else None
@@ -63,6 +63,8 @@ def _unchanged(node: Node) -> Value | None:
         shape = Value(node).shape
         if argument is not None:
             shape = tuple(None if size < 0 else int(size) for size in argument.ravel())
+        if first.node.type == "Reshape" and first.node.block is node.block:
+            first = node.inputs[0] = first.node.inputs[0].current()
         is_same = shape is not None and shape == first.shape and shape.count(None) <= 1
         return first if is_same else None
     if node.type in op_types.REDUCTIONS - {"L2Loss"} and argument is not None:

@@ -39,7 +39,10 @@ class Dataflow:
             self._locate(op)
         self._consumers: dict[str, list[Op]] = collections.defaultdict(list)
         matches = filter(None, (_GRADIENT_ROOT.fullmatch(op.name) for op in ops))
-        self.gradient_scopes = roots = tuple(sorted({match[1] or match[2] for match in matches}))
+        found = {match[1] or match[2] for match in matches}
+        # A second derivative's ops are named after the first one's, scope and all.
+        outermost = (scope for scope in found if not scope.startswith(tuple(found - {scope})))
+        self.gradient_scopes = roots = tuple(sorted(outermost))
         self.gradient_ops = {op for op in ops if op.name.startswith(roots)}
         self._readers_of_any_kind: dict[Op, list[Op]] = collections.defaultdict(list)
         for op in self.ops:

@@ -36,7 +36,7 @@ class Watch:
             found = original(tape, target, sources, *a, **k)
             pairs = zip(tf.nest.flatten(found), tf.nest.flatten(sources), strict=False)
             self.gradients |= {
-                id(tf_variable(v)): _dense(g).numpy() for g, v in pairs if g is not None
+                id(tf_variable(v)): _dense(g, v).numpy() for g, v in pairs if g is not None
             }
             return found
 
@@ -65,7 +65,8 @@ class Watch:
                 options["learning_rate"] if "learning_rate" in options else current_rate(optimizer)
             )
             gradients = _clipped(optimizer, [gradient for gradient, _ in trained])
-            tf.numpy_function(note, [tf.cast(rate, tf.float64), *map(_dense, gradients)], tf.bool)
+            whole = map(_dense, gradients, (variable for _, variable in trained))
+            tf.numpy_function(note, [tf.cast(rate, tf.float64), *whole], tf.bool)
             return original(pairs, *arguments, **options)
 
         return apply
@@ -138,8 +139,8 @@ def _clipped(optimizer: Any, gradients: list[Any]) -> list[Any]:
     return gradients
 
 
-def _dense(gradient: Any) -> tf.Tensor:
+def _dense(gradient: Any, variable: Any) -> tf.Tensor:
     if isinstance(gradient, tf.IndexedSlices):
-        rows = gradient.dense_shape[0]
+        rows = tf.shape(variable)[0]
         return tf.math.unsorted_segment_sum(gradient.values, gradient.indices, rows)
     return tf.convert_to_tensor(gradient)

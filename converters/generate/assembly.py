@@ -1,0 +1,200 @@
+"""Rewrites a graph's steps and outputs into the trainer's methods and the model's tree."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from converters.generate.contexts import Contexts
+from converters.generate.idioms import Dropouts, find_dropouts, find_idioms
+from converters.generate.layers import Layers
+from converters.generate.lifting import Lifter
+from converters.generate.lists import Lists
+from converters.generate.modules import CallFinder, Member, build_tree
+from converters.generate.naming import hint_of, identifier, unused
+from converters.generate.optimizers import Optimizer, Optimizers, gather_gradients
+from converters.generate.program import LEAVES, Function, Node, Style, Value, constant
+from converters.generate.subscripts import find_subscripts
+from converters.generate.tidying import tidy
+from converters.graphs import op_types
+from converters.graphs.endpoints import inference_values
+from converters.graphs.saved import SavedGraph
+from converters.graphs.training import Mode, TrainingStep
+from lockstep_common.tensors import Feed
+
+LOSS = "loss"
+_OF_THE_TRAINER = ("model", "predict", "save", "checkpoint", "optimizer", "averages")
+
+
+@dataclasses.dataclass
+class Task:
+    """What is to be ported."""
+
+    graph: SavedGraph
+    steps: dict[TrainingStep, Feed]
+    """Each step with one of its batches."""
+    inference: Mode
+    outputs: list[str]
+    feed: Feed
+    """A batch for the outputs."""
+
+
+class Assembly:
+    def __init__(self, task: Task, style: Style) -> None:
+        self.task, self.style, self.optimizers = task, style, Optimizers()
+        self.names = set(_OF_THE_TRAINER)
+        """The trainer's attributes so far."""
+        self._off = inference_values(task.graph)
+        self._contexts = functools.cache(lambda mode: Contexts(mode.graph.flow))
+        self.steps = {step: self._step(step, feed) for step, feed in task.steps.items()}
+        self.predict = self._predict() if task.outputs else None
+        self.rates = {
+            optimizer: self._rate(optimizer, optimizer.rate)
+            for optimizer in self.optimizers.optimizers.values()
+            if isinstance(optimizer.rate, str)
+        }
+        self.methods = [*self.steps.values(), *filter(None, [self.predict])]
+        self.functions = [*self.methods, *self.rates.values()]
+        layers = self._rewrite()
+        self.variables = self._variables(layers)
+        self.trained = set(task.graph.collection("trainable_variables"))
+        self.trained |= {v for step in task.steps for call in step.gradients.values() for v in call}
+        self.root = self._tree(layers)
+        self._name_inputs()
+
+    def _lifter(self, mode: Mode, ends: Sequence[str], feed: Feed) -> Lifter:
+        shapes = {tensor: np.shape(value) for tensor, value in feed.items()}
+        return Lifter(mode, ends, shapes, self.style, self._contexts(mode))
+
+    def _method_name(self, wish: str) -> str:
+        self.names.add(name := unused(wish, self.names))
+        return name
+
+    def _step(self, step: TrainingStep, feed: Feed) -> Function:
+        lifter = self._lifter(step.mode, [*step.targets, *step.results], feed)
+        name = identifier(step.targets[0], "step").rstrip("_")
+        name = name if any(word in name for word in ("train_", "_train", "update")) else f"{name}_step"
+        function = Function(self._method_name(name if len(self.task.steps) > 1 else "train_step"), lifter.body)
+        if step.losses:
+            terms = lifter.values([term.tensor for term in step.losses])
+            function.outputs[LOSS], lifter.body.results = LOSS, [_loss(terms, step.tower_share, lifter)]
+        is_only_loss = [term.tensor for term in step.losses] if len(step.losses) == 1 else []
+        _add_outputs(function, lifter, [t for t in step.fetches if t not in is_only_loss], {})
+        if self.style.has_patterns:
+            self.optimizers.lift(step, lifter)
+        else:
+            lifter.add_writes(lifter.order.writes)
+        return function
+
+    def _predict(self) -> Function:
+        task = self.task
+        lifter = self._lifter(task.inference, task.outputs, task.feed)
+        function = Function("predict", lifter.body)
+        _add_outputs(function, lifter, task.outputs, _by_tensor(task.graph.signature("outputs")))
+        for node in (node for node in function.inputs() if node.name in self._off):
+            node.attrs["default"] = np.asarray(self._off[node.name], node.dtypes[0])
+        return function
+
+    def _rate(self, optimizer: Optimizer, tensor: str) -> Function:
+        lifter = self._lifter(optimizer.step.mode, [tensor], {})
+        lifter.body.results = lifter.values([tensor])
+        return Function(self._method_name("learning_rate"), lifter.body)
+
+    def _rewrite(self) -> Layers:
+        dropouts: Dropouts = {}
+        lists = {function: Lists() for function in self.functions}
+        for function in self.functions:
+            tidy(function.body)
+            if self.style.has_patterns:
+                find_dropouts(function.body, dropouts)
+                tidy(function.body)  # Constants may meet where a mode switch was.
+                find_idioms(function.body)
+                self.optimizers.find_averages(function.body, lists[function])
+        layers = Layers(self.task.graph, self.optimizers.state)
+        for function in self.functions:
+            if self.style.has_patterns:
+                layers.find(function.body)
+                lists[function].find_clipping(function.body)
+                lists[function].find_sums(function.body)
+            find_subscripts(function.body)
+            if self.style.has_patterns:
+                lists[function].find_loops(function.body)
+            gather_gradients(function.body, lists[function])
+        return layers
+
+    def _variables(self, layers: Layers) -> list[str]:
+        """Returns the variables that the code holds, in the order in which TF1 made them."""
+        used = {*layers.of_variable, *self.optimizers.state}
+        for node in (node for function in self.functions for node in function.body.nodes()):
+            used |= {Value(node).variable or "", *node.writes, *node.attrs.get("members", {}).values()}
+        return [name for name in self.task.graph.nodes if name in used]
+
+    def _tree(self, layers: Layers) -> Member:
+        served = {Value(node).variable for node in self.predict.body.nodes()} if self.predict else set()
+        of_model = {*self.trained, *served, *layers.of_variable}
+        counters = {name for step in self.steps for name in step.counters}
+        for name in set(self.variables) - of_model - counters:
+            of_model |= {name} if self.task.graph.nodes[name].attr["shape"].shape.dim else set()
+        names = [v for v in self.variables if v in of_model - counters - self.optimizers.state]
+        root = build_tree(names, layers.of_variable, self.style.has_patterns)
+        if self.style.has_patterns:
+            CallFinder(root).find(self.methods, self.predict)
+        return root
+
+    def _name_inputs(self) -> None:
+        """Gives each fed tensor one name in all methods."""
+        keys = _by_tensor(self.task.graph.signature("inputs"))
+        inputs = [node for function in self.methods for node in function.inputs()]
+        self.arguments: dict[str, str] = {}
+        for node in sorted(inputs, key=lambda node: node.attrs["place"]):
+            if node.name not in self.arguments:
+                wish = identifier(keys[node.name]) if node.name in keys else self._input_name(node)
+                self.arguments[node.name] = unused(wish, self.arguments.values())
+            node.hints[0] = self.arguments[node.name]
+
+    def _input_name(self, node: Node) -> str:
+        """Returns the name that its author gave an input, or else one for what it does."""
+        path = node.name.rpartition(":")[0].split("/")
+        maker = self.task.graph.flow.producer(node.name)
+        if maker.type not in op_types.READERS and not path[-1].startswith("Placeholder"):
+            is_part = path[1:] and path[-1] in ("indices", "values", "shape")
+            return identifier("_".join(path[-2:]) if is_part else path[-1])
+        if (off := self._off.get(node.name)) is not None:
+            return "keep_prob" if off else "dropout_rate"
+        is_served = not self.predict or node.name in (other.name for other in self.predict.inputs())
+        return "inputs" if is_served else "targets"
+
+
+def _loss(terms: list[Value], share: float, lifter: Lifter) -> Value:
+    last = max(term.node.order for term in terms)
+
+    def made(op_type: str, inputs: list[Value], **attrs: str) -> Value:
+        return Value(Node(op_type, inputs, attrs, "", last, lifter.body, [terms[0].dtype], [()]))
+
+    sums = (t if t.shape == () else made("Form", [t], form="tf.reduce_sum({0})") for t in terms)
+    total = functools.reduce(lambda left, right: made("AddV2", [left, right]), sums)
+    total = total if share == 1 else made("Mul", [total, constant(share, total.dtype)])
+    if total.node.type not in LEAVES:
+        total.node.hints[total.port] = LOSS
+    return total
+
+
+def _add_outputs(function: Function, lifter: Lifter, tensors: Sequence[str], keys: Mapping[str, str]) -> None:
+    lifter.body.results += lifter.values(tensors)
+    for tensor in tensors:
+        wish = identifier(keys[tensor]) if tensor in keys else _output_name(lifter, tensor)
+        function.outputs[tensor] = unused(wish, [LOSS] * bool(function.name != "predict") + [*function.outputs.values()])
+
+
+def _output_name(lifter: Lifter, tensor: str) -> str:
+    """Returns the last part of a tensor's name that its author chose."""
+    op = lifter.order.flow.producer(tensor)
+    path = op.name.split("/")
+    is_own = path[-1].islower() and op.type == "Identity"
+    chosen = (part for part in reversed(path) if is_own or hint_of(part))
+    return identifier(next(chosen, path[-1]), "output")
+
+
+def _by_tensor(signature: Mapping[str, str]) -> dict[str, str]:
+    return {tensor: key for key, tensor in signature.items()}

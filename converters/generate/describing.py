@@ -1,0 +1,86 @@
+"""Says what a port does, what it keeps on purpose, and what is left to its user."""
+
+from collections.abc import Iterator, Sequence
+
+from converters.compare.findings import Section
+from converters.generate.assembly import Assembly
+from converters.generate.expressions import prose
+from converters.generate.names_file import Names
+from converters.generate.pages import render
+from converters.generate.program import Function
+from converters.generate.source import Source
+from converters.graphs import op_types
+from converters.graphs.calls import is_foreign
+from converters.graphs.endpoints import Endpoint
+from converters.graphs.recipe import oddities, recipe_of
+from lockstep_common.errors import listing
+
+BY_HAND = "Left to do by hand"
+
+
+def sections_of(
+    assembly: Assembly, source: Source, names: Names, remarks: Sequence[str]
+) -> list[Section]:
+    """`remarks` are further things that the user should know of."""
+    recipes = [
+        (function.name, *fact)
+        for step, function in assembly.steps.items()
+        for fact in [("train op", step.name), *recipe_of(step).facts()]
+    ]
+    variables = [(v.stored_as or node, v.attribute) for node, v in names.variables.items()]
+    return [
+        Section("The training recipe", recipes, ("method", "part", "in the graph")),
+        Section("Kept on purpose", [(text,) for text in _kept(assembly)]),
+        Section(BY_HAND, [(text,) for text in _by_hand(assembly, source)]),
+        Section("Good to know", [(text,) for text in (*_facts(source, names), *remarks)]),
+        Section("Old names and new", [*assembly.arguments.items(), *variables], ("TF1", "TF2"), True),
+    ]
+
+
+def readme(assembly: Assembly, keras: int, sections: Sequence[Section], is_equal: bool) -> str:
+    def inputs(function: Function) -> list[tuple[str, str, str]]:
+        ends = (Endpoint(n.name, n.dtypes[0], n.shapes[0], "") for n in function.inputs())
+        return [(assembly.arguments[e.tensor], e.type_and_shape(), prose(e.tensor)) for e in ends]
+
+    return render(
+        "README.md",
+        source=prose(assembly.task.graph.checkpoint.prefix.name),
+        is_equal=is_equal,
+        keras=keras,
+        methods=[{"name": f.name, "inputs": inputs(f), "outputs": f.outputs.values()} for f in assembly.methods],
+        inputs={row[0]: row for function in assembly.methods for row in inputs(function)}.values(),
+        has_steps=bool(assembly.steps),
+        sections=[section for section in sections if not section.headers],
+    )
+
+
+def _kept(assembly: Assembly) -> Iterator[str]:
+    yield from oddities(list(assembly.steps))
+    kinds = dict.fromkeys(optimizer.kind for optimizer in assembly.optimizers.optimizers.values())
+    if kinds.keys() - {"GradientDescent"}:
+        yield f"{listing(kinds)}: TF1's update rule and state, which differ from Keras's."
+
+
+def _by_hand(assembly: Assembly, source: Source) -> Iterator[str]:
+    flow = assembly.task.graph.flow
+    makers = {name: flow.producer(tensor) for tensor, name in assembly.arguments.items()}
+    if piped := [name for name, op in makers.items() if op.type in op_types.READERS]:
+        yield f"The input pipeline is cut at its outputs. Your data loader must give {listing(piped, 8)}."
+    if foreign := [name for name, op in makers.items() if is_foreign(op)]:
+        yield f"Python code, a table or a custom op made {listing(foreign, 8)}. Compute them yourself."
+    if assembly.steps:
+        yield (
+            "A graph holds nothing of what its script did between steps: loading data, evaluation, "
+            "summaries, and values that it assigned, such as a learning rate for each epoch."
+        )
+    if source.unknown_starts:
+        yield f"The initializer of {listing(source.unknown_starts)} is unknown. From scratch, these start at zero."
+
+
+def _facts(source: Source, names: Names) -> Iterator[str]:
+    if fresh := [node for node, variable in names.variables.items() if not variable.stored_as]:
+        yield f"The old checkpoint lacks {listing(fresh)}, so these start as TF1 started them."
+    if names.left_behind:
+        yield f"The code has no use for {listing(names.left_behind)}. They are kept for the way back."
+    if source.raw_ops:
+        yield f"{listing(dict.fromkeys(source.raw_ops))}: spelled through tf.raw_ops."

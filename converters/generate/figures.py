@@ -1,0 +1,78 @@
+"""Writes what the old graph computed, for a port's `test_parity.py`, and the batches for that."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from converters.generate.program import Function
+from converters.graphs.session import storable
+from converters.steps.sides import Taken
+from lockstep_common.tensors import Array
+from tf2.faithful.training import METHOD
+
+BATCHES = "batches.npz"
+TOLERANCES = {"output": 1e-4, "move": 1e-2, "rounding": 1e-6, "most_elements": 4096}
+_MARGIN = 5
+"""A figure is kept if the proved code meets it this many times over, as other machines differ."""
+
+
+class Case(NamedTuple):
+    """One method's first call, from the first checkpoint."""
+
+    function: Function
+    arguments: dict[str, Array]
+    before: Mapping[str, Array]
+    graph: Taken
+    port: Taken
+
+
+def write_figures(folder: Path, cases: Sequence[Case], keys: Mapping[str, str]) -> list[str]:
+    """Returns the tensors that are left out, because rounding decides their values."""
+    arrays: dict[str, Any] = {}
+    index: dict[str, Any] = {"format_version": 1, "methods": {}}
+    left_out: dict[str, None] = {}
+    for function, arguments, before, graph, port in cases:
+        name = function.name
+        arrays |= {f"{name}/input/{key}": storable(value) for key, value in arguments.items()}
+        arrays |= {f"{name}/draw/{n}": storable(d[2]) for n, d in enumerate(graph.draws)}
+        index["methods"][name] = {"draws": [kind for kind, _, _ in graph.draws]}
+        for tensor, key in function.outputs.items():
+            expected = _sample(graph.outputs[tensor])
+            if _is_met(_sample(port.outputs[tensor]), expected, 0, TOLERANCES["output"]):
+                arrays[f"{name}/output/{key}"] = expected
+            else:
+                left_out[tensor] = None
+        for node, key in keys.items() if name != "predict" else ():
+            start, expected = _sample(before[node]), _sample(graph.state.get(node, before[node]))
+            if _is_met(_sample(port.state[node]), expected, start, TOLERANCES["move"]):
+                arrays[f"{name}/state/{key}"] = expected
+            else:
+                left_out[node] = None
+    np.savez_compressed(folder / "parity.npz", index=json.dumps(index), **arrays)
+    return list(left_out)
+
+
+def write_batches(folder: Path, batches: Sequence[tuple[str, Mapping[str, Array]]]) -> None:
+    arrays: dict[str, Any] = {
+        f"step{number}/{key}": storable(value)
+        for number, (method, arguments) in enumerate(batches)
+        for key, value in {METHOD: method, **arguments}.items()
+    }
+    np.savez_compressed(folder / BATCHES, **arrays)
+
+
+def _sample(values: Any) -> Array:
+    flat = np.ravel(storable(values))
+    return flat[:: flat.size // int(TOLERANCES["most_elements"]) + 1]
+
+
+def _is_met(got: Array, expected: Array, start: Any, tolerance: float) -> bool:
+    if expected.dtype.kind != "f" or got.shape != expected.shape:
+        return np.array_equal(got, expected)
+    got, expected = got.astype(np.float64), expected.astype(np.float64)
+    allowed = tolerance * np.linalg.norm(expected - start)
+    allowed += TOLERANCES["rounding"] * np.linalg.norm(expected)
+    return bool(_MARGIN * np.linalg.norm(got - expected) <= allowed)

@@ -1,0 +1,168 @@
+"""Writes `model.py` and `train.py`."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from converters.generate.assembly import Assembly
+from converters.generate.classes import Classes
+from converters.generate.expressions import Code, Constants, indented, literal, prose, spell_call
+from converters.generate.initializers import Initializers
+from converters.generate.lifting import variable_type
+from converters.generate.naming import identifier, unused
+from converters.generate.optimizers import SLOTS, Averages, Optimizer
+from converters.generate.pages import render
+from converters.generate.places import Places
+from converters.generate.program import LEAVES, Function, Value
+from converters.generate.statements import Method, Outline, Shared
+from converters.graphs.training import writes_never_run
+from lockstep_common.errors import listing
+from lockstep_common.tensors import Array
+
+_SETTING_NAMES = {
+    "l1": "l1_regularization_strength",
+    "l2": "l2_regularization_strength",
+    "lr_power": "learning_rate_power",
+    "l2_shrinkage": "l2_shrinkage_regularization_strength",
+}
+
+
+@dataclasses.dataclass
+class Source:
+    files: dict[str, str]
+    constants: dict[str, Array]
+    variables: dict[str, str]
+    """The trainer's expression for each of the graph's variables."""
+    optimizers: list[str]
+    unknown_starts: list[str]
+    ops: int
+    raw_ops: list[str]
+    """The type of each op that is spelled through `tf.raw_ops`."""
+
+
+class SourceWriter:
+    def __init__(self, assembly: Assembly, keras: int) -> None:
+        self._assembly, self._graph, self._keras = assembly, assembly.task.graph, keras
+        self._places = Places(self._graph, assembly.root, assembly.trained, keras)
+        self._shared = Shared(self._places, Constants(), assembly.style.pins_shapes)
+        self._initializers = Initializers(self._graph, self._shared.constants)
+        self._outlines = {function: Outline(function) for function in assembly.functions}
+        self._attributes: list[str] = []
+
+    def write(self) -> Source:
+        assembly, shared = self._assembly, self._shared
+        nodes = [node for function in assembly.functions for node in function.body.nodes()]
+        floats = {dtype for node in nodes for dtype in node.dtypes if "float" in dtype}
+        init = [*self._own_variables(), *self._holders()]
+        classes = Classes(shared, [*self._outlines.values()], self._initializers, floats <= {"float32"})
+        model = classes.write()
+        methods = [line for function in assembly.functions for line in ("", *self._method(function))]
+        facts: dict[str, Any] = {
+            "keras": self._keras,
+            "has_constants": bool(shared.constants.stored),
+            "classes": "\n".join(model),
+            "init": "\n".join(indented(indented(init))),
+            "methods": "\n".join(indented(methods)),
+            "attributes": self._attributes,
+            "steps": [function.name for function in assembly.steps.values()],
+        }
+        return Source(
+            {name: render(name, **facts) for name in ("model.py", "train.py")},
+            shared.constants.stored,
+            {name: self._places.variable(name) for name in assembly.variables},
+            [self._places.holders[o] for o in assembly.optimizers.optimizers.values()],
+            list(self._initializers.unknown),
+            sum(node.type not in LEAVES for node in nodes),
+            sorted(node.type for node in shared.raw),
+        )
+
+    def _attribute(self, wish: str, is_reserved: bool = False) -> str:
+        taken = self._attributes if is_reserved else {*self._assembly.names, *self._attributes}
+        self._attributes.append(name := unused(wish, taken))
+        return f"self.{name}"
+
+    def _own_variables(self) -> Iterator[str]:
+        held = {*self._places.of_model, *self._assembly.optimizers.state}
+        for name in (name for name in self._assembly.variables if name not in held):
+            dtype, shape = variable_type(self._graph.nodes[name])
+            is_counter = any(name in step.counters for step in self._assembly.steps)
+            is_unnamed = is_counter and name.rpartition("/")[2].startswith("Variable")
+            place = self._attribute("global_step" if is_unnamed else identifier(name))
+            self._places.of_trainer[name] = place
+            first = self._initializers.first_number(name)
+            if first is None:
+                self._initializers.unknown[name], first = None, b"" if dtype == "string" else 0
+            value = self._shared.constants.spell(np.full(shape or (), first, tf.as_dtype(dtype).as_numpy_dtype))
+            options = {"dtype": tf.as_dtype(dtype), "trainable": False}
+            yield f"{place} = {spell_call('tf.Variable', format(value, 'number'), **options)}"
+
+    def _holders(self) -> Iterator[str]:
+        optimizers = self._assembly.optimizers
+        for optimizer in optimizers.optimizers.values():
+            stem = self._assembly.steps[optimizer.step].name.removeprefix("train_").removesuffix("_step")
+            is_alone = len(optimizers.optimizers) == 1
+            place = self._attribute("optimizer" if is_alone else f"{stem}_optimizer", is_alone)
+            self._places.holders[optimizer] = place
+            yield from self._optimizer(optimizer, place)
+        for averages in (averages for averages in optimizers.averages.values() if averages.shadows):
+            self._places.holders[averages] = place = self._attribute("averages", is_reserved=True)
+            yield from self._averages(averages, place)
+
+    def _optimizer(self, optimizer: Optimizer, place: str) -> Iterator[str]:
+        rate = self._assembly.rates.get(optimizer)
+        settings = {_SETTING_NAMES.get(key, key): value for key, value in optimizer.settings.items()}
+        settings = {"learning_rate": Code(f"self.{rate.name}") if rate else optimizer.rate, **settings}
+        if optimizer.kind == "RMSProp" and "rho" in settings:
+            settings["decay"] = settings.pop("rho")
+        if optimizer.kind in ("Adagrad", "Ftrl"):
+            if first := self._initializers.first_number(next(iter(optimizer.slots.values()))[0]):
+                settings["initial_accumulator_value"] = first
+        yield f"{place} = {spell_call(f'faithful.{optimizer.kind}', **settings)}"
+        if SLOTS[optimizer.kind]:
+            yield f"{place}.create_state({self._places.variables({v: v for v in optimizer.slots})})"
+        for variable, slots in optimizer.slots.items():
+            for slot, suffix in zip(slots, SLOTS[optimizer.kind], strict=False):
+                owner = self._places.variable(variable)
+                self._places.of_trainer[slot] = f'{place}.get_slot({owner}, "{suffix}")'
+        for number, power in enumerate(optimizer.powers, 1):
+            self._places.of_trainer[power] = f"{place}.beta{number}_power"
+
+    def _averages(self, averages: Averages, place: str) -> Iterator[str]:
+        counter = [self._places.variable(averages.counter)] if averages.counter else []
+        yield f"{place} = {spell_call('faithful.ExponentialMovingAverage', literal(averages.decay), *counter)}"
+        yield f"{place}.build({self._places.variables({v: v for v in averages.shadows})})"
+        for variable, shadow in averages.shadows.items():
+            self._places.of_trainer[shadow] = f"{place}.average({self._places.variable(variable)})"
+
+    def _method(self, function: Function) -> list[str]:
+        method = Method(self._shared, self._outlines[function])
+        if function not in self._assembly.methods:
+            return [f"def {function.name}(self) -> tf.Tensor:", *indented(method.write(function.body))]
+        parameters, specs = ["self"], []
+        for node in function.inputs():
+            name = method.parameter(Value(node), self._assembly.arguments[node.name])
+            default = f" = {literal(node.attrs['default'])}" if "default" in node.attrs else ""
+            parameters.append(f"{name}: Any{default}" if default else f"{name}: tf.Tensor")
+            shape = None if node.shapes[0] is None else list(node.shapes[0])
+            specs.append(f"tf.TensorSpec({shape}{f', tf.{node.dtypes[0]}' * (node.dtypes[0] != 'float32')})")
+
+        def returned(results: list[str]) -> str:
+            pairs = zip(function.outputs.values(), results, strict=True)
+            return f"{{{', '.join(f'{key!r}: {text}' for key, text in pairs)}}}"
+
+        return [
+            f"@tf.function(input_signature=[{', '.join(specs)}], autograph=False)",
+            f"def {function.name}({', '.join(parameters)}) -> dict[str, tf.Tensor]:",
+            *indented([*self._remarks(function), *method.write(function.body, returned)]),
+        ]
+
+    def _remarks(self, function: Function) -> Iterator[str]:
+        steps = self._assembly.steps
+        for step in (step for step in steps if steps[step] is function):
+            yield f'"""One run of {prose(step.name)} in TF1."""'
+            never = writes_never_run(list(steps))
+            if never and step is next(iter(steps)):
+                yield f"# TF1 never ran the updates of {prose(listing(never, 1))}, so this does not."

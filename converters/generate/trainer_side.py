@@ -1,0 +1,89 @@
+"""Runs the code that was written, as one side of a comparison."""
+
+import contextlib
+import importlib
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from converters.generate.assembly import Assembly
+from converters.generate.lifting import variable_type
+from converters.generate.program import Function
+from converters.generate.source import Source
+from converters.graphs.calls import Call
+from converters.graphs.stateful import Draw
+from converters.internals import checkpoint_keys, replacing_draws
+from converters.steps.sides import Taken
+from converters.steps.watching import SequenceReplay, Watch
+from lockstep_common.tensors import Array, Feed
+
+_OWN_MODULES = ("train", "model", "faithful")
+
+
+@contextlib.contextmanager
+def imported(folder: Path) -> Iterator[Any]:
+    """Yields a port's `train` module, and leaves the process's own modules of its names alone."""
+
+    def take_out() -> dict[str, Any]:
+        names = [name for name in sys.modules if name.partition(".")[0] in _OWN_MODULES]
+        return {name: sys.modules.pop(name) for name in names}
+
+    others, writes_nothing = take_out(), sys.dont_write_bytecode
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True
+    importlib.invalidate_caches()
+    try:
+        yield importlib.import_module("train")
+    finally:
+        sys.path.remove(str(folder))
+        sys.dont_write_bytecode = writes_nothing
+        take_out()
+        sys.modules |= others
+
+
+class TrainerSide:
+    def __init__(self, trainer: Any, assembly: Assembly, source: Source) -> None:
+        self._trainer, self._assembly = trainer, assembly
+        # These expressions are the generator's own, and hold no text from the graph.
+        self.variables = {n: eval(code, {"self": trainer}) for n, code in source.variables.items()}
+        self._optimizers = [eval(code, {"self": trainer}) for code in source.optimizers]
+        self.offsets: Mapping[str, Array] = {}
+        self._watch, self._replay = Watch(), SequenceReplay()
+
+    def keys(self) -> dict[str, str]:
+        """Returns each variable's key in the trainer's checkpoints."""
+        found = {id(item): key for item, key in checkpoint_keys(self._trainer.checkpoint)}
+        return {node: found[id(variable)] for node, variable in self.variables.items()}
+
+    def value(self, node: str) -> Array:
+        return self._as_tf1(node, self.variables[node].numpy())
+
+    def write(self, state: Mapping[str, Array]) -> None:
+        for node, variable in self.variables.items():
+            variable.assign(np.reshape(state[node], variable.shape))
+
+    def trace_step(self, call: Call, reference: Taken) -> Taken:
+        taken = self.run(self._assembly.steps[call.step], call.feed, reference.draws)
+        seen = {node: id(v) for node, v in self.variables.items() if id(v) in self._watch.applied}
+        taken.applied = {n: self._as_tf1(n, self._watch.applied[key]) for n, key in seen.items()} or None
+        taken.settings = {node: self._watch.settings[key] for node, key in seen.items()}
+        return taken
+
+    def run(self, function: Function, feed: Feed, draws: list[Draw]) -> Taken:
+        self._watch.clear()
+        self._replay.load_draws(draws)
+        with replacing_draws(self._replay.instead_of), self._watch.optimizers(self._optimizers):
+            results = getattr(self._trainer, function.name)(**self.arguments(function, feed))
+        outputs = {tensor: np.asarray(results[key]) for tensor, key in function.outputs.items()}
+        state = {node: self.value(node) for node in self.variables}
+        return Taken(outputs, state, draws=self._replay.unused(), unmatched=self._replay.unmatched)
+
+    def arguments(self, function: Function, feed: Feed) -> dict[str, Array]:
+        tensors = (node.name for node in function.inputs())
+        return {self._assembly.arguments[t]: feed[t] for t in tensors if t in feed}
+
+    def _as_tf1(self, node: str, value: Array) -> Array:
+        return np.reshape(value, variable_type(self._assembly.task.graph.nodes[node])[1] or ())
