@@ -15,6 +15,8 @@ $(INSTALLED): setup.py constraints.txt
 
 demo: install
 	$(BIN)/lockstep demo
+	rm -rf lockstep_demo/migrated
+	$(BIN)/lockstep migrate --output=lockstep_demo/migrated examples/crosses.py --steps=100
 
 test: install
 	$(PYTEST) -m 'not slow'

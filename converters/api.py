@@ -27,6 +27,7 @@ from converters.generate.names_file import port_folder_of
 from converters.generate.porting import GenerateOptions, port
 from converters.generate.returning import ReturnOptions, return_port
 from converters.implementations import open_checkpoint
+from converters.migration import MigrateOptions, migrate
 from converters.old_scripts import AuditOptions, RunOptions, audit, run
 from converters.porting import filling
 from converters.porting.filling import Port, load_into
@@ -40,11 +41,11 @@ from tf2.startup import load_tensorflow
 # fmt: off
 __all__ = [
     "AuditOptions", "CompareOptions", "ConvertOptions", "DemoOptions", "DiffOptions",
-    "GenerateOptions", "GraphCompareOptions", "GraphOptions", "InputError", "ModelOptions",
-    "RunOptions", "StepCompareOptions", "TraceOptions", "audit", "compare", "compare_graph", "compare_step",
-    "convert", "demo", "diff", "flags",
-    "inspect", "list_endpoints", "load_into", "port", "prepare", "read_definitions", "rewrite_script",
-    "run", "trace", "trace_graph", "write_report",
+    "GenerateOptions", "GraphCompareOptions", "GraphOptions", "InputError", "MigrateOptions",
+    "ModelOptions", "RunOptions", "StepCompareOptions", "TraceOptions", "audit", "compare",
+    "compare_graph", "compare_step", "convert", "demo", "diff", "flags", "inspect",
+    "list_endpoints", "load_into", "migrate", "port", "prepare", "read_definitions",
+    "rewrite_script", "run", "trace", "trace_graph", "write_report",
 ]
 # fmt: on
 

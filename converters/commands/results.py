@@ -1,9 +1,11 @@
 """Prints a comparison, and writes its report."""
 
 import dataclasses
+import shlex
 
 from converters.compare.findings import SUMMARY_HEADERS, Comparison
 from converters.compare.report import check_report_path, write_report
+from converters.generate.porting import Ported
 from lockstep_common import console
 from lockstep_common.cli.options import flag
 from lockstep_common.runs.settings import OutputOptions
@@ -31,6 +33,20 @@ def show_comparison(comparison: Comparison, options: ReportOptions) -> int:
         print_summary(comparison)
         console.say(comparison.verdict() + (f"\nReport: {report}" if report else ""))
     return 0 if comparison.equal else 1
+
+
+def show_port(done: Ported, options: OutputOptions) -> int:
+    """Prints the proof of generated code, and returns the exit status."""
+    found, batches = done.comparison, done.folder / "batches.npz"
+    words = ["python", str(done.folder / "train.py"), f"--data={batches}"]
+    command = shlex.join(words) if found.equal and batches.exists() else None
+    if options.json:
+        console.say_json({"train_on": command, **done.as_json()})
+    else:
+        print_summary(found)
+        console.say(f"{found.verdict()}\nCode: {done.folder}, {found.subject['code']}")
+        console.say(f"Report: {done.report.resolve()}" + f"\nTrain on: {command}" * bool(command))
+    return 0 if found.equal else 1
 
 
 def print_summary(comparison: Comparison) -> None:

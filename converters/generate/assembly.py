@@ -17,6 +17,7 @@ from converters.generate.optimizers import Optimizer, Optimizers, gather_gradien
 from converters.generate.program import LEAVES, Function, Node, Style, Value, constant
 from converters.generate.subscripts import find_subscripts
 from converters.generate.tidying import tidy
+from converters.generate.unrolling import find_unrolled
 from converters.graphs import op_types
 from converters.graphs.endpoints import inference_values
 from converters.graphs.saved import SavedGraph
@@ -32,7 +33,7 @@ class Task:
     """What is to be ported."""
 
     graph: SavedGraph
-    steps: dict[TrainingStep, Feed]
+    steps: Mapping[TrainingStep, Feed]
     """Each step with one of its batches."""
     inference: Mode
     outputs: list[str]
@@ -46,6 +47,7 @@ class Assembly:
         self.names = set(_OF_THE_TRAINER)
         """The trainer's attributes so far."""
         self._off = inference_values(task.graph)
+        self.untaped: set[str] = set()
         self._contexts = functools.cache(lambda mode: Contexts(mode.graph.flow))
         self.steps = {step: self._step(step, feed) for step, feed in task.steps.items()}
         self.predict = self._predict() if task.outputs else None
@@ -73,12 +75,15 @@ class Assembly:
 
     def _step(self, step: TrainingStep, feed: Feed) -> Function:
         lifter = self._lifter(step.mode, [*step.targets, *step.results], feed)
-        name = identifier(step.targets[0], "step").rstrip("_")
-        name = name if any(word in name for word in ("train_", "_train", "update")) else f"{name}_step"
-        function = Function(self._method_name(name if len(self.task.steps) > 1 else "train_step"), lifter.body)
+        self.untaped |= lifter.untaped
+        name = _step_name(step) if len(self.task.steps) > 1 else "train_step"
+        function = Function(self._method_name(name), lifter.body)
         if step.losses:
             terms = lifter.values([term.tensor for term in step.losses])
-            function.outputs[LOSS], lifter.body.results = LOSS, [_loss(terms, step.tower_share, lifter)]
+            function.outputs[LOSS], lifter.body.results = (
+                LOSS,
+                [_loss(terms, step.tower_share, lifter)],
+            )
         is_only_loss = [term.tensor for term in step.losses] if len(step.losses) == 1 else []
         _add_outputs(function, lifter, [t for t in step.fetches if t not in is_only_loss], {})
         if self.style.has_patterns:
@@ -115,6 +120,7 @@ class Assembly:
         for function in self.functions:
             if self.style.has_patterns:
                 layers.find(function.body)
+                find_unrolled(function.body)
                 lists[function].find_clipping(function.body)
                 lists[function].find_sums(function.body)
             find_subscripts(function.body)
@@ -127,11 +133,17 @@ class Assembly:
         """Returns the variables that the code holds, in the order in which TF1 made them."""
         used = {*layers.of_variable, *self.optimizers.state}
         for node in (node for function in self.functions for node in function.body.nodes()):
-            used |= {Value(node).variable or "", *node.writes, *node.attrs.get("members", {}).values()}
+            used |= {
+                Value(node).variable or "",
+                *node.writes,
+                *node.attrs.get("members", {}).values(),
+            }
         return [name for name in self.task.graph.nodes if name in used]
 
     def _tree(self, layers: Layers) -> Member:
-        served = {Value(node).variable for node in self.predict.body.nodes()} if self.predict else set()
+        served = (
+            {Value(node).variable for node in self.predict.body.nodes()} if self.predict else set()
+        )
         of_model = {*self.trained, *served, *layers.of_variable}
         counters = {name for step in self.steps for name in step.counters}
         for name in set(self.variables) - of_model - counters:
@@ -157,13 +169,31 @@ class Assembly:
         """Returns the name that its author gave an input, or else one for what it does."""
         path = node.name.rpartition(":")[0].split("/")
         maker = self.task.graph.flow.producer(node.name)
+        if "ZeroState" in node.name:
+            return "state"
         if maker.type not in op_types.READERS and not path[-1].startswith("Placeholder"):
             is_part = path[1:] and path[-1] in ("indices", "values", "shape")
             return identifier("_".join(path[-2:]) if is_part else path[-1])
         if (off := self._off.get(node.name)) is not None:
             return "keep_prob" if off else "dropout_rate"
+        updates = (update for step in self.steps for update in step.updates)
+        flow = self.task.graph.flow
+        if any(
+            flow.origin(u.inputs.get("learning_rate", "")) == flow.origin(node.name)
+            for u in updates
+        ):
+            return "learning_rate"
         is_served = not self.predict or node.name in (other.name for other in self.predict.inputs())
         return "inputs" if is_served else "targets"
+
+
+def _step_name(step: TrainingStep) -> str:
+    """Returns the op's name, or where TensorFlow made that up, one after what it trains."""
+    name = identifier(step.targets[0], "step").rstrip("_")
+    scopes = {update.nodes["var"].partition("/")[0] for update in step.updates}
+    if len(scopes) == 1 and not hint_of(step.targets[0]):
+        return f"train_{identifier(scopes.pop()).rstrip('_')}"
+    return name if any(word in name for word in ("train_", "_train", "update")) else f"{name}_step"
 
 
 def _loss(terms: list[Value], share: float, lifter: Lifter) -> Value:
@@ -180,11 +210,15 @@ def _loss(terms: list[Value], share: float, lifter: Lifter) -> Value:
     return total
 
 
-def _add_outputs(function: Function, lifter: Lifter, tensors: Sequence[str], keys: Mapping[str, str]) -> None:
+def _add_outputs(
+    function: Function, lifter: Lifter, tensors: Sequence[str], keys: Mapping[str, str]
+) -> None:
     lifter.body.results += lifter.values(tensors)
     for tensor in tensors:
         wish = identifier(keys[tensor]) if tensor in keys else _output_name(lifter, tensor)
-        function.outputs[tensor] = unused(wish, [LOSS] * bool(function.name != "predict") + [*function.outputs.values()])
+        function.outputs[tensor] = unused(
+            wish, [LOSS] * bool(function.name != "predict") + [*function.outputs.values()]
+        )
 
 
 def _output_name(lifter: Lifter, tensor: str) -> str:

@@ -49,10 +49,15 @@ class _Construction:
     is_block: bool = False
 
     def spelled(self, values: Mapping[str, str]) -> str:
-        given = {key: text for key, text in values.items() if self.is_block or _DEFAULTS.get(key) != text}
+        given = {
+            key: text for key, text in values.items() if self.is_block or _DEFAULTS.get(key) != text
+        }
         size = [] if self.is_block else [given.pop(k) for k in ("channels", "rank") if k in given]
         is_layer = bool(size)
-        words = [text if is_layer and key in _POSITIONAL else f"{key}={text}" for key, text in given.items()]
+        words = [
+            text if is_layer and key in _POSITIONAL else f"{key}={text}"
+            for key, text in given.items()
+        ]
         call = f"{self.maker}({', '.join(words)})"
         return f"faithful.built({', '.join([call, *size])})" if is_layer else call
 
@@ -88,7 +93,7 @@ class Classes:
                     (child.attribute[-1], (made := self._construction(child)).maker, *made.settings)
                     for child in block.children
                 )
-                groups[parts, *self._variants(block)].append(block)
+                groups[parts, tuple(self._variants(block))].append(block)
             for group in groups.values():
                 lines += self._class(group)
         return _with_named_initializers(lines)
@@ -128,7 +133,9 @@ class Classes:
 
     def _class(self, group: list[Member]) -> list[str]:
         first, is_root = group[0], group[0] is self._shared.places.root
-        self._names.add(name := "Model" if is_root else unused_class(self._wish(group), self._names))
+        self._names.add(
+            name := "Model" if is_root else unused_class(self._wish(group), self._names)
+        )
         parameters: dict[tuple[Any, ...], str] = {}
         attributes: dict[str, list[str]] = collections.defaultdict(list)
         for index, child in enumerate(first.children):
@@ -136,20 +143,29 @@ class Classes:
             for key in self._made[child].settings:
                 column = tuple(self._made[m.children[index]].settings[key] for m in group)
                 # An initializer that serves two layers gives both the same values.
-                column += (str(index), key) if any("initializers." in text for text in column) else ()
+                column += (
+                    (str(index), key) if any("initializers." in text for text in column) else ()
+                )
                 if len(set(column[: len(group)])) > 1 and column not in parameters:
                     label = child.attribute[-1].partition("[")[0]
                     wish = f"{label}_{key}" if key in parameters.values() else key
                     parameters[column] = unused(wish, parameters.values())
                 values[key] = parameters.get(column, column[0])
-            attributes[child.attribute[-1].replace("[", " ").split()[0]].append(self._made[child].spelled(values))
+            attributes[child.attribute[-1].replace("[", " ").split()[0]].append(
+                self._made[child].spelled(values)
+            )
         for index, member in enumerate(group):
             settings = {key: column[index] for column, key in parameters.items()}
             self._made[member] = _Construction(name, settings, is_block=True)
         declared = [f"{key}: {_type_of(column)}" for column, key in parameters.items()]
-        lists = {c.attribute[-1].partition("[")[0] for c in first.children if "[" in c.attribute[-1]}
+        lists = {
+            c.attribute[-1].partition("[")[0] for c in first.children if "[" in c.attribute[-1]
+        }
         init = [f"super().__init__({'' if self._casts_inputs else 'autocast=False'})"]
-        init += [f"self.{key} = {_listed(made) if key in lists else made[0]}" for key, made in attributes.items()]
+        init += [
+            f"self.{key} = {_listed(made) if key in lists else made[0]}"
+            for key, made in attributes.items()
+        ]
         scopes = listing((prose("/".join(member.path)) for member in group), 2)
         about = "The network." if is_root else f"TF1's scope{'s' * bool(group[1:])} {scopes}."
         body = [f'"""{about}"""', "", f"def __init__({', '.join(['self', *declared])}) -> None:"]
@@ -158,12 +174,19 @@ class Classes:
         by_name = {self._shared.method_of[call]: call for call in reversed(calls)}
         for method in sorted(by_name):
             body += ["", *self._method(by_name[method], method)]
-        return [f"class {name}({'keras.Model' if is_root else 'keras.layers.Layer'}):", *indented(body), "", ""]
+        return [
+            f"class {name}({'keras.Model' if is_root else 'keras.layers.Layer'}):",
+            *indented(body),
+            "",
+            "",
+        ]
 
     def _wish(self, group: list[Member]) -> str:
         children = group[0].children
         if len(children) <= 2 and all(child.layer for child in children):
-            kinds = [re.sub(r"Batch|Layer|alization|\dD", "", c.layer.kind) for c in children if c.layer]
+            kinds = [
+                re.sub(r"Batch|Layer|alization|\dD", "", c.layer.kind) for c in children if c.layer
+            ]
             if len(set(kinds)) == 2:
                 return "".join(kinds)
         stems = collections.Counter(stem_of(identifier(member.label, "block")) for member in group)
@@ -186,16 +209,29 @@ class Classes:
         assert layer is not None
         first = next(iter(layer.variables.values()))
         is_convolution = "kernel_size" in layer.settings
-        rank = layer.rank or (len(variable_type(places.graph.nodes[first])[1] or ()) * is_convolution)
-        settings = {"channels": layer.channels, **({"rank": rank} if rank else {}), **layer.settings}
+        rank = layer.rank or (
+            len(variable_type(places.graph.nodes[first])[1]) * is_convolution
+        )
+        settings = {
+            "channels": layer.channels,
+            **({"rank": rank} if rank else {}),
+            **layer.settings,
+        }
         if layer.kind == "BatchNorm":
-            settings |= {"fused": layer.settings.get("fused"), "update_statistics": layer.updates != {False}}
+            settings |= {
+                "fused": layer.settings.get("fused"),
+                "update_statistics": layer.updates != {False},
+            }
         has_weights = any(key in layer.variables for key in ("kernel", "gamma", "beta"))
         settings["trainable"] = first in places.trainable or not has_weights
         settings["dtype"] = variable_type(places.graph.nodes[first])[0]
         spelled = {key: literal(value) for key, value in settings.items()}
         for attribute in (key for key in ("kernel", "bias", "gamma") if key in layer.variables):
-            key = "depthwise" if (layer.kind, attribute) == ("DepthwiseConv2D", "kernel") else attribute
+            key = (
+                "depthwise"
+                if (layer.kind, attribute) == ("DepthwiseConv2D", "kernel")
+                else attribute
+            )
             if (layer.kind, key) != ("LSTMCell", "bias"):
                 spelled[f"{key}_initializer"] = self._initializers.spell(layer.variables[attribute])
         home = "faithful" if layer.kind in _OWN_LAYERS else "keras.layers"
@@ -209,11 +245,18 @@ def _with_named_initializers(lines: list[str]) -> list[str]:
         if count > 1:
             functions[name := unused(identifier(kind), functions)] = call
             text = text.replace(call, f"{name}()")
-    return [*(f"def {name}() -> Any:\n    return {call}\n\n" for name, call in functions.items()), text]
+    return [
+        *(f"def {name}() -> Any:\n    return {call}\n\n" for name, call in functions.items()),
+        text,
+    ]
 
 
 def unused_class(name: str, taken: set[str]) -> str:
-    return next(n for n in (f"{name}{count if count > 1 else ''}" for count in itertools.count(1)) if n not in taken)
+    return next(
+        n
+        for n in (f"{name}{count if count > 1 else ''}" for count in itertools.count(1))
+        if n not in taken
+    )
 
 
 def rolled(lines: Sequence[str], scope: Member) -> list[str]:
@@ -233,7 +276,11 @@ def _loops(lines: Sequence[str], scope: Member) -> Iterator[str]:
     for _, items in itertools.groupby(enumerate(lines), run_of):
         run = [line for _, line in items]
         first = _TURN.fullmatch(run[0])
-        if first is None or len(run) < _FEWEST_IN_A_LOOP or re.search(r"\bblock\b", " ".join(lines)):
+        if (
+            first is None
+            or len(run) < _FEWEST_IN_A_LOOP
+            or re.search(r"\bblock\b", " ".join(lines))
+        ):
             yield from run
             continue
         start, name = int(first[3]), first[2].removeprefix("self.")

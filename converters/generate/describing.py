@@ -33,7 +33,9 @@ def sections_of(
         Section("Kept on purpose", [(text,) for text in _kept(assembly)]),
         Section(BY_HAND, [(text,) for text in _by_hand(assembly, source)]),
         Section("Good to know", [(text,) for text in (*_facts(source, names), *remarks)]),
-        Section("Old names and new", [*assembly.arguments.items(), *variables], ("TF1", "TF2"), True),
+        Section(
+            "Old names and new", [*assembly.arguments.items(), *variables], ("TF1", "TF2"), True
+        ),
     ]
 
 
@@ -47,7 +49,10 @@ def readme(assembly: Assembly, keras: int, sections: Sequence[Section], is_equal
         source=prose(assembly.task.graph.checkpoint.prefix.name),
         is_equal=is_equal,
         keras=keras,
-        methods=[{"name": f.name, "inputs": inputs(f), "outputs": f.outputs.values()} for f in assembly.methods],
+        methods=[
+            {"name": f.name, "inputs": inputs(f), "outputs": f.outputs.values()}
+            for f in assembly.methods
+        ],
         inputs={row[0]: row for function in assembly.methods for row in inputs(function)}.values(),
         has_steps=bool(assembly.steps),
         sections=[section for section in sections if not section.headers],
@@ -56,6 +61,12 @@ def readme(assembly: Assembly, keras: int, sections: Sequence[Section], is_equal
 
 def _kept(assembly: Assembly) -> Iterator[str]:
     yield from oddities(list(assembly.steps))
+    if assembly.untaped:
+        yield (
+            f"{listing(sorted(assembly.untaped))} is written out op by op, since a tape gives other "
+            "numbers. That happens where a script overrides a gradient, or takes it after a write "
+            "to weights that the forward pass had already used."
+        )
     kinds = dict.fromkeys(optimizer.kind for optimizer in assembly.optimizers.optimizers.values())
     if kinds.keys() - {"GradientDescent"}:
         yield f"{listing(kinds)}: TF1's update rule and state, which differ from Keras's."
@@ -64,23 +75,25 @@ def _kept(assembly: Assembly) -> Iterator[str]:
 def _by_hand(assembly: Assembly, source: Source) -> Iterator[str]:
     flow = assembly.task.graph.flow
     makers = {name: flow.producer(tensor) for tensor, name in assembly.arguments.items()}
-    if piped := [name for name, op in makers.items() if op.type in op_types.READERS]:
-        yield f"The input pipeline is cut at its outputs. Your data loader must give {listing(piped, 8)}."
+    if piped := [
+        n for n, op in makers.items() if op.type in op_types.READERS or "Parse" in op.type
+    ]:
+        yield f"The input pipeline is cut off. Your data loader must give {listing(piped, 8)}."
     if foreign := [name for name, op in makers.items() if is_foreign(op)]:
-        yield f"Python code, a table or a custom op made {listing(foreign, 8)}. Compute them yourself."
+        yield f"Python, a table or a custom op made {listing(foreign, 8)}. Compute them yourself."
     if assembly.steps:
         yield (
             "A graph holds nothing of what its script did between steps: loading data, evaluation, "
             "summaries, and values that it assigned, such as a learning rate for each epoch."
         )
     if source.unknown_starts:
-        yield f"The initializer of {listing(source.unknown_starts)} is unknown. From scratch, these start at zero."
+        yield f"From scratch, {listing(source.unknown_starts)} start at 0, for want of a rule."
 
 
 def _facts(source: Source, names: Names) -> Iterator[str]:
     if fresh := [node for node, variable in names.variables.items() if not variable.stored_as]:
         yield f"The old checkpoint lacks {listing(fresh)}, so these start as TF1 started them."
     if names.left_behind:
-        yield f"The code has no use for {listing(names.left_behind)}. They are kept for the way back."
+        yield f"The code has no use for {listing(names.left_behind)}, kept for the way back."
     if source.raw_ops:
         yield f"{listing(dict.fromkeys(source.raw_ops))}: spelled through tf.raw_ops."

@@ -36,11 +36,14 @@ _DROPOUTS = [
 ]
 _REST_OF_REST = made_by("Sub", number("one"), made_by("Sub", number("whole"), _X))
 _IS_POSITIVE = made_by("GreaterEqual", _X, anything("zeros"))
-_LOGISTIC = made_by(
-    ADDITIONS,
-    made_by("Sub", made_by(_SELECT, _IS_POSITIVE, _X), made_by("Mul", _X, anything("labels"))),
-    made_by("Log1p", made_by("Exp", made_by(_SELECT, _IS_POSITIVE, made_by("Neg", _X), _X))),
+_RECTIFIED = made_by(_SELECT, _IS_POSITIVE, _X)
+_SOFT_PART = made_by(
+    "Log1p", made_by("Exp", made_by(_SELECT, _IS_POSITIVE, made_by("Neg", _X), _X))
 )
+_LOGISTIC = made_by(
+    ADDITIONS, made_by("Sub", _RECTIFIED, made_by("Mul", _X, anything("labels"))), _SOFT_PART
+)
+_OF_ONES = made_by(ADDITIONS, made_by("Sub", _RECTIFIED, _X), _SOFT_PART)
 _PRODUCT = made_by("MatMul", made_by("Reshape", _X), anything("matrix"), name="product")
 _SQUARES = made_by("Sum", made_by("Square", _X), anything("axes"), name="sum")
 _UNIT_LENGTH = made_by("Mul", _X, made_by("Rsqrt", made_by("Maximum", _SQUARES, number("epsilon"))))
@@ -67,7 +70,7 @@ def find_dropouts(body: Block, dropouts: Dropouts) -> None:
     for node in body.nodes():
         if node.type == "Joint":
             _join(node, dropouts)
-        elif (found := match(node, *_DROPOUTS)) and uses[found["noise"]] == 1:
+        elif (found := match(node, *_DROPOUTS)) and _is_own_mask(node, found["noise"], uses):
             _dropout(node, found)
 
 
@@ -80,6 +83,16 @@ def find_idioms(body: Block) -> None:
         for rule in _RULES.get(node.type, ()):
             if not node.replaced:
                 rule(node)
+
+
+def _is_own_mask(node: Node, noise: Value, uses: Mapping[Value, int]) -> bool:
+    """Returns whether only this dropout uses its draw, and no gradient op does."""
+    chains = [[value] for value in node.inputs]
+    for chain in chains:
+        if chain[-1] == noise:
+            return all(uses[value] == 1 for value in chain)
+        chains += [[*chain, value] for value in chain[-1].node.inputs if len(chain) < 3]
+    return False
 
 
 def _dropout(node: Node, found: Mapping[str, Value]) -> None:
@@ -97,7 +110,9 @@ def _dropout(node: Node, found: Mapping[str, Value]) -> None:
     elif rate is None or number_of(rate) is not None:
         share = number_of(rate) if rate else 1 - (number_of(keep) or 0)
         rate = constant(rounded(share or 0), x.dtype)
-    if (twice := match(rate, _REST_OF_REST)) and number_of(twice["one"]) == number_of(twice["whole"]) == 1:
+    if (twice := match(rate, _REST_OF_REST)) and number_of(twice["one"]) == number_of(
+        twice["whole"]
+    ) == 1:
         rate = twice["x"]
     shape = found["shape"]
     is_own = match(shape, made_by("Shape", _X)) == {"x": x}
@@ -139,11 +154,12 @@ def _join(node: Node, dropouts: Dropouts) -> None:
 
 
 def _logistic(node: Node) -> None:
-    if found := match(node, _LOGISTIC):
+    if found := match(node, _LOGISTIC, _OF_ONES):
         zeros = found["zeros"]
         if is_filled_with(zeros, 0) or zeros.node.type == "ZerosLike":
             form = "tf.nn.sigmoid_cross_entropy_with_logits({0:tensor}, {1})"
-            node.become(form, "errors", found["labels"], found["x"])
+            labels = found.get("labels") or Value(node.derived("OnesLike", [found["x"]]))
+            node.become(form, "errors", labels, found["x"])
 
 
 def _product_over_last_axis(node: Node) -> None:

@@ -45,7 +45,7 @@ class Initializers:
         """The variables whose initializer is of no known kind. They start at zero."""
 
     def spell(self, variable: str) -> str:
-        shape = variable_type(self._graph.nodes[variable])[1] or ()
+        shape = variable_type(self._graph.nodes[variable])[1]
         start = self._of_variable(variable)
         if start is None:
             self.unknown[variable] = None
@@ -72,7 +72,7 @@ class Initializers:
         found = collections.Counter[str]()
         for variable in self._graph.variables:
             if (start := self._of_variable(variable)) and start.draw in _SPREADS:
-                found.update(_spellings(start, variable_type(self._graph.nodes[variable])[1] or ()))
+                found.update(_spellings(start, variable_type(self._graph.nodes[variable])[1]))
         return found
 
     def _of_variable(self, variable: str) -> _Start | None:

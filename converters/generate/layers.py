@@ -273,7 +273,7 @@ class Layers:
         variables |= {"moving_mean": names[0], "moving_variance": names[1]}
         if not set(names) <= self._graph.variables or self._trainable & set(names):
             return
-        shapes = {variable_type(self._graph.nodes[name])[1] or () for name in variables.values()}
+        shapes = {variable_type(self._graph.nodes[name])[1] for name in variables.values()}
         if len(shapes) > 1 or len(shape := shapes.pop()) != 1:
             return
         settings = {"epsilon": epsilon, "scale": "gamma" in found, "center": "beta" in found}
@@ -300,16 +300,16 @@ def _moving_statistics(body: Block) -> dict[Value, tuple[Node, float]]:
     found = {}
     for node in (node for node in body.nodes() if node.writes and node.inputs):
         value, variable = node.inputs[0], next(iter(node.writes))
-        if node.type.startswith("AssignSub") and (parts := match(value, _MOVING)):
-            if parts["old"].variable == variable:
-                found[parts["batch"]] = node, rounded(1 - (number_of(parts["share"]) or 0))
+        parts = match(value, _MOVING) if node.type.startswith("AssignSub") else None
+        is_fused = node.type == "AssignVariableOp" and value.node.type in FUSED_NORMS
+        if parts and parts["old"].variable == variable:
+            found[parts["batch"]] = node, rounded(1 - (number_of(parts["share"]) or 0))
         elif (
-            node.type == "AssignVariableOp"
-            and value.node.type in FUSED_NORMS
+            is_fused
             and value.port in (1, 2)
+            and value.node.inputs[value.port + 2].variable == variable
         ):
-            if value.node.inputs[value.port + 2].variable == variable:
-                found[value] = node, rounded(1 - value.node.attrs["exponential_avg_factor"])
+            found[value] = node, rounded(1 - value.node.attrs["exponential_avg_factor"])
     return found
 
 

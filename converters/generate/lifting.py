@@ -75,6 +75,9 @@ class Lifter:
         }
         self._taped = self._taped_scopes() if style.has_tapes else set()
         self._sources = self._gradient_sources()
+        scopes = (self._gradients.scope_of(op.outputs[0]) for op in self.order.ops)
+        self.untaped = set(filter(None, scopes)) - self._taped
+        """The `tf.gradients` calls that are written out op by op."""
         self.write_nodes: dict[Op, Node] = {}
 
     def values(self, tensors: Sequence[str]) -> list[Value]:
@@ -133,6 +136,8 @@ class Lifter:
             return self.read(op.name, reader)
         if op.type == "Const":
             return self._top.made.get(op) or self._top.made.setdefault(op, self._constant(tensor))
+        if op.type in ("IsVariableInitialized", "VarIsInitializedOp"):
+            return constant(True)
         if self._is_taped(op):
             return self._derivative(tensor)
         if op.type == "PlaceholderWithDefault" and self._default_of(op) is not None:
@@ -414,6 +419,6 @@ class Lifter:
         return Value(self._node(op, op), op.outputs.index(tensor)).current()
 
 
-def variable_type(node: Any) -> tuple[str, Shape]:
+def variable_type(node: Any) -> tuple[str, tuple[int, ...]]:
     shape = tuple(dim.size for dim in node.attr["shape"].shape.dim)
     return tf.as_dtype(node.attr["dtype"].type).base_dtype.name, shape

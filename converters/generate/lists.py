@@ -164,7 +164,7 @@ class Lists:
         found = match(scale, *_GLOBAL_SCALES)
         if not found or (number_of(found["one"]), number_of(found["two"])) != (1, 2):
             return
-        limit, halves = found.get("limit", found["one"]), found["halves"].node.inputs
+        limit, halves = found.get("limit") or found["one"], found["halves"].node.inputs
         if abs((number_of(limit) or 0) * (number_of(found["inverse"]) or 0) - 1) > 1e-6:
             return
         parts = [

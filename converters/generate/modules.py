@@ -100,8 +100,11 @@ def _name_children(parent: Member) -> None:
         series[stem_of(identifier(child.label, "block"))].append(child)
     taken = set(attributes_of_layers()) if parent.children else set()
     ordered: list[Member] = []
+    # A number that all of them end in tells their block from its siblings, not them apart.
+    endings = {re.sub(r".*?(_\d+)?$", r"\1", child.label, count=1) for child in parent.children}
+    ending = endings.pop() if len(endings) == 1 and parent.path else ""
     for child in (child for child in parent.children if child not in ordered):
-        name = identifier(child.label, "block" if child.children else "weight")
+        name = identifier(child.label.removesuffix(ending), "block" if child.children else "weight")
         name = f"{name}_layer" if name in attributes_of_layers() else name
         alike = series.get(stem_of(name), [])
         if len(alike) >= _FEWEST_IN_A_LIST and child in alike:
@@ -136,16 +139,36 @@ class CallFinder:
         networks = {f.body: self._network(f.body) for f in functions if keys}
         networks = {body: found for body, found in networks.items() if found.keys() >= set(keys)}
         names = [{node.name for node in body.nodes()} for body in networks]
+        parts = {}
         for body, found in networks.items():
             nodes = body.nodes()
             inside = set(Block(results=[Value(n) for key in keys for n in found[key]]).nodes())
             for node in nodes if names[1:] else ():  # What all methods go on to compute.
                 sources = {value.node for value in node.needs() if value.array is None}
                 is_shared = node.name and all(node.name in others for others in names)
-                if is_shared and sources and sources <= inside and _may_move(node) and Value(node).shape != ():
+                if (
+                    is_shared
+                    and sources
+                    and sources <= inside
+                    and _may_move(node)
+                    and Value(node).shape != ()
+                ):
                     inside.add(node)
             members = [n for n in nodes if n in inside and n.block is body and n.type not in LEAVES]
-            self._extract(self._root, "", members, _Uses(body, nodes))
+            parts[body] = members, _Uses(body, nodes)
+        # One method serves all if it returns what any of them needs.
+        wanted = {
+            _identity(value)
+            for members, uses in parts.values()
+            for inside in [_with_inner_nodes(members)]
+            for node in members
+            for value in uses.from_outside(node, inside)
+        }
+        for members, uses in parts.values():
+            values = (Value(node, port) for node in members for port in range(len(node.dtypes)))
+            for value in (v for v in values if v.node.blocks and _identity(v) in wanted):
+                uses.users[value].add(None)
+            self._extract(self._root, "", members, uses)
 
     def _network(self, body: Block) -> dict[object, list[Node]]:
         """Returns the nodes that apply weights to data, by what they are in either mode."""
@@ -191,7 +214,7 @@ class CallFinder:
                 self._extract(scopes[depth][scope], scope, members, uses)
 
     def _extract(self, block: Member, scope: str, members: list[Node], uses: "_Uses") -> None:
-        inside = set(members) | {inner for node in members for inner in _within(node)}
+        inside = _with_inner_nodes(members)
         around, own = members[0].block, set(block.variables())
         assert around is not None
         needs = [value.current() for node in _in_order(inside) for value in node.needs()]
@@ -317,6 +340,15 @@ def _may_move(node: Node) -> bool:
     is_write = bool(node.writes) and node.type != "Layer"
     is_penalty = "/Regularizer/" in node.name or node.type == "L2Loss"
     return not (node.type in (*LEAVES, *_OF_THE_TRAINER) or is_write or is_penalty)
+
+
+def _identity(value: Value) -> tuple[str, str, int]:
+    """Returns what a value has in common with its twin in another method."""
+    return value.node.type, value.node.name, value.port
+
+
+def _with_inner_nodes(nodes: Sequence[Node]) -> set[Node]:
+    return set(nodes) | {inner for node in nodes for inner in _within(node)}
 
 
 def _within(node: Node) -> Iterator[Node]:

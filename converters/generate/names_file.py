@@ -50,7 +50,9 @@ def read_names(folder: Path) -> Names:
         variables = {node: Variable(**entry) for node, entry in content.pop("variables").items()}
         return Names(variables=variables, **content)
     except (TypeError, KeyError, AttributeError) as error:
-        raise InputError(f"{folder / FILE} is damaged ({error}). Restore it from a copy.") from error
+        raise InputError(
+            f"{folder / FILE} is damaged ({error}). Restore it from a copy."
+        ) from error
 
 
 def port_folder_of(source: Path) -> Path | None:

@@ -12,8 +12,9 @@ _FROM_LIBRARIES = """truediv floordiv mod stack unstack concat value transpose z
     to_float to_double to_int32 to_int64 control_dependency with_dependency embedding_lookup shape
     convolution conv2d_transpose depthwise conv1d separable_conv2d logistic_loss l2_normalize einsum
     clip_by_value packed axis size begin stack delta limit start output input cond while
-    sufficient_statistics labels_stop_gradient l2_regularizer l1_regularizer or and not broadcast_weights
-    num_present channels_last total_regularization_loss div_no_nan num_updates pred_id"""
+    sufficient_statistics labels_stop_gradient l2_regularizer l1_regularizer or and not
+    broadcast_weights num_present channels_last total_regularization_loss div_no_nan
+    num_updates pred_id"""
 
 
 def identifier(text: str, fallback: str = "value") -> str:
@@ -58,7 +59,9 @@ def attributes_of_layers() -> frozenset[str]:
     import tf_keras
 
     found = {name for api in (keras, tf_keras) for name in dir(api.Model())}
-    return frozenset(found | set(dir(tf.Module)) | {"inputs", "outputs", "optimizer", "loss", "history", "call"})
+    return frozenset(
+        found | set(dir(tf.Module)) | {"inputs", "outputs", "optimizer", "loss", "history", "call"}
+    )
 
 
 @functools.cache

@@ -142,7 +142,7 @@ class Optimizers:
             or len(set(variables)) < len(variables)
         ):
             return None
-        shared = settings[0] | {"weight_decay_rate": decay for decay in decays}
+        shared = settings[0] | ({"weight_decay_rate": decays.pop()} if decays else {})
         tensor, writer = rates.pop(), first.writes[-1]
         given = lifter.operand(tensor, writer)
         sources = Block(results=[given]).nodes()

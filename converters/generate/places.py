@@ -75,7 +75,11 @@ class Places:
         assert member.layer is not None
         variables = member.layer.variables
         for attribute, name in variables.items():
-            is_renamed = (member.layer.kind, attribute, self.keras) == ("DepthwiseConv2D", "kernel", 2)
+            is_renamed = (member.layer.kind, attribute, self.keras) == (
+                "DepthwiseConv2D",
+                "kernel",
+                2,
+            )
             self.of_model[name] = (*member.attribute, "depthwise_" * is_renamed + attribute)
         if any(name in self.trained for name in variables.values()):
             self.trainable |= {name for key, name in variables.items() if key not in _STATISTICS}
@@ -108,4 +112,4 @@ class Places:
 
     def _rank_of(self, name: str) -> int:
         """Returns a variable's rank in the code, where any bias is a vector."""
-        return 1 if name in self._biases else len(variable_type(self.graph.nodes[name])[1] or ())
+        return 1 if name in self._biases else len(variable_type(self.graph.nodes[name])[1])

@@ -1,7 +1,7 @@
 """Decides what of a graph is ported, and on which batches it is proved."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from converters.graphs.endpoints import describe, inference_values, likely_outpu
 from converters.graphs.ops import node_name
 from converters.graphs.ordering import needed_ops
 from converters.graphs.stateful import GraphState
-from converters.graphs.training import Mode, Modes
+from converters.graphs.training import Mode, Modes, find_steps
 from lockstep_common import console
 from lockstep_common.errors import InputError, listing
 from lockstep_common.tensors import Feed
@@ -32,31 +32,63 @@ def make_plan(
     state: GraphState, batches: Batches, train_ops: Sequence[str], fetch: Sequence[str], count: int
 ) -> Plan:
     graph, modes = state.graph, Modes(state.graph)
-    calls = [] if train_ops == (NO_TRAINING,) else plan_calls(state, modes, batches, train_ops, count)
+    calls = (
+        [] if train_ops == (NO_TRAINING,) else plan_calls(state, modes, batches, train_ops, count)
+    )
     for call in calls:
         if empty := [tensor for tensor, value in call.feed.items() if value.shape[:1] == (0,)]:
-            raise InputError(f"The feed has no rows for {empty[0]}, so it proves nothing. Add some.")
-    mode, remarks = modes.get(training=False), []
+            raise InputError(
+                f"The feed has no rows for {empty[0]}, so it proves nothing. Add some."
+            )
+    for op in (op for call in calls for op in call.step.order.ops):
+        if op.in_function and op.type in op_types.DRAWS:
+            raise InputError(
+                f"{op.name} draws random numbers inside a TF2 function, where the proof cannot "
+                "see them. Capture the script with `lockstep migrate`, which builds TF1's branches."
+            )
+    mode, remarks = modes.get(training=False), [*_uncalled(modes, calls)] if not train_ops else []
     given = _for_inference(mode, (calls[0].feed if calls else {}) | batches.given[0])
-    outputs = [*dict.fromkeys(feeds.read_fetches(graph, fetch).values())] if fetch else _likely(mode, given)
+    outputs = (
+        [*dict.fromkeys(feeds.read_fetches(graph, fetch).values())]
+        if fetch
+        else _likely(mode, given)
+    )
     if dead := [tensor for tensor in outputs if node_name(tensor) not in mode.graph.nodes]:
         raise InputError(f"{dead[0]} is computed only in training mode. Choose another --fetch.")
     feed: Feed = {}
     try:
         if outputs:
-            feed = batches.completed(state, mode, [], outputs, [given])[0]
+            feed = batches.completed(state, mode, [], outputs, [dict(given)])[0]
             state.run(mode.graph, [], feed, outputs)
     except InputError as error:
         if fetch or not calls:
             raise
         remarks.append(f"There is no predict, because {listing(outputs)} did not run: {error}")
-        console.warn(remarks[-1])
         outputs = []
+    for remark in remarks:
+        console.warn(remark)
     if not calls and not outputs:
-        raise InputError(f"{graph.path} has no train op and no likely output. Name one with --fetch.")
+        raise InputError(
+            f"{graph.path} has no train op and no likely output. Name one with --fetch."
+        )
     steps = {call.step: call.feed for call in reversed(calls)}
     steps = {call.step: steps[call.step] for call in calls}
     return Plan(Task(graph, steps, mode, outputs, feed), calls, remarks)
+
+
+def _uncalled(modes: Modes, calls: Sequence[Call]) -> Iterator[str]:
+    """Tells of the train ops whose writes a capture did not see."""
+    written = {write.name for call in calls for write in call.step.order.writes}
+    steps = find_steps(modes) if modes.graph.checkpoint.capture else []
+    if names := [
+        s.name
+        for s in steps
+        if s.gradients and any(u.writes[-1].name not in written for u in s.updates)
+    ]:
+        yield (
+            f"The captured calls never ran {listing(names)}, so the code has no step for that. If "
+            "the script runs it later, raise --capture_calls, or name all ops with --train_op."
+        )
 
 
 def _for_inference(mode: Mode, batch: Feed) -> Feed:

@@ -2,11 +2,11 @@
 
 import dataclasses
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from converters.compare.findings import Comparison
+from converters.compare.findings import Comparison, Section
 from converters.compare.report import write_report
 from converters.graphs.saved import open_graph
 from converters.implementations import open_checkpoint
@@ -26,21 +26,29 @@ _OUTDATED = ("faithful/*.py", "left_behind/*", "constants.npz", "batches.npz")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class GenerateOptions(Options):
-    fetch: tuple[str, ...] = flag((), "The tensors that `predict` returns. Default: the likely ones.")
+class CodeOptions(Options):
+    keras: int = flag(2, "The Keras to write for: 2 is tf_keras.", minimum=2, maximum=3)
+    fetch: tuple[str, ...] = flag(
+        (), "The tensors that `predict` returns. Default: the likely ones."
+    )
     train_op: tuple[str, ...] = flag(
-        (), "The ops that become steps. `a+b` runs two at once, and `none` ports only `predict`. Default: all."
+        (),
+        "The ops that become steps. `a+b` runs two at once, and `none` ports only `predict`. "
+        "Default: the captured ones, or else all.",
     )
     feed: tuple[str, ...] = flag(
         (),
         "The batches for the proof: an .npz file whose keys are tensors, or TENSOR=FILE.npy. A fed "
         "tensor becomes an input. Default: the captured batches, or else made-up ones.",
     )
-    keras: int = flag(2, "The Keras to write for: 2 is tf_keras.", minimum=2, maximum=3)
-    steps: int = flag(3, "Calls of each train op to prove, unless they were captured.", minimum=1)
-    tags: tuple[str, ...] = flag((), "Which of a SavedModel's graphs to take, or `untagged`.")
     tf1_python: str = flag("", "Run the old graph with this Python, which has TensorFlow 1.")
     force: bool = flag(False, "Replace the code in a folder that is not empty.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GenerateOptions(CodeOptions):
+    steps: int = flag(3, "Calls of each train op to prove, unless they were captured.", minimum=1)
+    tags: tuple[str, ...] = flag((), "Which of a SavedModel's graphs to take, or `untagged`.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,13 +73,21 @@ class Ported:
 
 
 @guarded()
-def port(source: str | Path, folder: str | Path, options: GenerateOptions | None = None) -> Ported:
+def port(
+    source: str | Path,
+    folder: str | Path,
+    options: GenerateOptions | None = None,
+    facts: Mapping[str, str] | None = None,
+    sections: Sequence[Section] = (),
+) -> Ported:
     """Writes TF2 code that resumes a saved graph's training, and runs it against that graph.
 
     Args:
       source: A checkpoint with its graph, a SavedModel, a frozen graph, or a capture.
       folder: Where the code, its checkpoint, its test and the report go.
       options: What to port, and for which Keras.
+      facts: Further lines for the top of the report.
+      sections: Further parts for the report.
 
     Returns:
       The proof, whose `equal` says whether the code may be trusted, and the size of the code.
@@ -92,22 +108,25 @@ def port(source: str | Path, folder: str | Path, options: GenerateOptions | None
     with staged_folder(folder, force=options.force, outdates=_OUTDATED) as staged:
         draft, found, style = _best_draft(staged, plan, state, options.keras)
         found.require_evidence(str(graph.path))
-        lines = sum(len((draft.folder / name).read_bytes().splitlines()) for name in draft.source.files)
+        lines = sum(
+            len((draft.folder / name).read_bytes().splitlines()) for name in draft.source.files
+        )
         subject = {
+            **(facts or {}),
             "graph": str(graph.path),
             "code": f"{lines} lines for Keras {options.keras}, with {style}",
             "batches": batches.describe(),
             "TensorFlow of the graph": state.tensorflow,
         }
-        found = dataclasses.replace(found, subject=subject)
-        report_on(found, draft.folder / REPORT)
+        found = dataclasses.replace(found, subject=subject, sections=[*found.sections, *sections])
+        _report(found, draft.folder / REPORT)
         for entry in draft.folder.iterdir():
             entry.rename(staged / entry.name)
         draft.folder.rmdir()
     return Ported(folder, found, lines, draft.source.ops, len(draft.source.raw_ops), style)
 
 
-def report_on(comparison: Comparison, path: Path) -> None:
+def _report(comparison: Comparison, path: Path) -> None:
     curves = {
         "TF1": {drift.step: drift.tf1_loss for drift in comparison.drift},
         "TF2": {drift.step: drift.tf2_loss for drift in comparison.drift},
@@ -136,7 +155,14 @@ def _best_draft(
     different = None
     for number, (name, style) in enumerate(STYLES.items()):
         (folder := staged / f"draft-{number}").mkdir()
-        remarks: Sequence[str] = [*plan.remarks, *(f"The code is plainer than usual: {f}" for f in failures[:1] if not style.has_patterns)]
+        remarks: Sequence[str] = [
+            *plan.remarks,
+            *(
+                f"The code is plainer than usual: {f}"
+                for f in failures[:1]
+                if not style.has_patterns
+            ),
+        ]
         try:
             draft = write_code(folder, plan.task, style, keras)
             found = prove(draft, state, plan.calls, remarks)
@@ -166,7 +192,11 @@ def _best_draft(
 
 
 def _cause_of(error: Exception) -> str:
-    import os, traceback
+    import os
+    import traceback
+
     if os.environ.get("PORT_DEBUG"):
         traceback.print_exception(error)
-    return " ".join(console.printable(str(getattr(error, "message", error)).replace("\n", " ")).split())[-400:]
+    return " ".join(
+        console.printable(str(getattr(error, "message", error)).replace("\n", " ")).split()
+    )[-400:]

@@ -32,8 +32,12 @@ def defaults_of(op_type: str) -> dict[str, Any]:
 def settings_of(node: Node) -> dict[str, Any]:
     """Returns the attributes that are neither defaults nor implied by the inputs."""
     definition, defaults = definition_of(node.type), defaults_of(node.type)
-    implied = {n for a in definition.input_arg for n in (a.type_attr, a.number_attr, a.type_list_attr)}
-    given = {a.name: node.attrs[a.name] for a in definition.attr if a.name in node.attrs.keys() - implied}
+    implied = {
+        n for a in definition.input_arg for n in (a.type_attr, a.number_attr, a.type_list_attr)
+    }
+    given = {
+        a.name: node.attrs[a.name] for a in definition.attr if a.name in node.attrs.keys() - implied
+    }
     return {name: v for name, v in given.items() if name not in defaults or v != defaults[name]}
 
 
@@ -45,7 +49,9 @@ def inputs_by_keyword(node: Node, inputs: Sequence[Any]) -> dict[str, Any]:
             count = node.attrs[argument.number_attr]
         else:
             count = len(node.attrs[argument.type_list_attr]) if argument.type_list_attr else None
-        named[keyword], rest = (rest[0], rest[1:]) if count is None else (rest[:count], rest[count:])
+        named[keyword], rest = (
+            (rest[0], rest[1:]) if count is None else (rest[:count], rest[count:])
+        )
     return named
 
 
@@ -57,10 +63,8 @@ def folded(node: Node) -> list[Value] | None:
         return None
     if any(array is None or array.size > _MOST_FOLDED for array in arrays):
         return None
-    if (
-        node.type in ("Fill", "Tile", "BroadcastTo")
-        and np.prod(arrays[node.type != "Fill"]) > _MOST_FOLDED
-    ):  # type: ignore[arg-type]
+    sizes = arrays[node.type != "Fill"] if node.type in ("Fill", "Tile", "BroadcastTo") else None
+    if sizes is not None and np.prod(sizes) > _MOST_FOLDED:
         return None
     if not hasattr(tf.raw_ops, node.type) or {"variant", "resource"} & set(node.dtypes):
         return None

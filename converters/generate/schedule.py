@@ -39,7 +39,7 @@ def in_order(block: Block, nodes: list[Node], writers: Writers) -> list[Node]:
     for earlier, later in _constraints(nodes, writers):
         first, second = block.member_for(earlier), block.member_for(later)
         if first in waits and second in waits and first is not second:
-            waits[second].add(first)  # type: ignore[arg-type]
+            waits[second].add(first)
     followers = collections.defaultdict(list)
     for node, others in waits.items():
         for other in others:

@@ -57,9 +57,13 @@ class SourceWriter:
         nodes = [node for function in assembly.functions for node in function.body.nodes()]
         floats = {dtype for node in nodes for dtype in node.dtypes if "float" in dtype}
         init = [*self._own_variables(), *self._holders()]
-        classes = Classes(shared, [*self._outlines.values()], self._initializers, floats <= {"float32"})
+        classes = Classes(
+            shared, [*self._outlines.values()], self._initializers, floats <= {"float32"}
+        )
         model = classes.write()
-        methods = [line for function in assembly.functions for line in ("", *self._method(function))]
+        methods = [
+            line for function in assembly.functions for line in ("", *self._method(function))
+        ]
         facts: dict[str, Any] = {
             "keras": self._keras,
             "has_constants": bool(shared.constants.stored),
@@ -95,14 +99,20 @@ class SourceWriter:
             first = self._initializers.first_number(name)
             if first is None:
                 self._initializers.unknown[name], first = None, b"" if dtype == "string" else 0
-            value = self._shared.constants.spell(np.full(shape or (), first, tf.as_dtype(dtype).as_numpy_dtype))
+            value = self._shared.constants.spell(
+                np.full(shape, first, tf.as_dtype(dtype).as_numpy_dtype)
+            )
             options = {"dtype": tf.as_dtype(dtype), "trainable": False}
             yield f"{place} = {spell_call('tf.Variable', format(value, 'number'), **options)}"
 
     def _holders(self) -> Iterator[str]:
         optimizers = self._assembly.optimizers
         for optimizer in optimizers.optimizers.values():
-            stem = self._assembly.steps[optimizer.step].name.removeprefix("train_").removesuffix("_step")
+            stem = (
+                self._assembly.steps[optimizer.step]
+                .name.removeprefix("train_")
+                .removesuffix("_step")
+            )
             is_alone = len(optimizers.optimizers) == 1
             place = self._attribute("optimizer" if is_alone else f"{stem}_optimizer", is_alone)
             self._places.holders[optimizer] = place
@@ -113,13 +123,18 @@ class SourceWriter:
 
     def _optimizer(self, optimizer: Optimizer, place: str) -> Iterator[str]:
         rate = self._assembly.rates.get(optimizer)
-        settings = {_SETTING_NAMES.get(key, key): value for key, value in optimizer.settings.items()}
-        settings = {"learning_rate": Code(f"self.{rate.name}") if rate else optimizer.rate, **settings}
+        settings = {
+            _SETTING_NAMES.get(key, key): value for key, value in optimizer.settings.items()
+        }
+        settings = {
+            "learning_rate": Code(f"self.{rate.name}") if rate else optimizer.rate,
+            **settings,
+        }
         if optimizer.kind == "RMSProp" and "rho" in settings:
             settings["decay"] = settings.pop("rho")
         if optimizer.kind in ("Adagrad", "Ftrl"):
-            if first := self._initializers.first_number(next(iter(optimizer.slots.values()))[0]):
-                settings["initial_accumulator_value"] = first
+            first = self._initializers.first_number(next(iter(optimizer.slots.values()))[0])
+            settings |= {} if first is None else {"initial_accumulator_value": first}
         yield f"{place} = {spell_call(f'faithful.{optimizer.kind}', **settings)}"
         if SLOTS[optimizer.kind]:
             yield f"{place}.create_state({self._places.variables({v: v for v in optimizer.slots})})"
@@ -132,7 +147,8 @@ class SourceWriter:
 
     def _averages(self, averages: Averages, place: str) -> Iterator[str]:
         counter = [self._places.variable(averages.counter)] if averages.counter else []
-        yield f"{place} = {spell_call('faithful.ExponentialMovingAverage', literal(averages.decay), *counter)}"
+        made = spell_call("faithful.ExponentialMovingAverage", literal(averages.decay), *counter)
+        yield f"{place} = {made}"
         yield f"{place}.build({self._places.variables({v: v for v in averages.shadows})})"
         for variable, shadow in averages.shadows.items():
             self._places.of_trainer[shadow] = f"{place}.average({self._places.variable(variable)})"
@@ -140,14 +156,18 @@ class SourceWriter:
     def _method(self, function: Function) -> list[str]:
         method = Method(self._shared, self._outlines[function])
         if function not in self._assembly.methods:
-            return [f"def {function.name}(self) -> tf.Tensor:", *indented(method.write(function.body))]
+            return [
+                f"def {function.name}(self) -> tf.Tensor:",
+                *indented(method.write(function.body)),
+            ]
         parameters, specs = ["self"], []
         for node in function.inputs():
             name = method.parameter(Value(node), self._assembly.arguments[node.name])
             default = f" = {literal(node.attrs['default'])}" if "default" in node.attrs else ""
             parameters.append(f"{name}: Any{default}" if default else f"{name}: tf.Tensor")
             shape = None if node.shapes[0] is None else list(node.shapes[0])
-            specs.append(f"tf.TensorSpec({shape}{f', tf.{node.dtypes[0]}' * (node.dtypes[0] != 'float32')})")
+            dtype = "" if node.dtypes == ["float32"] else f", tf.{node.dtypes[0]}"
+            specs.append(f"tf.TensorSpec({shape}{dtype})")
 
         def returned(results: list[str]) -> str:
             pairs = zip(function.outputs.values(), results, strict=True)
@@ -165,4 +185,4 @@ class SourceWriter:
             yield f'"""One run of {prose(step.name)} in TF1."""'
             never = writes_never_run(list(steps))
             if never and step is next(iter(steps)):
-                yield f"# TF1 never ran the updates of {prose(listing(never, 1))}, so this does not."
+                yield f"# TF1 never ran the updates of {prose(listing(never, 1))}, nor does this."

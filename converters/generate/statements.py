@@ -212,7 +212,9 @@ class Method:
         self._codes[value] = Code(name, converter=code.converter)
         self._watch(value)
 
-    def _define_all(self, node: Node, text: str, used: list[Value], stems: Sequence[str] = ()) -> None:
+    def _define_all(
+        self, node: Node, text: str, used: list[Value], stems: Sequence[str] = ()
+    ) -> None:
         """Gives a node the expression for the sequence of its results."""
         values = [Value(node, port) for port in range(len(node.dtypes))]
         needed = [value for value in values if self._outline.uses[value]]
@@ -254,7 +256,9 @@ class Method:
         self._depth += 1
         for zone in zones:
             tape, keys = self._tapes[zone.gradient], zone.gradient.attrs["keys"]
-            if frozen := {k: k for k in keys if isinstance(k, str) and k not in self._places.trainable}:
+            if frozen := {
+                k: k for k in keys if isinstance(k, str) and k not in self._places.trainable
+            }:
                 self._say(f"{tape}.watch({self._places.variables(frozen)})")
             for source in tensor_sources(zone.gradient):
                 self._watchers.setdefault(source, []).append(tape)
@@ -311,7 +315,9 @@ class Method:
         method, block = self._shared.method_of[node], node.attrs["block"]
         if name.endswith("]"):
             self._flush()  # So that the calls of a list's blocks look alike.
-        stem = "x" if self._scope else identifier(f"{block.label}_output" if block.path else "outputs")
+        stem = (
+            "x" if self._scope else identifier(f"{block.label}_output" if block.path else "outputs")
+        )
         arguments = (code.as_result() for code in self._inputs(node))
         text = spell_call(name + f".{method}" * (method != "call"), *arguments, **self._flags(node))
         if node.dtypes[1:]:
@@ -330,17 +336,24 @@ class Method:
         if keys == [None]:
             self._bind(Value(node), Code(text), used, "", False)
             return
-        stems = [f"d_{code.text}" if code.text.isidentifier() else "slope" for code in codes[given:]]
+        stems = [
+            f"d_{code.text}" if code.text.isidentifier() else "slope" for code in codes[given:]
+        ]
         self._release(used)
         names = [self._name([Value(node)], stem) for stem in stems]
         self._left[Value(node)] = -1  # Its items go by these names to the end.
         self._say(f"{', '.join(names)} = {text}")
-        node.attrs["names"], self._codes[Value(node)] = dict(zip(keys, names, strict=True)), Code(names[-1])
+        node.attrs["names"], self._codes[Value(node)] = (
+            dict(zip(keys, names, strict=True)),
+            Code(names[-1]),
+        )
 
     def _write_item(self, node: Node) -> None:
         whole, key = node.inputs[0], node.attrs["key"]
         if isinstance(key, str):
-            keys = self._places.in_order([k for k in whole.node.attrs["keys"] if isinstance(k, str)])
+            keys = self._places.in_order(
+                [k for k in whole.node.attrs["keys"] if isinstance(k, str)]
+            )
             self._define(node, Code(f"{self._code(whole):atom}[{keys.index(key)}]"))
         else:
             self._codes[Value(node)] = Code(whole.node.attrs["names"][key])
@@ -370,8 +383,8 @@ class Method:
         """Returns the `for` clause over a node's lists, and the results of one turn."""
         block = node.blocks[0]
         self._flush_all_but(node.inputs)
-        for param, source in zip(block.params, node.inputs, strict=True):
-            self.parameter(Value(param), "w" if source.node.type == "Variables" else "g")
+        for param, given in zip(block.params, node.inputs, strict=True):
+            self.parameter(Value(param), "w" if given.node.type == "Variables" else "g")
 
         def spelled(value: Value) -> Code:
             if value.node.block is not block or value in self._codes:
@@ -414,16 +427,66 @@ class Method:
     def _write_loop(self, node: Node) -> None:
         self._flush_all_but(node.inputs)
         stems = [self._carried_name(value) for value in node.inputs]
-        functions = [self._function(b, n, stems) for b, n in zip(node.blocks, ("goes_on", "turn"), strict=True)]
+        functions = [
+            self._function(b, n, stems)
+            for b, n in zip(node.blocks, ("goes_on", "turn"), strict=True)
+        ]
         firsts = [code.as_result() for code in self._inputs(node)]
         arguments = [*functions, f"[{', '.join(self._pinned(node, firsts))}]"]
         shapes = [None if _is_array(v) else node.shapes[i] for i, v in enumerate(node.inputs)]
         pairs = zip(node.inputs, shapes, strict=True)
         if self._shared.pins_shapes or any(v.shape != s and not _is_array(v) for v, s in pairs):
-            invariants = (f"tf.TensorShape({shape if shape is None else list(shape)})" for shape in shapes)
+            invariants = (
+                f"tf.TensorShape({shape if shape is None else list(shape)})" for shape in shapes
+            )
             arguments.append(f"shape_invariants=[{', '.join(invariants)}]")
         used = [*self._used_by(node.inputs), *self._used_inside(node)]
         self._define_all(node, spell_call("tf.while_loop", *arguments), used, stems)
+
+    def _write_unrolled(self, node: Node) -> None:
+        self._flush_all_but(node.inputs)
+        block, count, codes = node.blocks[0], node.attrs["sequences"], self._inputs(node)
+        states, used = block.params[count:], self._used_by(node.inputs)
+        names = []
+        for port in range(len(node.dtypes)):
+            wish = states[port].hints.get(0, "state") if states[port:] else "outputs"
+            names.append(self._name([Value(node, port)], wish))
+            self._left[Value(node, port)] += 1
+            self._codes[Value(node, port)] = Code(names[-1])
+            self._say(f"{names[-1]} = {codes[count + port].as_result() if states[port:] else '[]'}")
+        inner = self._inner()
+        elements = [inner.parameter(Value(param), "x") for param in block.params[:count]]
+        for param, name in zip(states, names, strict=False):
+            inner._holders[name], inner._codes[Value(param)] = {Value(param)}, Code(name)
+            inner._left[Value(param)] = self._outline.uses[Value(param)]
+        inner._run(block)
+        results = [inner._code(value).as_result() for value in block.results]
+        lines = inner._lines + [f"{names[-1]}.append({results[-1]})"] * (len(names) > len(states))
+        if moves := [
+            pair for pair in zip(names[: len(states)], results, strict=False) if len({*pair}) > 1
+        ]:
+            lines.append(" = ".join(", ".join(side) for side in zip(*moves, strict=True)))
+        lists = ", ".join(code.text for code in codes[:count])
+        self._say(
+            f"for {', '.join(elements)} in {f'zip({lists}, strict=True)' if count > 1 else lists}:"
+        )
+        for line in indented(lines):
+            self._say(line)
+        self._release(
+            [*used, *self._used_inside(node), *(Value(node, p) for p in range(len(names)))]
+        )
+
+    def _inner(self) -> "Method":
+        """Returns the writer of a nested block, which leaves alone the names that are in use."""
+        inner = Method(
+            self._shared, self._outline, self._scope, self._passed_on, self._is_anonymous
+        )
+        kept = {
+            name: held for name, held in self._holders.items() if any(self._left[v] for v in held)
+        }
+        inner._codes, inner._holders, inner._tapes = dict(self._codes), kept, self._tapes
+        inner._left.update({value: -1 for held in kept.values() for value in held})
+        return inner
 
     def _pinned(self, loop: Node, texts: list[str]) -> list[str]:
         if not self._shared.pins_shapes:
@@ -450,12 +513,7 @@ class Method:
 
     def _function(self, block: Block, wish: str, stems: Sequence[str] = ()) -> str:
         """Writes a branch or a part of a loop, and returns its name or a lambda."""
-        inner = Method(self._shared, self._outline, self._scope, self._passed_on, self._is_anonymous)
-        # What the closure sees keeps its name, however often it has been used.
-        kept = {name: held for name, held in self._holders.items() if any(self._left[v] for v in held)}
-        inner._codes, inner._holders, inner._tapes = dict(self._codes), kept, self._tapes
-        inner._left.update({value: -1 for held in kept.values() for value in held})
-        names = []
+        inner, names = self._inner(), []
         for param, stem in zip(block.params, stems, strict=True):
             names.append(inner.parameter(Value(param), stem))
             inner._left[Value(param)] += 1
@@ -470,7 +528,10 @@ class Method:
 
         lines = inner.write(block, returned)
         if len(lines) == 1 and len(lines[0]) <= _LONGEST_INLINED:
-            count = max((p + 1 for p, n in enumerate(block.params) if self._outline.uses[Value(n)]), default=0)
+            count = max(
+                (p + 1 for p, n in enumerate(block.params) if self._outline.uses[Value(n)]),
+                default=0,
+            )
             names[count:] = ["*_"] * bool(names[count:])
             return f"lambda {', '.join(names)}: ({lines[0].removeprefix('return ')})"
         self._holders[name := unused(wish, self._holders)] = {held := Value(owner, -1)}
@@ -491,5 +552,7 @@ def _is_array(value: Value) -> bool:
     if node.type == "Param" and node.block and node.block.owner:
         return _is_array(node.block.owner.inputs[node.block.params.index(node)])
     if node.type in ("Loop", "Cond"):
-        return _is_array((node.inputs if node.type == "Loop" else node.blocks[0].results)[value.port])
+        return _is_array(
+            (node.inputs if node.type == "Loop" else node.blocks[0].results)[value.port]
+        )
     return (node.attrs.get("stem") or _STEMS.get(node.type)) == "array"

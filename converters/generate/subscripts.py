@@ -39,7 +39,9 @@ def _slice(node: Node) -> None:
         else:
             start = "" if "begin_mask" in masks else index(begin)
             stop = "" if "end_mask" in masks else index(end)
-            parts.append(f"{start}:{stop}" + ("" if number_of(stride) == 1 else f":{index(stride)}"))
+            parts.append(
+                f"{start}:{stop}" + ("" if number_of(stride) == 1 else f":{index(stride)}")
+            )
     is_size = node.inputs[0].node.type == "Shape" and Value(node).shape == ()
     node.become(f"{{0:atom}}[{', '.join(parts)}]", "size" if is_size else "x", *inputs)
 
@@ -54,6 +56,11 @@ def _one_hot(node: Node) -> None:
     is_plain = [number_of(value) for value in node.inputs[2:]] == [1, 0]
     if is_plain and node.attrs["axis"] == -1 and node.dtypes == ["float32"]:
         node.become("tf.one_hot({0}, {1})", "targets", *node.inputs[:2])
+
+
+def _fill(node: Node) -> None:
+    if node.dtypes == ["float32"] and (value := number_of(node.inputs[1])) in (0, 1):
+        node.become(f"tf.{'ones' if value else 'zeros'}({{0}})", "x", node.inputs[0])
 
 
 def _regrouping(node: Node) -> None:
@@ -74,6 +81,7 @@ _RULES: dict[str, Callable[[Node], None]] = {
     "GatherV2": _gather,
     "ResourceGather": _gather,
     "OneHot": _one_hot,
+    "Fill": _fill,
     "ConcatV2": _regrouping,
     "TensorArrayReadV3": _method("{0}.read({1})"),
     "TensorArrayGatherV3": _method("{0}.gather({1})"),

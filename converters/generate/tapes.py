@@ -31,7 +31,9 @@ def zones_of(block: Block, ordered: Sequence[Node], snapshots: set[Node]) -> lis
         reached: set[Node] = set()
         for node in Block(results=gradient.inputs[: gradient.attrs["targets"]]).nodes():
             is_held = node in snapshots and Value(node).variable in variables
-            needs = (v in sources or v.node in reached or v.variable in variables for v in node.needs())
+            needs = (
+                v in sources or v.node in reached or v.variable in variables for v in node.needs()
+            )
             reached |= {node} if is_held or any(needs) else set()
         places = [place[n] for n in map(block.member_for, reached) if n in place]
         last = max(places, default=place[gradient] - 1)

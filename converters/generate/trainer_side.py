@@ -68,7 +68,9 @@ class TrainerSide:
     def trace_step(self, call: Call, reference: Taken) -> Taken:
         taken = self.run(self._assembly.steps[call.step], call.feed, reference.draws)
         seen = {node: id(v) for node, v in self.variables.items() if id(v) in self._watch.applied}
-        taken.applied = {n: self._as_tf1(n, self._watch.applied[key]) for n, key in seen.items()} or None
+        taken.applied = {
+            n: self._as_tf1(n, self._watch.applied[key]) for n, key in seen.items()
+        } or None
         taken.settings = {node: self._watch.settings[key] for node, key in seen.items()}
         return taken
 
@@ -86,4 +88,4 @@ class TrainerSide:
         return {self._assembly.arguments[t]: feed[t] for t in tensors if t in feed}
 
     def _as_tf1(self, node: str, value: Array) -> Array:
-        return np.reshape(value, variable_type(self._assembly.task.graph.nodes[node])[1] or ())
+        return np.reshape(value, variable_type(self._assembly.task.graph.nodes[node])[1])

@@ -46,7 +46,9 @@ def write_code(folder: Path, task: Task, style: Style, keras: int) -> Draft:
     return Draft(folder, assembly, source, keras)
 
 
-def prove(draft: Draft, state: GraphState, calls: Sequence[Call], remarks: Sequence[str]) -> Comparison:
+def prove(
+    draft: Draft, state: GraphState, calls: Sequence[Call], remarks: Sequence[str]
+) -> Comparison:
     """Saves the state, judges the code as it loads from there, and completes the folder."""
     assembly, source, folder = draft.assembly, draft.source, draft.folder
     state.start_afresh(source.variables)
@@ -59,33 +61,51 @@ def prove(draft: Draft, state: GraphState, calls: Sequence[Call], remarks: Seque
         keys, side = side.keys(), TrainerSide(train.load(), assembly, source)
         del first
         loaded = [
-            Judge(TOLERANCES, SIDES, "as loaded").value(Kind.STORED, node, state[node], side.value(node))
+            Judge(TOLERANCES, SIDES, "as loaded").value(
+                Kind.STORED, node, state[node], side.value(node)
+            )
             for node in side.variables
         ]
-        cases = [_predicted(assembly.predict, assembly.task, state, side)] if assembly.predict else []
+        cases = (
+            [_predicted(assembly.predict, assembly.task, state, side)] if assembly.predict else []
+        )
         judge = Judge(TOLERANCES, SIDES, "predict")
-        findings = [judge.output(t, c.graph.outputs, c.port.outputs) for c in cases for t in c.graph.outputs]
+        findings = [
+            judge.output(t, c.graph.outputs, c.port.outputs) for c in cases for t in c.graph.outputs
+        ]
         steps = StepJudge(state, side)
         found = steps.compare(calls) if calls else StepComparison({}, [])
         for step, function in assembly.steps.items():
             call, before, old, new = steps.take(next(c for c in calls if c.step is step), 0)
-            cases.append(figures.Case(function, side.arguments(function, call.feed), before, old, new))
+            cases.append(
+                figures.Case(function, side.arguments(function, call.feed), before, old, new)
+            )
     remarks = [*remarks]
     if left_out := figures.write_figures(folder, cases, keys):
-        remarks.append(f"test_parity.py leaves out {listing(left_out)}, which rounding moves too much.")
+        remarks.append(
+            f"test_parity.py leaves out {listing(left_out)}, which rounding moves too much."
+        )
     if calls:
         functions = [assembly.steps[call.step] for call in calls]
-        batches = [(f.name, side.arguments(f, c.feed)) for f, c in zip(functions, calls, strict=True)]
+        batches = [
+            (f.name, side.arguments(f, c.feed)) for f, c in zip(functions, calls, strict=True)
+        ]
         figures.write_batches(folder, batches)
     names = _write_names(draft, state, keys)
     sections = describing.sections_of(assembly, source, names, remarks)
     wrongly_loaded = [finding for finding in loaded if not finding.passes]
-    found = dataclasses.replace(found, findings=[*wrongly_loaded, *findings, *found.findings], sections=sections)
-    (folder / "README.md").write_text(describing.readme(assembly, draft.keras, sections, found.equal), "utf-8")
+    found = dataclasses.replace(
+        found, findings=[*wrongly_loaded, *findings, *found.findings], sections=sections
+    )
+    (folder / "README.md").write_text(
+        describing.readme(assembly, draft.keras, sections, found.equal), "utf-8"
+    )
     return found
 
 
-def _predicted(function: Function, task: Task, state: GraphState, side: TrainerSide) -> figures.Case:
+def _predicted(
+    function: Function, task: Task, state: GraphState, side: TrainerSide
+) -> figures.Case:
     ran = state.run(task.inference.graph, [], task.feed, task.outputs)
     taken = side.run(function, task.feed, ran.draws)
     old = Taken(ran.values, {}, draws=ran.draws)
@@ -98,7 +118,7 @@ def _write_names(draft: Draft, state: GraphState, keys: dict[str, str]) -> Names
         node: Variable(
             code.replace("self.", ""),
             keys[node],
-            [size or 0 for size in variable_type(graph.nodes[node])[1] or ()],
+            list(variable_type(graph.nodes[node])[1]),
             *graph.storage.get(node, Storage("")),
         )
         for node, code in draft.source.variables.items()
@@ -114,12 +134,19 @@ def _write_names(draft: Draft, state: GraphState, keys: dict[str, str]) -> Names
     def inputs(function: Function) -> dict[str, str]:
         return {node.name: assembly.arguments[node.name] for node in function.inputs()}
 
-    steps = {s.name: {"method": f.name, "inputs": inputs(f), "outputs": f.outputs} for s, f in assembly.steps.items()}
+    steps = {
+        s.name: {"method": f.name, "inputs": inputs(f), "outputs": f.outputs}
+        for s, f in assembly.steps.items()
+    }
     predict = {"inputs": inputs(f), "outputs": f.outputs} if (f := assembly.predict) else {}
     name = "model.ckpt" if graph.checkpoint.thaw else graph.checkpoint.prefix.name
     stem, number = re.fullmatch(r"(.*?)(?:-(\d+))?", name, re.DOTALL).groups()  # type: ignore[union-attr]
-    counters = (c for step in assembly.steps for c in step.counters if number and state[c].size == 1)
+    counters = (
+        c for step in assembly.steps for c in step.counters if number and state[c].size == 1
+    )
     counter = next((c for c in counters if c in variables and state[c] == int(number)), "")
-    names = Names(draft.keras, predict, steps, variables, stem if counter else name, counter, [*left])
+    names = Names(
+        draft.keras, predict, steps, variables, stem if counter else name, counter, [*left]
+    )
     names.write(draft.folder)
     return names

@@ -58,6 +58,7 @@ class Batches:
         fed = set.intersection(*map(set, given))
         needed = needed_ops(graph.flow, [*targets, *fetches], fed)
         cuts = [tensor for tensor in foreign_inputs(graph, needed) if tensor not in fed]
+        cuts += _parsed_inputs(graph, needed, fed)
         missing = [*inputs_needed(graph, ends, {*fed, *cuts}), *cuts]
         if not missing:
             return given
@@ -132,6 +133,19 @@ def foreign_inputs(graph: SavedGraph, needed: Collection[Any]) -> list[str]:
         found |= {t: None for t in sources if is_foreign(flow.producer(t)) and flow.is_fetchable(t)}
     upstream = needed_ops(flow, (t for cut in found for t in flow.producer(cut).inputs), ())
     return [tensor for tensor in found if flow.producer(tensor) not in upstream]
+
+
+def _parsed_inputs(graph: SavedGraph, needed: Collection[Any], fed: Collection[str]) -> list[str]:
+    """Returns the features of records that nobody gave, since records cannot be made up."""
+    flow = graph.flow
+    parsers = {op for op in needed if op.type.startswith(("ParseExample", "ParseSingle"))}
+    unfed = {
+        op
+        for op in parsers
+        if not any(s.outputs[0] in fed for s in flow.upstream([op]) if s.outputs)
+    }
+    used = (t for op in flow.ops if op in needed for t in op.inputs if t not in fed)
+    return list(dict.fromkeys(t for t in used if flow.producer(t) in unfed))
 
 
 def is_foreign(op: Any) -> bool:

@@ -31,6 +31,8 @@ class Endpoint:
 def describe(graph: SavedGraph, tensor: str, note: str = "") -> Endpoint:
     import tensorflow as tf
 
+    if node_name(tensor) not in graph.nodes:  # It lies inside a function.
+        return Endpoint(tensor, "unknown", None, note)
     node, index = graph.nodes[node_name(tensor)], int(tensor.rpartition(":")[2])
     types = output_types(node)
     dtype = tf.as_dtype(types[index][1]).base_dtype.name if index < len(types) else "unknown"

@@ -67,6 +67,11 @@ class Gradients:
     def _derivative(self, tensor: str) -> Derivative | None:
         """Returns what a result of a call stands for, or None if that cannot be told."""
         scope, leaves = self.scope_of(tensor), list(self._contributions(tensor))
+        for caller in filter(None, (self._forward[self._flow.producer(t)].caller for t in leaves)):
+            # The results of an `If`'s or a `While`'s gradient are told by the variables they move.
+            taken = set(filter(None, map(self._flow.variable_behind, caller.inputs)))
+            moved = self._first_moved(tensor, taken)
+            return Derivative(scope, moved, "dense") if scope and moved else None
         chains = [self._climbed(self._input_for(leaf)) for leaf in leaves]
         common = (t for t in (chains[0] if chains else ()) if all(t in chain for chain in chains))
         if scope is None or (of := next(common, None)) is None:
@@ -121,13 +126,18 @@ class Gradients:
         flow, shape = self._flow, describe(self._graph, of).shape
         behind = set(filter(None, map(flow.variable_behind, self._climbed(of))))
         fitting = {name for name in behind if describe(self._graph, f"{name}:0").shape == shape}
-        later = [flow.producer(gradient)] if fitting and not flow.variable_behind(of) else []
+        return (None if flow.variable_behind(of) else self._first_moved(gradient, fitting)) or of
+
+    def _first_moved(self, gradient: str, variables: set[str]) -> str | None:
+        """Returns the one of these variables whose update is nearest to a gradient."""
+        flow = self._flow
+        later = [flow.producer(gradient)] if variables else []
         for op in later:
-            if found := fitting.intersection(changed_by(flow, op)):
+            if found := variables.intersection(changed_by(flow, op)):
                 return f"{min(found)}:0"
             takers = (user for user in flow.users(op) if set(user.inputs) & set(op.outputs))
             later += [user for user in takers if user not in self._scopes and user not in later]
-        return of
+        return None
 
     def _part(self, tensor: str, leaves: list[str]) -> str:
         flow = self._flow

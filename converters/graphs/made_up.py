@@ -126,7 +126,7 @@ class _Maker:
 
 def _sparse_inputs(graph: SavedGraph, tensors: Collection[str]) -> set[tuple[str, ...]]:
     """Returns the indices, values and shape of each sparse placeholder."""
-    found = set()
+    found: set[tuple[str, ...]] = set()
     for op in (op for tensor in tensors for op in graph.flow.consumers(tensor)):
         definition = definition_of(op.type)
         names = [argument.name for argument in definition.input_arg] if definition else []

@@ -114,7 +114,7 @@ def _weights_as_stored(inverse: Inverse, values: dict[str, Array]) -> dict[str, 
 def _optimizer_as_stored(
     inverse: Inverse, transfer: Any, weights: dict[str, Any]
 ) -> dict[str, Array]:
-    optimizer, state, found = transfer.optimizer, transfer.state, {}
+    optimizer, state, found = transfer.optimizer, transfer.state, dict[str, Array]()
     trained = {name: variable for name, variable in weights.items() if variable.trainable}
     for index, suffix in enumerate(optimizer.initial_slots()):
         values = {name: optimizer.get_slot(v, suffix).numpy() for name, v in trained.items()}

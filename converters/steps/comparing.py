@@ -58,7 +58,7 @@ def compare_step(options: StepCompareOptions) -> StepComparison:
     code = UserCode(user, load_function(spec, user), spec, bool(options.step))
 
     def batch_of(call: Call) -> Batch:
-        return Batch(graph, step.mode.switches | call.feed, batches.keys)  # type: ignore[operator]
+        return Batch(graph, step.mode.switches | call.feed, batches.keys)  # type: ignore[arg-type]
 
     with running_eagerly():
         if not is_built(user) or not user.input_specs():

@@ -205,6 +205,8 @@ def _probes(call: Call) -> tuple[list[str], list[int]]:
     ops = needed_ops(flow, filter(None, updates), step.fed) if counters else ()
     numbers = (flow.number(op.outputs[0]) or 0 for op in ops if op.type == "Const")
     boundaries = sorted({int(number) + 1 for number in numbers if 2 < number < 1e9})
+    if any(update.kind.startswith(("Proximal", "Ftrl")) for update in step.updates):
+        return counters, boundaries[:_MOST_PROBES]  # These refuse a rate that has run down to 0.
     if not counters:  # A port may have a schedule where the graph has none.
         return step.counters, [_LATER_STEPS[-1]] * bool(step.counters)
     return counters, [*boundaries, *_LATER_STEPS][:_MOST_PROBES]

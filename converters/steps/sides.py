@@ -36,10 +36,13 @@ class Taken:
 
 
 class PortSide(Protocol):
-    variables: Collection[str]
-    """The graph's variables that it holds."""
-    offsets: Mapping[str, Array]
-    """What it keeps added to a variable, such as an LSTM's forget bias."""
+    @property
+    def variables(self) -> Collection[str]:
+        """The graph's variables that it holds."""
+
+    @property
+    def offsets(self) -> Mapping[str, Array]:
+        """What it keeps added to a variable, such as an LSTM's forget bias."""
 
     def write(self, state: Mapping[str, Array]) -> None: ...
 

@@ -82,7 +82,9 @@ class Program(abc.ABC, Generic[S]):
             return ""
         scope = absent[0].rpartition("/")[0] + "/"
         siblings = [name for name in layout if name.startswith(scope)]
-        nearest = difflib.get_close_matches(absent[0], siblings or layout, n=1, cutoff=0.7)
+        usual = {name.rpartition("/")[2] for name in layout if not name.startswith(scope)}
+        odd = [name for name in siblings if name.rpartition("/")[2] not in usual]
+        nearest = difflib.get_close_matches(absent[0], odd or siblings or layout, n=1, cutoff=0.7)
         return f"it lacks {absent[0]}, and has {nearest[0]}" if nearest else ""
 
     def settings_from_layout(self, layout: Layout) -> dict[str, Any]:

@@ -125,6 +125,7 @@ def test_both_paths_evaluate_the_distribution_runs_alike(home, second_stage):
     assert re.search(rf"original +2 +{found['original']['map']:.2%}", table)
     written = json.loads((home / "result" / SECOND / "rank.txt").read_text())
     assert list(written) == ["map", "rank1", "rank5", "rank10", "rank20"]
+    assert found["standard"].pop("map_market") <= found["standard"]["map"]
     assert written == {name: str(value) for name, value in found["standard"].items()}
 
 

@@ -23,7 +23,7 @@ class Tf1Optimizer(tf.Module):
         super().__init__(name)
         self.learning_rate = learning_rate
         # Past tf.Module's tracking, because a checkpoint finds slots through `get_slot`.
-        vars(self).update(options, _slots={})
+        self.__dict__.update(options, _slots={})
 
     def initial_slots(self) -> dict[str, float]:
         """Returns the suffix of each slot in a TF1 checkpoint, with its first value."""

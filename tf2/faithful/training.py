@@ -25,7 +25,7 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument(
         "--data",
         required=True,
-        help="An .npz file, or FILE.py:FUNCTION, which yields dicts. The keys are a step's arguments.",
+        help="An .npz file, or FILE.py:FUNCTION that yields dicts, with a step's arguments.",
     )
     parser.add_argument("--steps", type=int, help="How many batches. Default: all, once.")
     parser.add_argument("--batch_size", type=int, help="Rows of the .npz a step. Default: all.")
@@ -66,7 +66,9 @@ def run(trainer: Any, methods: Sequence[str], options: argparse.Namespace) -> No
 
 def arguments_for(method: Any, batch: Batch) -> dict[str, Any]:
     parameters = inspect.signature(method).parameters
-    needed = (name for name, parameter in parameters.items() if parameter.default is parameter.empty)
+    needed = (
+        name for name, parameter in parameters.items() if parameter.default is parameter.empty
+    )
     if missing := [name for name in needed if name not in batch]:
         sys.exit(f"{method.__name__} needs {', '.join(missing)}. The batch has {', '.join(batch)}.")
     return {name: batch[name] for name in parameters if name in batch}

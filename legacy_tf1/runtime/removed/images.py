@@ -70,7 +70,9 @@ def imresize(arr: Any, size: Any, interp: str = "bilinear", mode: str | None = N
     if isinstance(size, numbers.Real):
         factor = float(size) / 100 if isinstance(size, numbers.Integral) else float(size)
         size = (image.height * factor, image.width * factor)
-    return fromimage(image.resize((int(size[1]), int(size[0])), _FILTERS[interp]))
+    # Old Pillow rounded after the rows, and then resized the columns. The new one may swap them.
+    image = image.resize((int(size[1]), image.height), _FILTERS[interp])
+    return fromimage(image.resize((image.width, int(size[0])), _FILTERS[interp]))
 
 
 def imrotate(arr: Any, angle: float, interp: str = "bilinear") -> Array:

@@ -61,7 +61,7 @@ def test_a_broken_model_is_refused(zoo, command, code, factory, phrase, tmp_path
     ("name", "flag", "phrase"),
     [
         ("out.npz", "--force", ".weights.h5"),
-        ("out", "--to=tf1", "--to does not apply"),
+        ("out", "--to=tf1", "Name the old checkpoint with --like"),
         ("out", "--scope=nowhere", "nowhere"),
         ("out", "--optimizer_state=Adam", "no optimizer Adam"),
         ("out.weights.h5", "--optimizer_state=Adam", "cannot hold"),

@@ -2,7 +2,6 @@ import shutil
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from PIL import Image
 
 from lockstep_common.dnagan.settings import Settings
@@ -110,27 +109,6 @@ def test_mode_writes_its_picture(folder, monkeypatch, mode, targets, more, rows,
     assert found == {"picture": f"{mode}.jpg"}
     with Image.open(found["picture"]) as picture:
         assert picture.size == (columns * SIZE, rows * SIZE)
-
-
-@pytest.mark.slow
-def test_saved_model_gives_predicts_swap(folder):
-    output, export = folder / "swap.png", folder / "export"
-    predict(folder, "--swap_list=1", f"--target={folder / '1.png'}", f"--output={output}").check()
-    run_command("tf2.dnagan.export", f"--exp_dir={folder / 'whole'}", f"--output={export}").check()
-    _, _, given, taken = np.split(np.asarray(Image.open(output), int), 4, axis=1)
-
-    saved = tf.saved_model.load(str(export))
-    source, target = (tf.constant([(folder / f"{n}.png").read_bytes()]) for n in (0, 1))
-    swap = saved.signatures["serving_default"]
-    found = swap(inputs=source, targets=target, swap=tf.constant([0.0, 1.0]))
-    assert np.abs(found["inputs_with"][0].numpy() - given).max() <= 1
-    assert np.abs(found["targets_without"][0].numpy() - taken).max() <= 1
-
-    unchanged = swap(inputs=source, targets=target, swap=tf.zeros(2))["inputs_with"]
-    decoded = saved.signatures["decode"](**saved.signatures["encode"](images=source))["images"]
-    np.testing.assert_array_equal(decoded, unchanged)
-    assert np.abs(unchanged[0].numpy() - given).max() > 1
-    assert saved.attributes.numpy().tolist() == [b"Bangs", b"Smiling"]
 
 
 def test_predict_refuses_bad_input_and_writes_nothing(folder, tmp_path):

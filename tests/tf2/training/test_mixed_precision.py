@@ -48,8 +48,8 @@ def test_a_step_computes_in_16_bits_and_keeps_its_state_in_32(name):
         with shallow_network(), shallow_backbone():
             settings = program_named(name).settings_class.from_values(values)
             trainer = trainer_class(name).create(settings)
-        state = trainer.name_map()
-        outputs, _, gradients = trainer.step(batch_for(trainer))
+            state = trainer.name_map()
+            outputs, _, gradients = trainer.step(batch_for(trainer))
         losses[mixed] = float(outputs["g_loss" if name == "dnagan" else "loss"])
         types[mixed] = {key: tf.convert_to_tensor(value).dtype for key, value in state.items()}
         assert all(np.isfinite(gradient).all() for gradient in gradients.values())

@@ -1,0 +1,17 @@
+"""Random training graphs port, in either Keras, and are equal."""
+
+import pytest
+
+from converters.api import GenerateOptions, port
+from tests.support.random_graphs import save_random_graph
+
+QUICK = 6
+SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= QUICK)) for seed in range(200)]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_it_is_equal(seed, tmp_path):
+    options = GenerateOptions(train_op=("train",), fetch=("outputs",), keras=2 + seed % 2, steps=2)
+    found = port(save_random_graph(seed, tmp_path), tmp_path / "port", options).comparison
+    assert found.equal, found.verdict()
+    assert {"forward pass", "updates"} <= set(found.judged)
