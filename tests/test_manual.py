@@ -2,36 +2,66 @@
 
 import re
 import shlex
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from converters.implementations import open_checkpoint
 from tests.support.commands import run_command
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def commands_in(page):
-    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
-    return [shlex.split(line, comments=True) for block in blocks for line in block.splitlines()]
+def lines_in(page, language):
+    blocks = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
+    return [line for block in blocks for line in block.splitlines()]
+
+
+@pytest.fixture
+def run_page(tmp_path, monkeypatch):
+    """Runs a page's commands beside the examples, and returns what they printed."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+    def run(program, *words):
+        if program == "make":  # These would start the tests again.
+            return subprocess.check_output(["make", "--dry-run", *words], cwd=ROOT, text=True)
+        if program != "python":
+            return run_command(program, *words).check().out
+        if words[0] == "-m":
+            return run_command(*words[1:]).check().out
+        return subprocess.check_output([sys.executable, *words], text=True)
+
+    return lambda page: "".join(run(*shlex.split(line, comments=True)) for line in lines_in(page, "sh"))
 
 
 @pytest.mark.parametrize(
     "page", ["README.md", pytest.param("docs/migrating.md", marks=pytest.mark.slow)]
 )
-def test_the_commands_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for program, *words in commands_in(page):
-        if program == "make":  # These would start the tests again.
-            subprocess.run(["make", "--dry-run", *words], cwd=ROOT, check=True, capture_output=True)
-        elif program == "python":
-            run_command(*words[1:]).check()
-        else:
-            run_command(program, *words).check()
+def test_the_commands_run(page, run_page):
+    run_page(page)
     assert "<h1>Equal</h1>" in Path("report.html").read_text("utf-8")
     assert list(Path("new").glob("*.index"))
+    shown = "".join(f.read_text() for f in [Path("examples/crosses.py"), *Path().glob("migrated/*.py")])
+    assert [line for line in lines_in(page, "python") if line.strip() not in shown] == []
+
+
+@pytest.mark.slow
+def test_the_page_on_old_scripts(run_page):
+    assert "Adam(learning_rate=0.01" in run_page("docs/old-scripts.md")
+
+
+@pytest.mark.slow
+def test_the_page_on_porting(run_page):
+    Path("loader.py").write_text("\n".join(lines_in("docs/porting.md", "python")))
+    printed = run_page("docs/porting.md")
+    assert [line for line in lines_in("docs/porting.md", "text") if line not in printed] == []
+    assert "19 train_step loss" in printed
+    assert open_checkpoint("outputs/back")["global_step"] == 20
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

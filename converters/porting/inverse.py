@@ -37,7 +37,7 @@ class Inverse:
             places, start = self.places[name], 1
             for source in self.plan.recipes[name].sources:
                 info = layout[source]
-                flat = found.setdefault(source, np.zeros(info.shape, info.dtype)).reshape(-1)  # type: ignore[arg-type]
+                flat = found.setdefault(source, np.zeros(info.shape, info.dtype)).reshape(-1)  # type: ignore[type-var]
                 own = (places >= start) & (places < start + info.size)
                 where = places[own] - start
                 flat[where] = values[name][own] + (flat[where] if adding else 0)

@@ -123,9 +123,9 @@ class ModelSide:
             found = f"shape {loss.shape}" if tf.is_tensor(loss) else f"a {type(loss).__name__}"
             raise InputError(f"{self._code.origin} returns {found}. Return the loss as a scalar.")
         pairs = zip(tape.gradient(loss, weights), weights, strict=True)
-        if user.optimizer is not None and (found := [(g, w) for g, w in pairs if g is not None]):
+        if user.optimizer is not None and (known := [(g, w) for g, w in pairs if g is not None]):
             with blaming(user.origin):
-                user.optimizer.apply_gradients(found)
+                user.optimizer.apply_gradients(known)
                 if user.averages is not None:
                     user.averages.apply(self._held.averaged)
         return tf.reshape(loss, [])

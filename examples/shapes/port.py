@@ -1,7 +1,8 @@
-"""The Keras port of `train_tf1.network`: a first draft with one mistake, and the fixed model."""
+"""The Keras port of `train_tf1.py`: the model and the loss, each also with one mistake."""
 
 import keras
 import shapes
+import tensorflow as tf
 
 
 def draft():
@@ -24,3 +25,12 @@ def _classifier(activation):
             keras.layers.Dense(shapes.CLASSES),
         ]
     )
+
+
+def loss(model, batch):
+    logits = model(batch["images"], training=True)
+    return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(batch["labels"], logits))
+
+
+def summed_loss(model, batch):
+    return loss(model, batch) * len(batch["labels"])

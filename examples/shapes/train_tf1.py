@@ -40,7 +40,9 @@ def main(folder):
         for step in range(SAVED_AT):
             session.run(train, feed(step))
         tf.train.Saver().save(session, os.path.join(folder, "model.ckpt"), SAVED_AT)
-        np.savez(os.path.join(folder, "feed.npz"), images=shapes.batch(0)[0])
+        pictures, answers = shapes.batch(0)
+        np.savez(os.path.join(folder, "feed.npz"), images=pictures)
+        np.savez(os.path.join(folder, "batch.npz"), images=pictures, labels=answers)
 
         trace = {}
         for index, step in enumerate(range(SAVED_AT, LAST_STEP)):

@@ -22,7 +22,7 @@ BLOCKS = re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL)
 def run_line(line):
     program, *arguments = shlex.split(line)
     if program == "lockstep":
-        return lockstep(*arguments).check(1 if line.endswith(":draft") else 0).out
+        return lockstep(*arguments).check(1 if line.endswith((":draft", ":summed_loss")) else 0).out
     assert program == "python"
     old_python = os.environ.get("LOCKSTEP_TF1_PYTHON") if "train_tf1.py" in line else None
     environment = {key: value for key, value in os.environ.items() if key != "TF2_BEHAVIOR"}
