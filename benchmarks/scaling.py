@@ -43,7 +43,9 @@ def save_graph(folder: Path, layers: int) -> int:
         for index in range(layers):
             with v1.variable_scope(f"layer_{index}", use_resource=False):
                 kernel = v1.get_variable("w", initializer=tf.eye(8) * 1.1)
-                x = tf.tanh(tf.nn.bias_add(x @ kernel, v1.get_variable("b", initializer=tf.zeros(8))))
+                x = tf.tanh(
+                    tf.nn.bias_add(x @ kernel, v1.get_variable("b", initializer=tf.zeros(8)))
+                )
         v1.train.AdamOptimizer(1e-4).minimize(tf.reduce_mean(tf.square(x - 0.1)), name="train")
         session.run(v1.global_variables_initializer())
         v1.train.Saver().save(session, str(folder / "model.ckpt"))

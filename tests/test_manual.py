@@ -17,7 +17,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def lines_in(page, language):
-    blocks = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
+    blocks = re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S
+    )
     return [line for block in blocks for line in block.splitlines()]
 
 
@@ -36,7 +38,9 @@ def run_page(tmp_path, monkeypatch):
             return run_command(*words[1:]).check().out
         return subprocess.check_output([sys.executable, *words], text=True)
 
-    return lambda page: "".join(run(*shlex.split(line, comments=True)) for line in lines_in(page, "sh"))
+    return lambda page: "".join(
+        run(*shlex.split(line, comments=True)) for line in lines_in(page, "sh")
+    )
 
 
 @pytest.mark.parametrize(
@@ -46,7 +50,9 @@ def test_the_commands_run(page, run_page):
     run_page(page)
     assert "<h1>Equal</h1>" in Path("report.html").read_text("utf-8")
     assert list(Path("new").glob("*.index"))
-    shown = "".join(f.read_text() for f in [Path("examples/crosses.py"), *Path().glob("migrated/*.py")])
+    shown = "".join(
+        f.read_text() for f in [Path("examples/crosses.py"), *Path().glob("migrated/*.py")]
+    )
     assert [line for line in lines_in(page, "python") if line.strip() not in shown] == []
 
 

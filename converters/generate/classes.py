@@ -166,7 +166,7 @@ class Classes:
             f"self.{key} = {_listed(made) if key in lists else made[0]}"
             for key, made in attributes.items()
         ]
-        scopes = listing((prose("/".join(member.path)) for member in group), 2)
+        scopes = listing((prose("/".join(member.path)) for member in group), 1)
         about = "The network." if is_root else f"TF1's scope{'s' * bool(group[1:])} {scopes}."
         body = [f'"""{about}"""', "", f"def __init__({', '.join(['self', *declared])}) -> None:"]
         body += indented(init)
@@ -209,9 +209,7 @@ class Classes:
         assert layer is not None
         first = next(iter(layer.variables.values()))
         is_convolution = "kernel_size" in layer.settings
-        rank = layer.rank or (
-            len(variable_type(places.graph.nodes[first])[1]) * is_convolution
-        )
+        rank = layer.rank or (len(variable_type(places.graph.nodes[first])[1]) * is_convolution)
         settings = {
             "channels": layer.channels,
             **({"rank": rank} if rank else {}),

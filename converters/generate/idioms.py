@@ -34,6 +34,7 @@ _DROPOUTS = [
     *(made_by("Mul", scaled, made_by("Cast", _KEPT)) for scaled in _SCALED),
     *(made_by(_SELECT, _KEPT, scaled, number("zero")) for scaled in _SCALED),
 ]
+_ALL_KEPT = made_by("Mul", _X, made_by("Floor", made_by(ADDITIONS, _NOISE, number("kept"))))
 _REST_OF_REST = made_by("Sub", number("one"), made_by("Sub", number("whole"), _X))
 _IS_POSITIVE = made_by("GreaterEqual", _X, anything("zeros"))
 _RECTIFIED = made_by(_SELECT, _IS_POSITIVE, _X)
@@ -70,6 +71,8 @@ def find_dropouts(body: Block, dropouts: Dropouts) -> None:
     for node in body.nodes():
         if node.type == "Joint":
             _join(node, dropouts)
+        elif (found := match(node, _ALL_KEPT)) and number_of(found["kept"]) == 1:
+            node.replace(found["x"])
         elif (found := match(node, *_DROPOUTS)) and _is_own_mask(node, found["noise"], uses):
             _dropout(node, found)
 

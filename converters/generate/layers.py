@@ -45,7 +45,16 @@ _NORMS = [
 ]
 _MEAN = made_by("Mean", _X, made_by("Const", name="axes"), name="kept_mean")
 _DEVIATIONS = made_by("SquaredDifference", _X, made_by("StopGradient", _MEAN))
-_VARIANCE = made_by("Mean", _DEVIATIONS, made_by("Const", name="same_axes"), name="kept_variance")
+_SHIFTED = made_by("Sub", _X, made_by("StopGradient", _MEAN), name="shifted")
+_CORRECTED = made_by(
+    "Sub",
+    made_by("Mean", made_by("Square", _SHIFTED), made_by("Const", name="same_axes")),
+    made_by("Square", made_by("Mean", anything("shifted"))),
+)
+_VARIANCES = [
+    made_by("Mean", _DEVIATIONS, made_by("Const", name="same_axes"), name="kept_variance"),
+    made_by("Maximum", _CORRECTED, number("floor"), name="kept_variance"),  # Today's `moments`.
+]
 _GATES = made_by(
     "Split",
     number("axis"),
@@ -218,7 +227,9 @@ class Layers:
                 node, found, epsilon, {"fused": False} if is_floored else {}, statistics
             )
             return
-        moments = match(found["variance"], _VARIANCE, made_by("Squeeze", _VARIANCE))
+        moments = match(
+            found["variance"], *_VARIANCES, *(made_by("Squeeze", v) for v in _VARIANCES)
+        )
         mean = match(found["mean"], _MEAN, made_by("Squeeze", _MEAN))
         if not (
             moments

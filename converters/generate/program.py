@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from converters.graphs.op_types import DRAWS
 from converters.graphs.patterns import Captures, Pattern
 from lockstep_common.tensors import Array
 
@@ -186,6 +187,10 @@ def number_of(value: Value) -> float | None:
 
 def is_filled_with(value: Value, number: float) -> bool:
     return value.array is not None and value.array.size > 0 and bool(np.all(value.array == number))
+
+
+def is_draw(node: Node) -> bool:
+    return node.type in (*DRAWS, "Dropout") or "faithful.noise" in node.attrs.get("form", "")
 
 
 def rounded(number: float) -> float:

@@ -12,7 +12,7 @@ from converters.generate.layers import Layer
 from converters.generate.modules import Member
 from converters.generate.naming import identifier, unused
 from converters.generate.places import Places
-from converters.generate.program import LEAVES, Block, Function, Node, Unfit, Value
+from converters.generate.program import LEAVES, Block, Function, Node, Unfit, Value, is_draw
 from converters.generate.schedule import Writers, in_order, is_plain_write
 from converters.generate.tapes import Zone, tensor_sources, zones_of
 from converters.graphs import op_types
@@ -296,7 +296,7 @@ class Method:
             self._define_all(node, code.text, self._used_by(node.inputs))
         else:  # Draws keep their order, and an activation ends its layer's line.
             is_last = node.type in op_types.ACTIVATIONS and node.inputs[0].node.type == "Layer"
-            self._define(node, code, may_wait=not (is_last or code.text.startswith("faithful.")))
+            self._define(node, code, may_wait=not (is_last or is_draw(node)))
 
     def _write_layer(self, node: Node) -> None:
         layer: Layer = node.attrs["layer"]
@@ -440,6 +440,8 @@ class Method:
                 f"tf.TensorShape({shape if shape is None else list(shape)})" for shape in shapes
             )
             arguments.append(f"shape_invariants=[{', '.join(invariants)}]")
+        if any(map(is_draw, self._outline.within[node.blocks[1]])):
+            arguments.append("parallel_iterations=1")  # Turns that overlap draw in any order.
         used = [*self._used_by(node.inputs), *self._used_inside(node)]
         self._define_all(node, spell_call("tf.while_loop", *arguments), used, stems)
 

@@ -7,8 +7,7 @@ import collections
 import dataclasses
 import itertools
 
-from converters.generate.program import LEAVES, Block, Node, Value
-from converters.graphs.op_types import DRAWS
+from converters.generate.program import LEAVES, Block, Node, Value, is_draw
 
 _FEWEST_TURNS = 3
 Column = tuple[Value, ...]
@@ -58,11 +57,7 @@ class _Loop:
     def replace_turns(self, body: Block, join: Node | None) -> None:
         node, block = self._node, self._block
         turns = {member for nodes in self._copies for member in nodes}
-        draws = [
-            nodes
-            for nodes in self._copies
-            if nodes[0].type in (*DRAWS, "Dropout") or "faithful" in nodes[0].attrs.get("form", "")
-        ]
+        draws = [nodes for nodes in self._copies if is_draw(nodes[0])]
         orders = [sorted(draw.order for draw in turn) for turn in zip(*draws, strict=True)]
         finals = [following[-1] for _, following in self._states.values()]
         outside = (other for other in body.nodes() if other not in turns and other is not join)

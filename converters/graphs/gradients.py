@@ -99,6 +99,10 @@ class Gradients:
             return inputs[maker.outputs.index(made)]
         if forward.type in ("BiasAdd", "BiasAddV1"):
             return inputs[self._forward.get(maker) is forward and maker.type != "Identity"]
+        if forward.type == "Sub":  # Which of its results comes first depends on the version.
+            while self._forward.get(maker) is forward and maker.type in ("Reshape", "Sum"):
+                maker = self._flow.producer(maker.inputs[0])
+            return inputs[self._forward.get(maker) is forward and maker.type == "Neg"]
         results = [t for t in self._results(self._scopes[op], forward) if self._is_float(t)]
         if leaf in results and len(results) == len(inputs):
             return inputs[results.index(leaf)]

@@ -60,6 +60,9 @@ class Builder:
         with v1.variable_scope("inner"):
             return x - 0.5 * self.block_dense(x) * self.weight("gate", 1, 6)
 
+    def block_difference(self, x):
+        return tf.sin(self.weight("above", 6) - x) * (x - self.weight("below", 6))
+
     def block_shared(self, x):
         with v1.variable_scope("twice", reuse=v1.AUTO_REUSE):
             return self.block_dense(self.block_dense(x))
@@ -111,9 +114,11 @@ class Builder:
         w = self.weight("w", 6, 6)
 
         def turn(index, state):
-            return index + 1, tf.tanh(state @ w + x)
+            is_noisy = not v1.control_flow_v2_enabled() and self.random.random() < 0.5
+            state = tf.tanh(state @ w + x)
+            return index + 1, v1.nn.dropout(state, rate=0.25) if is_noisy else state
 
-        return tf.while_loop(lambda index, _: index < 3, turn, [0, x])[1]
+        return tf.add_n([tf.while_loop(lambda i, _: i < 3, turn, [0, s])[1] for s in (x, -x)])
 
     def block_scan(self, x):
         w = self.weight("w")

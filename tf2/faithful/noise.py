@@ -15,6 +15,7 @@ class Replay:
 
     def __init__(self) -> None:
         self.load([])
+        self._turn = tf.Variable(0.0, trainable=False)
 
     def load(self, draws: Iterable[tuple[str, Any]]) -> None:
         self.left = list(draws)
@@ -30,7 +31,11 @@ class Replay:
                 return values
             return np.asarray(found, fresh.dtype.as_numpy_dtype)
 
-        chosen = tf.numpy_function(choose, [tf.stop_gradient(fresh)], fresh.dtype)
+        # A `tf.function` keeps two loops in order only if both write to one variable.
+        with tf.control_dependencies([self._turn.assign(0.0)]):
+            chosen = tf.numpy_function(choose, [tf.stop_gradient(fresh)], fresh.dtype)
+        with tf.control_dependencies([chosen]):
+            self._turn.assign(0.0)
         return tf.ensure_shape(chosen, fresh.shape)
 
     def take(self, kind: str, shape: tuple[int, ...]) -> Any:
