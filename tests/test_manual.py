@@ -53,7 +53,7 @@ def test_the_commands_run(page, run_page):
     shown = "".join(
         f.read_text() for f in [Path("examples/crosses.py"), *Path().glob("migrated/*.py")]
     )
-    assert [line for line in lines_in(page, "python") if line.strip() not in shown] == []
+    assert [line for line in lines_in(page, "python") if line.strip(" .") not in shown] == []
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from converters.generate.channels import to_channels_last
 from converters.generate.contexts import Contexts
 from converters.generate.idioms import Dropouts, find_dropouts, find_idioms
 from converters.generate.layers import Layers
@@ -47,6 +48,7 @@ class Assembly:
         self.names = set(_OF_THE_TRAINER)
         """The trainer's attributes so far."""
         self._off = inference_values(task.graph)
+        self._in_source: dict[str, str] = (task.graph.checkpoint.capture or {}).get("names", {})
         self.untaped: set[str] = set()
         self._contexts = functools.cache(lambda mode: Contexts(mode.graph.flow))
         self.steps = {step: self._step(step, feed) for step, feed in task.steps.items()}
@@ -85,7 +87,9 @@ class Assembly:
                 [_loss(terms, step.tower_share, lifter)],
             )
         is_only_loss = [term.tensor for term in step.losses] if len(step.losses) == 1 else []
-        _add_outputs(function, lifter, [t for t in step.fetches if t not in is_only_loss], {})
+        _add_outputs(
+            function, lifter, [t for t in step.fetches if t not in is_only_loss], self._in_source
+        )
         if self.style.has_patterns:
             self.optimizers.lift(step, lifter)
         else:
@@ -110,6 +114,7 @@ class Assembly:
         dropouts: Dropouts = {}
         lists = {function: Lists() for function in self.functions}
         for function in self.functions:
+            to_channels_last(function.body)
             tidy(function.body)
             if self.style.has_patterns:
                 find_dropouts(function.body, dropouts)
@@ -174,6 +179,8 @@ class Assembly:
         if maker.type not in op_types.READERS and not path[-1].startswith("Placeholder"):
             is_part = path[1:] and path[-1] in ("indices", "values", "shape")
             return identifier("_".join(path[-2:]) if is_part else path[-1])
+        if node.name in self._in_source:
+            return identifier(self._in_source[node.name])
         if (off := self._off.get(node.name)) is not None:
             return "keep_prob" if off else "dropout_rate"
         updates = (update for step in self.steps for update in step.updates)

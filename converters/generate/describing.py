@@ -7,7 +7,7 @@ from converters.generate.assembly import Assembly
 from converters.generate.expressions import prose
 from converters.generate.names_file import Names
 from converters.generate.pages import render
-from converters.generate.program import Function
+from converters.generate.program import Function, Node, is_draw
 from converters.generate.source import Source
 from converters.graphs import op_types
 from converters.graphs.calls import is_foreign
@@ -61,6 +61,14 @@ def readme(assembly: Assembly, keras: int, sections: Sequence[Section], is_equal
 
 def _kept(assembly: Assembly) -> Iterator[str]:
     yield from oddities(list(assembly.steps))
+    served = assembly.predict.body.nodes() if assembly.predict else []
+    if any(node.type == "Layer" and node.attrs.get("training") for node in served):
+        yield "predict normalises by its batch, because the graph has no inference mode for that."
+    if any(
+        is_draw(node) and node.attrs.get("training", True) and not _has_fed_rate(node)
+        for node in served
+    ):
+        yield "predict draws random numbers, as the graph did for these outputs."
     if assembly.untaped:
         yield (
             f"{listing(sorted(assembly.untaped))} is written out op by op, since a tape gives other "
@@ -70,6 +78,10 @@ def _kept(assembly: Assembly) -> Iterator[str]:
     kinds = dict.fromkeys(optimizer.kind for optimizer in assembly.optimizers.optimizers.values())
     if kinds.keys() - {"GradientDescent"}:
         yield f"{listing(kinds)}: TF1's update rule and state, which differ from Keras's."
+
+
+def _has_fed_rate(node: Node) -> bool:
+    return node.type == "Dropout" and node.inputs[1].array is None
 
 
 def _by_hand(assembly: Assembly, source: Source) -> Iterator[str]:

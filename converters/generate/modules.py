@@ -107,7 +107,7 @@ def _name_children(parent: Member) -> None:
         name = identifier(child.label.removesuffix(ending), "block" if child.children else "weight")
         name = f"{name}_layer" if name in attributes_of_layers() else name
         alike = series.get(stem_of(name), [])
-        if len(alike) >= _FEWEST_IN_A_LIST and child in alike:
+        if len(alike) >= _FEWEST_IN_A_LIST and child in alike and stem_of(name) != "conv":
             taken.add(
                 name := unused(identifier(f"{stem_of(name)}s".replace("layers", "blocks")), taken)
             )
@@ -293,6 +293,8 @@ class _Uses:
         """Returns whether these values need one of the nodes that need them."""
         first = min(node.order for node in inside if node.type not in LEAVES)
         pending, seen = [value.node for value in free], set()
+        for node in inside:
+            pending += self._outer(w for w in self._writers.preceding(node) if w not in inside)
         while pending:
             node = pending.pop()
             if node in inside:
@@ -301,7 +303,11 @@ class _Uses:
                 seen.add(node)
                 pending += [value.node for value in node.needs()]
                 pending += [w for w in self._writers.before(node) if w not in inside]
+                pending += self._outer(self._writers.preceding(node))
         return False
+
+    def _outer(self, nodes: Iterable[Node]) -> list[Node]:
+        return [self._body.member_for(node) or node for node in nodes]
 
     def swap(self, nodes: Iterable[Node | None], new: dict[Value, Value]) -> None:
         for node in nodes:

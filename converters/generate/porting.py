@@ -98,11 +98,8 @@ def port(
 
     from converters.generate.planning import make_plan
     from converters.graphs.calls import read_batches
-    from converters.graphs.channels import channels_last
     from converters.graphs.stateful import GraphState
 
-    if (turned := channels_last(graph.meta.graph_def)) is not graph.meta.graph_def:
-        graph = graph.with_nodes(turned)
     state, batches = GraphState(graph, options.tf1_python), read_batches(graph, options.feed)
     plan = make_plan(state, batches, options.train_op, options.fetch, options.steps)
     with staged_folder(folder, force=options.force, outdates=_OUTDATED) as staged:

@@ -24,6 +24,11 @@ class Writers:
         """Returns the write that ends the value which a `Read` node has, if there is one."""
         return [node for version, node in self._all(read) if version > read.attrs["version"]][:1]
 
+    def preceding(self, write: Node) -> Iterator[Node]:
+        """Yields, for each variable that a node writes, the write before its own."""
+        for variable, version in write.writes.items():
+            yield from [other for number, other in self.of[variable] if number < version][-1:]
+
     def _all(self, read: Node) -> list[tuple[int, Node]]:
         is_ordered = read.type == "Read" and read.attrs["version"] >= 0
         return self.of.get(read.attrs["variable"], []) if is_ordered else []
@@ -56,7 +61,8 @@ def in_order(block: Block, nodes: list[Node], writers: Writers) -> list[Node]:
             if not waits[follower]:
                 heapq.heappush(ready, keys[follower])
     if len(ordered) < len(waits):
-        raise Unfit("a layer or an optimizer needs a variable's value from before it was written")
+        stuck = next(node for node in waits if waits[node])
+        raise Unfit(f"{stuck.name or stuck.type} needs a variable's value from before a write")
     return ordered
 
 
@@ -68,6 +74,4 @@ def _constraints(nodes: list[Node], writers: Writers) -> Iterator[tuple[Node, No
         for read in node.reads:
             yield from ((write, node) for write in writers.before(read.node))
             yield from ((node, write) for write in writers.after(read.node))
-        for variable, version in node.writes.items():
-            earlier = [other for number, other in writers.of[variable] if number < version]
-            yield from ((other, node) for other in earlier[-1:])
+        yield from ((write, node) for write in writers.preceding(node))

@@ -56,6 +56,7 @@ class Outline:
         nodes = function.body.nodes()
         self.writers, self.uses = Writers(nodes), function.body.uses()
         self.within: dict[Block, list[Node]] = collections.defaultdict(list)
+        self.activated = {node.inputs[0] for node in nodes if node.type in op_types.ACTIVATIONS}
         for node in nodes:
             block = node.block
             while block is not None:
@@ -186,7 +187,7 @@ class Method:
 
     def _wish(self, value: Value, stem: str = "") -> str:
         node = value.node
-        plain = "size" if value.shape == () and "int" in value.dtype else "x"
+        plain = "count" if value.shape == () and "int" in value.dtype else "x"
         plain = "mask" if value.dtype == "bool" else plain
         own = node.attrs.get("stem") or _STEMS.get(node.type)
         return node.hints.get(value.port) or stem or (own if own not in (None, "x") else plain)
@@ -295,7 +296,10 @@ class Method:
         if node.type != "TensorArrayV3" and spelling.gives_a_sequence(node, code):
             self._define_all(node, code.text, self._used_by(node.inputs))
         else:  # Draws keep their order, and an activation ends its layer's line.
-            is_last = node.type in op_types.ACTIVATIONS and node.inputs[0].node.type == "Layer"
+            is_last = node.type in op_types.ACTIVATIONS and node.inputs[0].node.type in (
+                "Layer",
+                "Call",
+            )
             self._define(node, code, may_wait=not (is_last or is_draw(node)))
 
     def _write_layer(self, node: Node) -> None:
@@ -307,7 +311,9 @@ class Method:
             self._define_all(node, text, self._used_by(node.inputs), ["c", "h"])
             return
         flags = self._flags(node) or ({"training": False} if layer.kind == "BatchNorm" else {})
-        may_wait = layer.kind != "BatchNorm" and "self." not in x
+        may_wait = Value(node) in self._outline.activated or (
+            layer.kind != "BatchNorm" and "self." not in x
+        )
         self._define(node, Code(spell_call(name, x, **flags)), may_wait=may_wait)
 
     def _write_call(self, node: Node) -> None:
@@ -323,7 +329,8 @@ class Method:
         if node.dtypes[1:]:
             self._define_all(node, text, self._used_by(node.inputs), [stem] * len(node.dtypes))
         else:
-            self._define(node, Code(text), stem, may_wait=False)
+            may_wait = Value(node) in self._outline.activated and not name.endswith("]")
+            self._define(node, Code(text), stem, may_wait)
 
     def _write_gradient(self, node: Node) -> None:
         codes, count, given = self._inputs(node), node.attrs["targets"], node.attrs["given"]

@@ -19,7 +19,7 @@ _IMAGES = {
     "FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3": "ii",
 }
 """For each input, whether it is an image, an image's shape, or neither."""
-_ROLES = {name: roles for names, roles in _IMAGES.items() for name in names.split()}
+ROLES = {name: roles for names, roles in _IMAGES.items() for name in names.split()}
 
 
 def channels_last(graph_def: Any) -> Any:
@@ -59,7 +59,7 @@ def channels_first_flattens(graph: SavedGraph) -> list[str]:
 
 def _needs_rewrite(node: Any) -> bool:
     is_first = "data_format" in node.attr and node.attr["data_format"].s in (b"NCHW", b"NCDHW")
-    return is_first and node.op in _ROLES and node.op != "BiasAdd"  # That one runs anywhere.
+    return is_first and node.op in ROLES and node.op != "BiasAdd"  # That one runs anywhere.
 
 
 def _add_rewritten(graph_def: Any, node: Any) -> None:
@@ -81,7 +81,7 @@ def _add_rewritten(graph_def: Any, node: Any) -> None:
         return added.name
 
     dtype, inputs, there = node.attr["T"].type, list(node.input), constant("to_last", order)
-    for index, role in enumerate(_ROLES[node.op]):
+    for index, role in enumerate(ROLES[node.op]):
         name, pair = f"{node.name}/input_{index}", [inputs[index], there]
         if role == "i":
             inputs[index] = add(name, "Transpose", pair, T=dtype, Tperm=3).name

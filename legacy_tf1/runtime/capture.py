@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from legacy_tf1.runtime import start
+from legacy_tf1.runtime.source_names import name_in_source
 from lockstep_common.checkpoints import captures
 from lockstep_common.checkpoints.publishing import mark_latest
 from lockstep_common.errors import InputError
@@ -60,6 +61,7 @@ class _Recorder:
     def __post_init__(self) -> None:
         self._calls: list[dict[str, Any]] = []
         self._arrays: dict[str, Array] = {}
+        self._names: dict[str, str] = {}
         self._effects: dict[Any, _Effects] = {}
         self._graph: Any = None
         self._lock, self._process = threading.RLock(), os.getpid()
@@ -123,6 +125,8 @@ class _Recorder:
         group = f"step{len(self._calls)}"
         for prefix, pairs in ((group, inputs), (f"{group}/fetched", fetched)):
             for tensor, value in pairs:
+                if name := name_in_source(tensor):
+                    self._names[tensor.name] = name
                 array = np.array(value)  # A copy, because the script may reuse its buffers.
                 self._arrays[f"{prefix}/{tensor.name}"] = _without_objects(array)
         self._calls.append(
@@ -151,7 +155,7 @@ class _Recorder:
             with writing_trace(staged / captures.CALLS, "") as add:
                 for key, value in self._arrays.items():
                     add(key, value)
-            captures.write_description(staged, self.command, self._calls)
+            captures.write_description(staged, self.command, self._calls, self._names)
 
 
 def _effects_of(ops: list[Any], feeds: Any) -> _Effects:

@@ -1,6 +1,6 @@
 """The folder that `lockstep run --capture` writes. docs/old-scripts.md describes it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,12 @@ BEFORE, AFTER = "model.ckpt", "after/model.ckpt"
 CALLS = "calls.npz"
 
 
-def write_description(folder: Path, command: Sequence[str], calls: Sequence[Any]) -> None:
-    write_versioned(folder / DESCRIPTION, FORMAT_VERSION, {"command": command, "calls": calls})
+def write_description(
+    folder: Path, command: Sequence[str], calls: Sequence[Any], names: Mapping[str, str]
+) -> None:
+    write_versioned(
+        folder / DESCRIPTION, FORMAT_VERSION, {"command": command, "calls": calls, "names": names}
+    )
 
 
 def read_description(folder: Path) -> dict[str, Any] | None:

@@ -13,14 +13,14 @@ from tests.support.ports import run_its_tests
 SCRIPT = """
 import sys
 import tensorflow as tf
-x = tf.placeholder(tf.float32, [None, 2], name='x')
-y = tf.layers.dense(x, 1)
+points = tf.placeholder(tf.float32, [None, 2])
+y = tf.layers.dense(points, 1)
 often, seldom = (tf.train.AdamOptimizer().minimize(tf.reduce_mean(y ** n), name=name)
                  for n, name in ((2, 'often'), (4, 'seldom')))
 with tf.Session() as session:
     session.run(tf.global_variables_initializer())
     for step in range(int(sys.argv[1])):
-        print('step', session.run(seldom if step == 50 else often, {x: [[1, step]]}))
+        print('step', session.run(seldom if step == 50 else often, {points: [[1, step]]}))
 """
 
 
@@ -56,7 +56,10 @@ def test_a_failed_stage_keeps_the_capture_and_says_how_to_go_on(tmp_path, monkey
     done = run_command(*(word for word in shlex.split(command) if "nothing" not in word)).check()
     assert "Train on: python out/train.py --data=out/batches.npz" in done.out
     assert "never ran seldom" in done.err
-    assert list(json.loads(Path("out/port.json").read_text())["steps"]) == ["often"]
+    steps = json.loads(Path("out/port.json").read_text())["steps"]
+    assert {name: step["inputs"] for name, step in steps.items()} == {
+        "often": {"Placeholder:0": "points"}
+    }
     report = Path("out/report.html").read_text()
     for text in (
         "The training recipe",

@@ -146,10 +146,10 @@ def test_new_variables_start_as_in_tf1(tmp_path, keras):
     with imported(ported(tmp_path, keras=keras).folder) as train:
         model = train.Trainer().model
     for name in starts:
-        new, expected = np.array(getattr(model, name).kernel), old[f"{name}/w"]
+        new, expected = getattr(model, name).kernel.numpy(), old[f"{name}/w"]
         assert abs(new.mean() - expected.mean()) < 0.1 * expected.std(), name
         assert new.std() == pytest.approx(expected.std(), rel=0.06), name
-    assert not np.allclose(np.array(model.f.kernel), np.array(model.g.kernel))
+    assert not np.allclose(model.f.kernel.numpy(), model.g.kernel.numpy())
 
 
 def test_a_frozen_graph_gives_a_trainable_model(tmp_path):
@@ -179,8 +179,11 @@ def test_channels_first_images_port(tmp_path):
     with saving(tmp_path):
         x = v1.placeholder(tf.float32, [None, 2, 5, 5], name="x")
         y = tf.nn.conv2d(x, v1.get_variable("k", [3, 3, 2, 4]), 1, "SAME", "NCHW")
+        y = tf.nn.bias_add(y, v1.get_variable("b", [4]), "NCHW")
         descend(tf.nn.max_pool2d(y, 2, 2, "VALID", "NCHW"))
-    assert "gradients" in ported(tmp_path).comparison.judged
+    done = ported(tmp_path)
+    assert "gradients" in done.comparison.judged
+    assert code_of(done.folder).count("tf.transpose(") == 2
 
 
 def test_a_new_batch_size_is_not_traced_again(tmp_path):

@@ -15,7 +15,8 @@ def test_saved_model_gives_predicts_swap(tmp_path):
     for number in (0, 1):
         Image.fromarray(pixels_of(number)).save(folder / f"{number}.png")
     run_command(
-        "tf2.dnagan.train", *flags(max_iter=1, data_dir=data, exp_dir=folder / "whole")
+        "tf2.dnagan.train",
+        *flags(max_iter=3, burst_interval=2, data_dir=data, exp_dir=folder / "whole"),
     ).check()
     face = f"--model_dir={folder / 'whole/model'}", f"--input={folder / '0.png'}"
     output, export = folder / "swap.png", folder / "export"
