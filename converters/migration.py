@@ -8,14 +8,15 @@ from pathlib import Path
 
 from converters.compare.findings import Section
 from converters.flags.definitions.reading import read_definitions
-from converters.generate.porting import CodeOptions, GenerateOptions, Ported, port
+from converters.generate.names_file import port_folder_of
+from converters.generate.porting import CodeOptions, GenerateOptions, Ported, check_folder, port
 from converters.old_scripts import AuditOptions, RunOptions, audit, command_for
 from lockstep_common import console
 from lockstep_common.checkpoints import captures
 from lockstep_common.cli.options import flag, flag_specs, spell
 from lockstep_common.errors import InputError
 from lockstep_common.formats.guard import guarded
-from lockstep_common.formats.outputs import check_output_folder, staged_file
+from lockstep_common.formats.outputs import staged_file
 
 CAPTURE, FLAGS_MODULE = "capture", "old_flags.py"
 _STDERR = 2
@@ -47,11 +48,13 @@ def migrate(
     folder, target = Path(options.output), [*["-m"] * is_module, str(script), *arguments]
     file = Path(f"{str(script).replace('.', '/')}.py" if is_module else script)
     if not options.resume:
-        check_output_folder(folder, options.force)
+        check_folder(folder, options.force)
         console.notice(f"1/3 Running {script} until it has trained a few steps.")
         _capture(script, arguments, options, is_module)
     elif not captures.read_description(folder / CAPTURE):
         raise InputError(f"{folder / CAPTURE} is no capture, so there is nothing to --resume.")
+    elif port_folder_of(folder) and not options.force:
+        raise InputError(f"{folder} already holds the code. Pass --force to write it again.")
     try:
         console.notice("2/3 Reading its flags, and looking for traps in its code.")
         sections = [

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from converters.generate.block_calls import CallFinder
 from converters.generate.channels import to_channels_last
 from converters.generate.contexts import Contexts
 from converters.generate.idioms import Dropouts, find_dropouts, find_idioms
 from converters.generate.layers import Layers
 from converters.generate.lifting import Lifter
 from converters.generate.lists import Lists
-from converters.generate.modules import CallFinder, Member, build_tree
+from converters.generate.modules import Member, build_tree
 from converters.generate.naming import hint_of, identifier, unused
 from converters.generate.optimizers import Optimizer, Optimizers, gather_gradients
 from converters.generate.program import LEAVES, Function, Node, Style, Value, constant

@@ -10,10 +10,11 @@ from typing import Any
 from converters.generate.expressions import indented, literal, prose
 from converters.generate.initializers import Initializers
 from converters.generate.lifting import variable_type
+from converters.generate.method_text import Flags, Outline, Shared
 from converters.generate.modules import Member
 from converters.generate.naming import class_name, hint_of, identifier, stem_of, unused
 from converters.generate.program import Node, Value
-from converters.generate.statements import Flags, Method, Outline, Shared, flags_of
+from converters.generate.statements import Method, flags_of
 from lockstep_common.errors import listing
 
 _POSITIONAL = ("channels", "units", "filters", "kernel_size", "shape")

@@ -32,7 +32,10 @@ def sections_of(
         Section("The training recipe", recipes, ("method", "part", "in the graph")),
         Section("Kept on purpose", [(text,) for text in _kept(assembly)]),
         Section(BY_HAND, [(text,) for text in _by_hand(assembly, source)]),
-        Section("Good to know", [(text,) for text in (*_facts(source, names), *remarks)]),
+        Section(
+            "Good to know",
+            [(text,) for text in (*_switches(assembly), *_facts(source, names), *remarks)],
+        ),
         Section(
             "Old names and new", [*assembly.arguments.items(), *variables], ("TF1", "TF2"), True
         ),
@@ -71,9 +74,9 @@ def _kept(assembly: Assembly) -> Iterator[str]:
         yield "predict draws random numbers, as the graph did for these outputs."
     if assembly.untaped:
         yield (
-            f"{listing(sorted(assembly.untaped))} is written out op by op, since a tape gives other "
-            "numbers. That happens where a script overrides a gradient, or takes it after a write "
-            "to weights that the forward pass had already used."
+            f"{listing(sorted(assembly.untaped))} is written out op by op, since a tape gives "
+            "other numbers. That happens where a script overrides a gradient, or takes it after a "
+            "write to weights that the forward pass had already used."
         )
     kinds = dict.fromkeys(optimizer.kind for optimizer in assembly.optimizers.optimizers.values())
     if kinds.keys() - {"GradientDescent"}:
@@ -100,6 +103,14 @@ def _by_hand(assembly: Assembly, source: Source) -> Iterator[str]:
         )
     if source.unknown_starts:
         yield f"From scratch, {listing(source.unknown_starts)} start at 0, for want of a rule."
+
+
+def _switches(assembly: Assembly) -> Iterator[str]:
+    modes = {function.name: step.mode for step, function in assembly.steps.items()}
+    modes |= {"predict": assembly.task.inference} if assembly.predict else {}
+    for tensor in assembly.task.inference.switches:
+        values = ", ".join(f"{mode.switches[tensor]} in {name}" for name, mode in modes.items())
+        yield f"{tensor} is taken for a mode switch, and is {values}."
 
 
 def _facts(source: Source, names: Names) -> Iterator[str]:

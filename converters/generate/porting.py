@@ -1,25 +1,18 @@
-"""Writes TF2 code for a saved TF1 graph, in the most readable style that proves equal."""
+"""Writes TF2 code for a saved TF1 graph, with its proof."""
 
 import dataclasses
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from converters.compare.findings import Comparison, Section
 from converters.compare.report import write_report
 from converters.graphs.saved import open_graph
 from converters.implementations import open_checkpoint
-from lockstep_common import console
 from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError
 from lockstep_common.formats.guard import check_readable_by_tensorflow, guarded
 from lockstep_common.formats.outputs import check_output_folder, staged_folder
-
-if TYPE_CHECKING:
-    from converters.generate.planning import Plan
-    from converters.generate.writing import Draft
-    from converters.graphs.stateful import GraphState
 
 REPORT = "report.html"
 _OUTDATED = ("faithful/*.py", "left_behind/*", "constants.npz", "batches.npz")
@@ -93,9 +86,10 @@ def port(
       The proof, whose `equal` says whether the code may be trusted, and the size of the code.
     """
     options, folder = options or GenerateOptions(), Path(folder)
-    _check_folder(folder, options.force)
+    check_folder(folder, options.force)
     graph = open_graph(open_checkpoint(source), options.tags)
 
+    from converters.generate.drafting import best_draft
     from converters.generate.planning import make_plan
     from converters.graphs.calls import read_batches
     from converters.graphs.stateful import GraphState
@@ -103,7 +97,7 @@ def port(
     state, batches = GraphState(graph, options.tf1_python), read_batches(graph, options.feed)
     plan = make_plan(state, batches, options.train_op, options.fetch, options.steps)
     with staged_folder(folder, force=options.force, outdates=_OUTDATED) as staged:
-        draft, found, style = _best_draft(staged, plan, state, options.keras)
+        draft, found, style = best_draft(staged, plan, state, options.keras)
         found.require_evidence(str(graph.path))
         lines = sum(
             len((draft.folder / name).read_bytes().splitlines()) for name in draft.source.files
@@ -131,7 +125,7 @@ def _report(comparison: Comparison, path: Path) -> None:
     write_report(comparison, path, curves if comparison.drift[1:] else None)
 
 
-def _check_folder(folder: Path, force: bool) -> None:
+def check_folder(folder: Path, force: bool) -> None:
     check_output_folder(folder, force)
     check_readable_by_tensorflow(folder.absolute())
     if later := [file for file in folder.glob("checkpoints/*.index") if file.stem != "ckpt-1"]:
@@ -139,61 +133,3 @@ def _check_folder(folder: Path, force: bool) -> None:
             f"{later[0].with_suffix('')} holds training that a new port would not continue. "
             "Choose another folder, or move its checkpoints away."
         )
-
-
-def _best_draft(
-    staged: Path, plan: "Plan", state: "GraphState", keras: int
-) -> tuple["Draft", Comparison, str]:
-    """Returns the first draft that proves equal, or else the last that ran."""
-    from converters.generate.program import STYLES
-    from converters.generate.writing import prove, write_code
-
-    failures: list[str] = []
-    different = None
-    for number, (name, style) in enumerate(STYLES.items()):
-        (folder := staged / f"draft-{number}").mkdir()
-        remarks: Sequence[str] = [
-            *plan.remarks,
-            *(
-                f"The code is plainer than usual: {f}"
-                for f in failures[:1]
-                if not style.has_patterns
-            ),
-        ]
-        try:
-            draft = write_code(folder, plan.task, style, keras)
-            found = prove(draft, state, plan.calls, remarks)
-        except (InputError, OSError) as error:
-            if isinstance(error, OSError) or not failures:
-                raise
-            failures.append(str(error))
-        except Exception as error:  # Whatever a style gets wrong, a plainer one may get right.
-            failures.append(f"with {name}, {_cause_of(error)}")
-        else:
-            if different:
-                shutil.rmtree(different[0].folder)
-            if found.equal:
-                return draft, found, name
-            different = draft, found, name
-            failures.append(f"with {name}, {found.differences[0].describe()}")
-            continue
-        finally:
-            state.changed.clear()
-        shutil.rmtree(folder)
-    if different is None:
-        raise InputError(
-            f"{state.graph.path} cannot be ported: {failures[0].rstrip('.')}. Choose other "
-            "--train_op and --fetch, or make the tensor after that op an input with --feed."
-        )
-    return different
-
-
-def _cause_of(error: Exception) -> str:
-    import os
-    import traceback
-
-    if os.environ.get("PORT_DEBUG"):
-        traceback.print_exception(error)
-    return " ".join(
-        console.printable(str(getattr(error, "message", error)).replace("\n", " ")).split()
-    )[-400:]

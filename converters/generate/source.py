@@ -12,12 +12,13 @@ from converters.generate.classes import Classes
 from converters.generate.expressions import Code, Constants, indented, literal, prose, spell_call
 from converters.generate.initializers import Initializers
 from converters.generate.lifting import variable_type
+from converters.generate.method_text import Outline, Shared
 from converters.generate.naming import identifier, unused
 from converters.generate.optimizers import SLOTS, Averages, Optimizer
 from converters.generate.pages import render
 from converters.generate.places import Places
 from converters.generate.program import LEAVES, Function, Value
-from converters.generate.statements import Method, Outline, Shared
+from converters.generate.statements import Method
 from converters.graphs.training import writes_never_run
 from lockstep_common.errors import listing
 from lockstep_common.tensors import Array

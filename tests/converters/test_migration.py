@@ -60,6 +60,7 @@ def test_a_failed_stage_keeps_the_capture_and_says_how_to_go_on(tmp_path, monkey
     assert {name: step["inputs"] for name, step in steps.items()} == {
         "often": {"Placeholder:0": "points"}
     }
+    run_command(*shlex.split(command)).refused("already holds the code")
     report = Path("out/report.html").read_text()
     for text in (
         "The training recipe",

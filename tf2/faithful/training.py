@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from absl import flags, logging
 from absl.flags import argparse_flags
 
 Batch = Mapping[str, Any]
@@ -34,6 +35,7 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--tf32", action="store_true", help="Let a GPU round float32 to 10 bits.")
     parser.add_argument("--deterministic", action="store_true", help="Use only repeatable ops.")
     parser.add_argument("--seed", type=int, help="The seed of the random draws.")
+    flags.FLAGS.set_default("verbosity", logging.WARNING)  # TensorFlow logs every save.
     options = parser.parse_args(words[1:])
     for name in ("steps", "batch_size", "save_every"):
         if (value := getattr(options, name)) is not None and value < 1:
