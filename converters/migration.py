@@ -105,7 +105,7 @@ def _convert_flags(script: Path, folder: Path) -> Iterator[str]:
 
 
 def _audited(sources: Path, output: Path, options: MigrateOptions) -> Section:
-    title = "What the audit found in the old code"
+    title = "What the audit found in the script's folder"
     try:
         entries = audit(sources, AuditOptions(python=options.python))
     except (InputError, RuntimeError) as error:
@@ -113,7 +113,6 @@ def _audited(sources: Path, output: Path, options: MigrateOptions) -> Section:
     rows = [
         (f"{entry.file}:{entry.line}", entry.kind, entry.name, entry.note)
         for entry in entries
-        if entry.kind != "supplied"
-        and output.resolve() not in (sources / entry.file).resolve().parents
+        if entry.kind != "supplied" and output.resolve() not in Path(entry.file).resolve().parents
     ]
     return Section(title, rows, ("where", "kind", "name", "note"))

@@ -76,8 +76,9 @@ def loss_curve(losses: Mapping[str, Mapping[int, float]]) -> bytes:
     """Plots each path's loss by step."""
     figure = Figure(figsize=(10, 3), layout="constrained")
     axes = figure.subplots()
-    for (label, curve), colour in zip(losses.items(), ("#e69f00", "#0072b2"), strict=False):
-        axes.plot(list(curve), list(curve.values()), color=colour, linewidth=1.2, label=label)
+    pens = ("#e69f00", 3.0), ("#0072b2", 1.2)  # The first still shows where the second lies on it.
+    for (label, curve), (colour, width) in zip(losses.items(), pens, strict=False):
+        axes.plot(list(curve), list(curve.values()), color=colour, linewidth=width, label=label)
     axes.set(xlabel="step", ylabel="loss")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return _svg(figure, axes)
