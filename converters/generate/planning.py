@@ -11,6 +11,7 @@ from converters.graphs.calls import Batches, Call, foreign_inputs, is_foreign, p
 from converters.graphs.endpoints import describe, inference_values, likely_outputs
 from converters.graphs.ops import node_name
 from converters.graphs.ordering import needed_ops
+from converters.graphs.saved import SavedGraph
 from converters.graphs.stateful import GraphState
 from converters.graphs.training import Mode, Modes, find_steps
 from lockstep_common import console
@@ -32,6 +33,7 @@ def make_plan(
     state: GraphState, batches: Batches, train_ops: Sequence[str], fetch: Sequence[str], count: int
 ) -> Plan:
     graph, modes = state.graph, Modes(state.graph)
+    _forget_sizes_unlike(graph, batches.given)
     calls = (
         [] if train_ops == (NO_TRAINING,) else plan_calls(state, modes, batches, train_ops, count)
     )
@@ -74,6 +76,19 @@ def make_plan(
     steps = {call.step: call.feed for call in reversed(calls)}
     steps = {call.step: steps[call.step] for call in calls}
     return Plan(Task(graph, steps, mode, outputs, feed), calls, remarks)
+
+
+def _forget_sizes_unlike(graph: SavedGraph, batches: Sequence[Feed]) -> None:
+    """Where a feed has other sizes than the graph recorded, keeps only ranks and channels."""
+    pairs = ((describe(graph, t).shape, v.shape) for batch in batches for t, v in batch.items())
+    sizes = (pair for old, new in pairs for pair in zip(old or (), new, strict=False))
+    if all(old in (None, new) for old, new in sizes):
+        return
+    for node in (node for node in graph.nodes.values() if node.op not in op_types.VARIABLES):
+        shapes = [*node.attr["_output_shapes"].list.shape] if "_output_shapes" in node.attr else []
+        shapes += [node.attr["shape"].shape] if node.op.startswith("Placeholder") else []
+        for dim in (dim for shape in shapes for dim in shape.dim[: max(1, len(shape.dim) - 1)]):
+            dim.size = -1
 
 
 def _uncalled(modes: Modes, calls: Sequence[Call]) -> Iterator[str]:

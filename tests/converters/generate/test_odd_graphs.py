@@ -196,6 +196,14 @@ def test_a_new_batch_size_is_not_traced_again(tmp_path):
         assert trainer.train_step.experimental_get_tracing_count() == 1
 
 
+def test_a_feed_of_another_batch_size_frees_that_size(tmp_path):
+    with saving(tmp_path):
+        descend(dense(v1.placeholder(tf.float32, [5, 4], name="x"), 2, "head"))
+    np.savez(tmp_path / "feed.npz", x=np.arange(8).reshape(2, 4) / 8)
+    done = ported(tmp_path, feed=(f"{tmp_path}/feed.npz",), train_op=("none",))
+    assert "TensorSpec([None, 4])" in code_of(done.folder)
+
+
 def test_code_that_differs_in_every_style_is_not_called_equal(tmp_path, monkeypatch):
     with saving(tmp_path):
         descend(dense(inputs(), 2, "head"))

@@ -33,7 +33,8 @@ def test_predict_gives_the_recorded_outputs(name, shared, tmp_path):
         if t in expected["feeds"]
     }
     with imported(tmp_path / "port") as train:
-        found = train.load().predict(**given)
+        trainer = train.load()
+        found = trainer.predict(**given)
     for tensor, key in expected["fetches"].items():
         assert_near(found[names["outputs"][tensor]], arrays[key], 1e-4)
 
