@@ -11,7 +11,7 @@ import numpy as np
 
 from converters.generate.assembly import Assembly
 from converters.generate.lifting import variable_type
-from converters.generate.program import Function
+from converters.generate.program import Function, Unfit
 from converters.generate.source import Source
 from converters.graphs.calls import Call
 from converters.graphs.stateful import Draw
@@ -21,6 +21,8 @@ from converters.steps.watching import SequenceReplay, Watch
 from lockstep_common.tensors import Array, Feed
 
 _OWN_MODULES = ("train", "model", "faithful")
+_SPARING_ABSENT_ROWS = ("Momentum", "RMSProp", "Adadelta", "Ftrl")
+"""The optimizers for which a row without a gradient is not one with a gradient of 0."""
 
 
 @contextlib.contextmanager
@@ -72,6 +74,11 @@ class TrainerSide:
             n: self._as_tf1(n, self._watch.applied[key]) for n, key in seen.items()
         } or None
         taken.settings = {node: self._watch.settings[key] for node, key in seen.items()}
+        # Batches in which every row occurs would not show this difference.
+        for update in (u for u in call.step.updates if u.kind in _SPARING_ABSENT_ROWS):
+            node = update.nodes["var"]
+            if node in seen and self._watch.sparse[seen[node]] != ("indices" in update.inputs):
+                raise Unfit(f"the gradient of {node} is sparse on one side only")
         return taken
 
     def run(self, function: Function, feed: Feed, draws: list[Draw]) -> Taken:

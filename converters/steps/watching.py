@@ -25,6 +25,8 @@ class Watch:
         self.gradients: dict[int, Array] = {}
         self.applied: dict[int, Array] = {}
         self.settings: dict[int, dict[str, Any]] = {}
+        self.sparse: dict[int, bool] = {}
+        """Whether each applied gradient came as rows."""
 
     def clear(self) -> None:
         for seen in (self.gradients, self.applied, self.settings):
@@ -56,7 +58,10 @@ class Watch:
             trained = [(g, tf_variable(v)) for g, v in pairs if g is not None]
             keys, settings = [id(variable) for _, variable in trained], settings_of(optimizer)
 
+            are_sparse = [isinstance(gradient, tf.IndexedSlices) for gradient, _ in trained]
+
             def note(rate: Array, *gradients: Array) -> bool:
+                self.sparse |= zip(keys, are_sparse, strict=True)
                 self.applied |= zip(keys, map(np.array, gradients), strict=True)
                 self.settings |= dict.fromkeys(keys, settings | {"learning_rate": np.array(rate)})
                 return True

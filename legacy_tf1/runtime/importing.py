@@ -30,6 +30,7 @@ class OldCode:
     """Installed packages that count as part of it."""
 
     def install(self) -> None:
+        _library_folders()  # It imports, so it must not first run inside an import.
         builtins.__import__ = self._import
         sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, OldCode)]
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
@@ -49,7 +50,7 @@ class OldCode:
     def _owns(self, module: str, file: str | None) -> bool:
         if file is None:
             return module == "__main__"  # A notebook's cell.
-        return module.partition(".")[0] in self.packages or not _is_library(file)
+        return module.partition(".")[0] in self.packages or not is_library(file)
 
     def _import(
         self,
@@ -92,7 +93,7 @@ class _Loader(SourceFileLoader):
 
 
 @functools.cache
-def _is_library(file: str) -> bool:
+def is_library(file: str) -> bool:
     return file.startswith("<") or os.path.realpath(file).startswith(_library_folders())
 
 

@@ -2,17 +2,16 @@
 
 import linecache
 import re
-import sysconfig
-from pathlib import Path
 from typing import Any
 
-_LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib")), str(Path(__file__).parent))
+from legacy_tf1.runtime.importing import is_library
+
 _TARGETS = re.compile(r"""\s*(?:([\w.]+(?:\s*,\s*[\w.]+)*)\s*=(?!=)|["'](\w+)["']\s*:)""")
 
 
 def name_in_source(tensor: Any) -> str | None:
     """Returns `labels` for `self.labels = tf.placeholder(…)`, or for `x, labels = get_next()`."""
-    frames = [frame for frame in tensor.op.traceback if not frame.filename.startswith(_LIBRARIES)]
+    frames = [frame for frame in tensor.op.traceback if not is_library(frame.filename)]
     found = (
         _TARGETS.match(linecache.getline(frames[-1].filename, frames[-1].lineno))
         if frames
