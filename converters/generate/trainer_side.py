@@ -78,7 +78,10 @@ class TrainerSide:
         for update in (u for u in call.step.updates if u.kind in _SPARING_ABSENT_ROWS):
             node = update.nodes["var"]
             if node in seen and self._watch.sparse[seen[node]] != ("indices" in update.inputs):
-                raise Unfit(f"the gradient of {node} is sparse on one side only")
+                raise Unfit(
+                    f"{update.kind} spared the rows of {node} that a batch does not look up, and "
+                    "a tape does not tell which those are, as for a lookup inside a loop"
+                )
         return taken
 
     def run(self, function: Function, feed: Feed, draws: list[Draw]) -> Taken:

@@ -204,17 +204,12 @@ def test_a_feed_of_another_batch_size_frees_that_size(tmp_path):
     assert "TensorSpec([None, 4])" in code_of(done.folder)
 
 
-def test_a_lookup_in_a_loop_leaves_absent_rows_alone(tmp_path):
+def test_momentum_on_a_lookup_in_a_loop_is_refused_although_all_rows_occur(tmp_path):
     with saving(tmp_path):
         table = v1.get_variable("table", [2, 4], use_resource=False)
         ids = v1.placeholder(tf.int32, [3, None], name="ids")
         descend(tf.map_fn(lambda row: tf.tanh(tf.gather(table, row)), ids, tf.float32))
-    with imported(ported(tmp_path).folder) as train:
-        trainer = train.load()
-        trainer.train_step(ids=[[0], [1], [0]])
-        before = trainer.model.table.numpy()
-        trainer.train_step(ids=[[0], [0], [0]])
-        assert (trainer.model.table.numpy() == before).all(axis=1).tolist() == [False, True]
+    run_command("lockstep", "port", tmp_path, tmp_path / "port").refused("spared the rows of table")
 
 
 def test_code_that_differs_in_every_style_is_not_called_equal(tmp_path, monkeypatch):

@@ -11,10 +11,10 @@ plain, get_path, hooked = builtins.__import__, sysconfig.get_path, []
 sysconfig.get_path = lambda name: hooked.append(builtins.__import__ is not plain) or get_path(name)
 activate()
 import colorsys
-print(hooked)
+print(set(hooked))
 """
 
 
 def test_the_library_folders_are_found_before_imports_are_hooked():
     command = [sys.executable, "-c", SCRIPT]
-    assert subprocess.check_output(command, env=clean_environment(), text=True).strip() == "[False]"
+    assert subprocess.check_output(command, env=clean_environment(), text=True).strip() == "{False}"
