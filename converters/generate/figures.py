@@ -16,7 +16,7 @@ from tf2.faithful.training import METHOD
 BATCHES = "batches.npz"
 TOLERANCES = {"output": 1e-4, "move": 1e-2, "rounding": 1e-6, "most_elements": 4096}
 _MARGIN = 5
-"""A figure is kept if the proved code meets it this many times over, as other machines differ."""
+"""A figure is kept if those others meet it this many times over, as other machines differ."""
 
 
 class Case(NamedTuple):
@@ -26,7 +26,8 @@ class Case(NamedTuple):
     arguments: dict[str, Array]
     before: Mapping[str, Array]
     graph: Taken
-    port: Taken
+    others: Sequence[Taken]
+    """The port's, and for a step the graph's own from values that are a few roundings off."""
 
 
 def write_figures(folder: Path, cases: Sequence[Case], keys: Mapping[str, str]) -> list[str]:
@@ -34,20 +35,21 @@ def write_figures(folder: Path, cases: Sequence[Case], keys: Mapping[str, str]) 
     arrays: dict[str, Any] = {}
     index: dict[str, Any] = {"format_version": 1, "methods": {}}
     left_out: dict[str, None] = {}
-    for function, arguments, before, graph, port in cases:
+    for function, arguments, before, graph, others in cases:
         name = function.name
         arrays |= {f"{name}/input/{key}": storable(value) for key, value in arguments.items()}
         arrays |= {f"{name}/draw/{n}": storable(d[2]) for n, d in enumerate(graph.draws)}
         index["methods"][name] = {"draws": [kind for kind, _, _ in graph.draws]}
         for tensor, key in function.outputs.items():
             expected = _sample(graph.outputs[tensor])
-            if _is_met(_sample(port.outputs[tensor]), expected, 0, TOLERANCES["output"]):
+            if _is_met(_sample(others[0].outputs[tensor]), expected, 0, TOLERANCES["output"]):
                 arrays[f"{name}/output/{key}"] = expected
             else:
                 left_out[tensor] = None
         for node, key in keys.items() if name != "predict" else ():
             start, expected = _sample(before[node]), _sample(graph.state.get(node, before[node]))
-            if _is_met(_sample(port.state[node]), expected, start, TOLERANCES["move"]):
+            given = (_sample(other.state.get(node, before[node])) for other in others)
+            if all(_is_met(got, expected, start, TOLERANCES["move"]) for got in given):
                 arrays[f"{name}/state/{key}"] = expected
             else:
                 left_out[node] = None

@@ -71,15 +71,19 @@ def prove(
         )
         judge = Judge(TOLERANCES, SIDES, "predict")
         findings = [
-            judge.output(t, c.graph.outputs, c.port.outputs) for c in cases for t in c.graph.outputs
+            judge.output(t, c.graph.outputs, c.others[0].outputs)
+            for c in cases
+            for t in c.graph.outputs
         ]
         steps = StepJudge(state, side)
         found = steps.compare(calls) if calls else StepComparison({}, [])
         for step, function in assembly.steps.items():
             call, before, old, new = steps.take(next(c for c in calls if c.step is step), 0)
-            cases.append(
-                figures.Case(function, side.arguments(function, call.feed), before, old, new)
+            arguments, nudged = (
+                side.arguments(function, call.feed),
+                steps.nudged_step(call, before, 0, 0),
             )
+            cases.append(figures.Case(function, arguments, before, old, [new, nudged]))
     remarks = [*remarks]
     if left_out := figures.write_figures(folder, cases, keys):
         remarks.append(
@@ -109,7 +113,7 @@ def _predicted(
     ran = state.run(task.inference.graph, [], task.feed, task.outputs)
     taken = side.run(function, task.feed, ran.draws)
     old = Taken(ran.values, {}, draws=ran.draws)
-    return figures.Case(function, side.arguments(function, task.feed), {}, old, taken)
+    return figures.Case(function, side.arguments(function, task.feed), {}, old, [taken])
 
 
 def _write_names(draft: Draft, state: GraphState, keys: dict[str, str]) -> Names:

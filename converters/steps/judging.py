@@ -102,7 +102,7 @@ class StepJudge:
             return found
         noise: dict[tuple[Kind, str], float] = {}
         for nudge in range(_NUDGES):
-            nudged = self._nudged(call, before, seed, nudge)
+            nudged = self.nudged_step(call, before, seed, nudge)
             nudged.applied = None if second.applied is None else nudged.applied
             for f in self._findings(judge, Evidence(call, before, first, nudged), {}):
                 noise[f.kind, f.name] = max(noise.get((f.kind, f.name), 0), f.error)
@@ -129,7 +129,7 @@ class StepJudge:
                 found.append(judge.update(name, expected, second.state[name], start, pair))
         return found
 
-    def _nudged(self, call: Call, before: Mapping[str, Array], seed: int, nudge: int) -> Taken:
+    def nudged_step(self, call: Call, before: Mapping[str, Array], seed: int, nudge: int) -> Taken:
         """Takes the graph's step from weights and inputs that are off by a few roundings."""
         random = np.random.default_rng(nudge)
 
