@@ -20,9 +20,12 @@ from converters import api
 from lockstep_common import console
 from tf2.startup import load_tensorflow
 
-_LAYERS = {"convert --model": 100, "compare --graph": 100, "port, proof aside": 35, "port": 35}
+_LAYERS = {"convert --model": 100, "compare --graph": 100, "port, proof aside": 37, "port": 37}
 _MODEL = """
+import sys
 import tf_keras as keras
+
+sys.setrecursionlimit(10_000)  # Keras walks its layers by recursion.
 
 def build():
     x = inputs = keras.Input([8])
