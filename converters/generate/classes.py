@@ -167,6 +167,7 @@ class Classes:
             f"self.{key} = {_listed(made) if key in lists else made[0]}"
             for key, made in attributes.items()
         ]
+        init += ["self.built = True"] * (self._shared.places.keras == 3)  # Or it warns.
         scopes = listing((prose("/".join(member.path)) for member in group), 1)
         about = "The network." if is_root else f"TF1's scope{'s' * bool(group[1:])} {scopes}."
         body = [f'"""{about}"""', "", f"def __init__({', '.join(['self', *declared])}) -> None:"]
