@@ -3,7 +3,8 @@
 Usage: python benchmarks/train_step.py [--json] [PROGRAM...]
 
 stock_v1 is legacy_tf1 at TensorFlow's default settings, and legacy is the same code with the
-runtime settings that Lockstep chooses, which tf2 has too.
+runtime settings that Lockstep chooses, which tf2 has too. ported is the code that `lockstep port`
+writes for legacy_tf1's graph.
 """
 
 import dataclasses
@@ -21,6 +22,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
+from benchmarks.ported import write_port  # noqa: E402
 from benchmarks.workloads import WORKLOADS, write_data  # noqa: E402
 from lockstep_common import cli, console  # noqa: E402
 from lockstep_common.cli.options import flag  # noqa: E402
@@ -28,8 +30,13 @@ from lockstep_common.errors import InputError  # noqa: E402
 from lockstep_common.registry import program_named  # noqa: E402
 from lockstep_common.runs.settings import OutputOptions  # noqa: E402
 
-VARIANTS = ("stock_v1", "legacy", "tf2")
+VARIANTS = ("stock_v1", "legacy", "tf2", "ported")
 IN_PYTORCH = ("ocr", "arcface")
+RATIOS = {
+    "speedup_at_equal_settings": "legacy / tf2",
+    "speedup": "stock_v1 / tf2",
+    "speedup_of_port": "legacy / ported",
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -45,23 +52,28 @@ def benchmark(name: str, options: Options) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
         data = Path(scratch) / "data"
         write_data(name, data)
+        port = write_port(name, data, Path(scratch))
         for variant in variants * options.rounds:
-            runs[variant].append(_run(name, variant, data))
+            runs[variant].append(_run(name, variant, port if variant == "ported" else data))
             median = statistics.median(runs[variant][-1]["seconds"])
             console.notice(f"{name} {variant}: {median:.3f} s")
     seconds = {v: statistics.median(s for r in runs[v] for s in r["seconds"]) for v in variants}
     return seconds | {
         "speedup": seconds["stock_v1"] / seconds["tf2"],
+        "speedup_at_equal_settings": seconds["legacy"] / seconds["tf2"],
+        "speedup_of_port": seconds["legacy"] / seconds["ported"],
         "peak_bytes": {v: max(run["peak_bytes"] for run in runs[v]) for v in variants},
         "input_wait": statistics.median(run["input_wait"] for run in runs["tf2"]),
     }
 
 
-def _run(name: str, variant: str, data: Path) -> dict[str, Any]:
+def _run(name: str, variant: str, folder: Path) -> dict[str, Any]:
     environment = dict(os.environ)
     if variant == "stock_v1":
         environment.pop("TF_ENABLE_ONEDNN_OPTS", None)
-    arguments = ["benchmarks.timed_run", name, variant, str(data)]
+    arguments = ["benchmarks.timed_run", name, variant, str(folder)]
+    if variant == "ported":
+        arguments = ["benchmarks.ported", name, str(folder)]
     if variant == "pytorch":
         arguments = ["benchmarks.pytorch_steps", name]
     command = [sys.executable, "-m", *arguments]
@@ -86,12 +98,12 @@ def main(arguments: Sequence[str]) -> None:
         (
             name,
             *(_cell(found, variant) for variant in variants),
-            f"{found['speedup']:.2f}",
+            *(f"{found[ratio]:.2f}" for ratio in RATIOS),
             f"{found['input_wait']:.1%}",
         )
         for name, found in results.items()
     ]
-    console.say(console.table(rows, ("program", *variants, "stock_v1 / tf2", "input wait")))
+    console.say(console.table(rows, ("program", *variants, *RATIOS.values(), "input wait")))
 
 
 def _cell(found: dict[str, Any], variant: str) -> str:

@@ -16,12 +16,23 @@ class Workload:
     data_flags: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """For `lockstep prepare --sample`."""
     timed_steps: int = 5
+    session_runs: int = 1
+    """How many calls of `legacy_tf1`'s session make one step."""
+    fast_paths: tuple[str, ...] = ()
+    """Those of `tf2.speed` that the program takes."""
 
 
 WORKLOADS = {
-    "ocr": Workload({"batch_size": 64}, {"width": 100}),
-    "arcface": Workload({"batch_size": 8, "num_classes": 85742}, timed_steps=3),
-    "motivation": Workload({"batch_size": 16}, timed_steps=15),
+    "ocr": Workload(
+        {"batch_size": 64}, {"width": 100}, timed_steps=10, fast_paths=("winograd", "flat_maps")
+    ),
+    "arcface": Workload(
+        {"batch_size": 8, "num_classes": 85742},
+        fast_paths=("winograd", "flat_maps", "thin_products"),
+    ),
+    "motivation": Workload(
+        {"batch_size": 16}, timed_steps=15, session_runs=3, fast_paths=("thin_products",)
+    ),
     "reid": Workload(
         {"model_name": "resnet_v1_distributions_50", "batch_size": 16, "entropy_loss": True},
         {
@@ -30,9 +41,13 @@ WORKLOADS = {
             "num_classes": 751,
             "sample_images": 1502,
         },
-        timed_steps=3,
+        fast_paths=("flat_maps", "thin_products"),
     ),
-    "dnagan": Workload({"batch_size": 4, "burst_steps": 1}, timed_steps=3),
+    "dnagan": Workload(
+        {"batch_size": 4, "burst_steps": 1},
+        session_runs=2,
+        fast_paths=("winograd", "flat_maps", "joined_batches"),
+    ),
 }
 
 
@@ -41,7 +56,15 @@ def write_data(name: str, folder: Path) -> None:
     prepare(name, options_class(name).from_values(values))
 
 
-def settings_of(name: str, data: Path, run_folder: Path, extra: Mapping[str, Any]) -> Settings:
+def flags_of(name: str, data: Path, run_folder: Path) -> dict[str, Any]:
     program = program_named(name)
-    values = {**program.sample(data).flags, **WORKLOADS[name].flags, **extra}
-    return program.settings_class.from_values(values | {program.run_folder_flag: run_folder})
+    return {
+        **program.sample(data).flags,
+        **WORKLOADS[name].flags,
+        program.run_folder_flag: run_folder,
+    }
+
+
+def settings_of(name: str, data: Path, run_folder: Path, extra: Mapping[str, Any]) -> Settings:
+    values = {**flags_of(name, data, run_folder), **extra}
+    return program_named(name).settings_class.from_values(values)

@@ -21,9 +21,17 @@ from lockstep_common.tensors import Array, TensorInfo
 
 
 def begin(program: Program[S], settings: S) -> Start[S]:
-    """Finds the checkpoint that a run starts from, and refuses flags that only `tf2` has."""
+    """Sets TensorFlow's arithmetic for a run, and finds the checkpoint that it starts from.
+
+    Raises:
+      InputError: For flags that only `tf2` has.
+    """
     _refuse_tf2_flags(program, settings)
-    return program.start(settings, checkpoints.open_checkpoint)
+    start = program.start(settings, checkpoints.open_checkpoint)
+    tf.config.experimental.enable_tensor_float_32_execution(settings.tf32)
+    if settings.deterministic:
+        tf.config.experimental.enable_op_determinism()
+    return start
 
 
 def _refuse_tf2_flags(program: Program[S], settings: S) -> None:

@@ -2,11 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
+import tensorflow as tf
 from tensorflow.core.protobuf.config_pb2 import ConfigProto
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 from tensorflow.core.protobuf.tensor_bundle_pb2 import BundleEntryProto
 from tensorflow.python.eager import context
+from tensorflow.python.ops.resource_variable_ops import UninitializedVariable
 
 
 @contextlib.contextmanager
@@ -30,6 +33,24 @@ def sums_in_fixed_order(replicas: int = 1) -> Iterator[None]:
         yield
     finally:
         eager.function_call_options = before
+
+
+@contextlib.contextmanager
+def variables_without_values() -> Iterator[None]:
+    """Gives the variables that are made inside the block a shape and a type, but no memory."""
+
+    def create(_: Any, initial_value: Any, dtype: Any = None, **options: Any) -> tf.Variable:
+        if callable(initial_value):
+            with tf.Graph().as_default():
+                initial_value = initial_value()
+        if not tf.is_tensor(initial_value):
+            initial_value = tf.constant(initial_value, dtype)
+        return UninitializedVariable(
+            shape=initial_value.shape, dtype=initial_value.dtype, trainable=options["trainable"]
+        )
+
+    with tf.variable_creator_scope(create):
+        yield
 
 
 def slices_in(entry: bytes) -> list[list[tuple[int, int]]]:

@@ -68,13 +68,14 @@ def convert(
     from converters.checkpoints.streaming import paths_in
     from tf2.checkpoints.name_map import layout_of
 
-    trainer = trainer_class(program.name)(settings)
-    variables = trainer.name_map()
+    trainer = trainer_class(program.name)
+    model, variables = trainer.outline(settings)
     names = match_all(checkpoint, layout_of(variables), program.may_lack)
-    batches, statistics = _recalibrate(trainer, checkpoint) if options.recalibrate else (0, {})
+    batches, statistics = 0, dict[str, Array]()
+    if options.recalibrate:
+        batches, statistics = _recalibrate(trainer(settings), checkpoint)
     is_whole = all(name in checkpoint for name in variables if role_of(name).is_model)
-    aliases = paths_in(trainer.model, {n: variables[n] for n in names}) if is_whole else {}
-    del trainer, variables  # The network is not needed while the tensors stream.
+    aliases = paths_in(model, {n: variables[n] for n in names}) if is_whole else {}
     position = _position(program, checkpoint, settings, options.step)
 
     record = Record(

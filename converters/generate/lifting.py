@@ -78,7 +78,6 @@ class Lifter:
         scopes = (self._gradients.scope_of(op.outputs[0]) for op in self.order.ops)
         self.untaped = set(filter(None, scopes)) - self._taped
         """The `tf.gradients` calls that are written out op by op."""
-        self.write_nodes: dict[Op, Node] = {}
 
     def values(self, tensors: Sequence[str]) -> list[Value]:
         self._prepare(tensors)
@@ -188,7 +187,6 @@ class Lifter:
         node.writes = writes
         if writes:
             frame.block.effects.append(node)
-            self.write_nodes[op] = node
         elif results := raw_ops.folded(node):
             node.replaced |= enumerate(results)
         return node

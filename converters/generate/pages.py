@@ -23,6 +23,7 @@ _TEMPLATES.filters["markdown"] = lambda text: re.sub(r"([\\`*\[\]<>&|])", r"\\\1
 _HOMES = {
     "noise": "",
     "training": "",
+    "pooled": "replicas",
     "built": "layers",
     "saveable": "layers",
     "BatchNorm": "layers",

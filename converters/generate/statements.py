@@ -178,6 +178,8 @@ class Method(MethodText):
         text = spell_call(f"{self._tapes[node]}.gradient", targets, sources, *weights)
         used = self.used_by(node.inputs)
         if keys == [None]:
+            if node.block and node.block.owner is None:  # Devices cannot meet inside a branch.
+                text = f"faithful.pooled({text})"
             self.bind(Value(node), Code(text), used, "", False)
             return
         stems = [

@@ -1,76 +1,13 @@
 """Pairs a model's layers with a checkpoint's: by name, then by kind, shape and order."""
 
 import dataclasses
-import functools
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from converters.graphs.dataflow import Dataflow
 from converters.porting.layers import RECURRENT, Layer, natural_key, series_of, tokens
-from converters.porting.recipes import Fit, fit
-
-Words = tuple[str, ...]
-
-
-class NameScores:
-    """Scores by the words that two names share, unless their numbering differs."""
-
-    def __init__(self, targets: Sequence[Layer], sources: Sequence[Layer]) -> None:
-        self._spellings = {
-            layer: [words for name in (layer.name, *layer.aliases) if (words := _words(name))]
-            for layer in (*targets, *sources)
-        }
-        self._chosen_spellings = {
-            layer: [w for n in (layer.name, *layer.aliases) if (w := _words(n, layer.made_up))]
-            for layer in targets
-        }
-        self._sides = (targets, sources)
-        self._numbers = functools.cache(self._numbers_of_series)
-
-    def score(self, target: Layer, source: Layer, by_default_name: bool) -> tuple[int, int]:
-        """Scores how well two layers' names match. Higher is better, and (0, 0) is no match."""
-        empty = set() if by_default_name else set(_words(target.default_name))
-        own = (self._spellings if by_default_name else self._chosen_spellings)[target]
-        pairs = ((t, s) for t in own for s in self._spellings[source])
-        telling = (pair for pair in pairs if not empty.issuperset(sorted(pair, key=len)[0]))
-        return max((self._score(*pair) for pair in telling), default=(0, 0))
-
-    def _score(self, target: Words, source: Words) -> tuple[int, int]:
-        short, long = sorted((target, source), key=len)
-        starts = [i for i in range(len(long) - len(short) + 1) if long[i : i + len(short)] == short]
-        # `dense` is not `dense_1`, but `lstm` may be `lstm/cell`.
-        ends = [i + len(short) for i in starts]
-        ends = [end for end in ends if end == len(long) or not long[end].isdigit()]
-        series = tuple(word for word in short if not word.isdigit())
-        if not ends or not (series or target == source) or self._is_renumbered(series):
-            return 0, 0
-        return 3 if target == source else 2 if ends[-1] == len(long) else 1, len(short)
-
-    def _is_renumbered(self, series: Words) -> bool:
-        """Returns whether the two sides number a series differently.
-
-        `conv1` to `conv3` against `Conv` to `Conv_2`: equal names would be off by one.
-        """
-        own, stored = self._numbers(0, series), self._numbers(1, series)
-        if not own or not stored or own == stored:
-            return False
-        return len(own) == len(stored) or len(set(stored)) < len(stored)
-
-    def _numbers_of_series(self, side: int, series: Words) -> list[Words]:
-        found = []
-        for layer in self._sides[side]:
-            for words in self._spellings[layer]:
-                places = [i for i, word in enumerate(words) if not word.isdigit()][-len(series) :]
-                if series and tuple(words[i] for i in places) == series:
-                    found.append(tuple(word for word in words[places[0] :] if word.isdigit()))
-                    break
-        return sorted(found)
-
-
-def _words(name: str, left_out: Collection[str] = ()) -> Words:
-    name = "/".join(step for step in name.split("/") if step not in left_out)
-    return tuple(str(int(word)) if word.isdigit() else word for word in tokens(name))
-
+from converters.porting.name_scores import SAME_NAME, NameScores
+from converters.porting.recipes import Fit, Fits, Form, fit, form_of
 
 Group = tuple[list[Layer], list[Layer]]
 """Model layers and checkpoint layers that compete for one another."""
@@ -94,39 +31,36 @@ class Matcher:
         trusts_order: bool = False,
     ) -> None:
         self._trusts_order = trusts_order
-        self.open, self._free = list(targets), set(sources)
+        self.open, self._free = dict.fromkeys(targets), set(sources)
         self.matches: dict[Layer, Match] = {}
         self.side_by_side: list[Layer] = []
         """Paired by numbering alone, because neither comes after the other."""
         self._flow, self._names = flow, NameScores(targets, sources)
-        self._fits = {
-            target: {source: found for source in sources if (found := fit(target, source))}
-            for target in targets
-        }
+        self._fits = Fits(sources)
 
     def pin(self, target: Layer, source: Layer, reason: str) -> None:
-        if target in self.open and source in self._fits[target]:
-            self.matches[target] = Match(source, self._fits[target][source], reason)
-            self.open.remove(target)
+        if target in self.open and source in self._fits[target] and (found := fit(target, source)):
+            self.matches[target] = Match(source, found, reason)
+            del self.open[target]
             self._free.discard(source)
 
     def withdraw(self, layer: Layer) -> None:
         self._free.discard(layer)
-        if layer in self.open:
-            self.open.remove(layer)
+        self.open.pop(layer, None)
 
     def candidates(self, target: Layer, exact: bool = False) -> list[Layer]:
         found = [
             s
-            for s, f in self._fits[target].items()
-            if s in self._free and (f.is_exact or not exact)
+            for s, is_exact in self._fits[target].items()
+            if s in self._free and (is_exact or not exact)
         ]
-        directed = [source for source in found if source.direction == target.direction]
-        return directed if target.direction and directed else found
+        direction = target.direction
+        return [source for source in found if direction and source.direction == direction] or found
 
     def sources_for(self, variable: str, target: Layer, source: Layer) -> tuple[str, ...]:
         """Returns the tensors of a candidate that would fill this variable."""
-        recipe = self._fits[target][source].recipes.get(variable)
+        found = fit(target, source)
+        recipe = found.recipes.get(variable) if found else None
         return recipe.sources if recipe else ()
 
     def release(self, source: Layer) -> None:
@@ -135,11 +69,13 @@ class Matcher:
     def run(self) -> None:
         self._share_cells()
         stages: list[Callable[[], None]] = [  # From the strongest evidence to the weakest.
+            lambda: self._by_name(by_default_name=False, is_whole=True),
             lambda: self._by_name(by_default_name=False),
             lambda: self._by_elimination(exact=True),
             lambda: self._by_elimination(exact=False),
             self._by_siblings,
             self._by_neighbours,
+            lambda: self._by_name(by_default_name=True, is_whole=True),
             lambda: self._by_name(by_default_name=True),
         ]
         while self.open and any(map(self._advances, stages)):
@@ -159,24 +95,26 @@ class Matcher:
                 for target in takers:
                     self.pin(target, source, "shared cell")
 
-    def _by_name(self, by_default_name: bool) -> None:
+    def _by_name(self, by_default_name: bool, is_whole: bool = False) -> None:
+        """Pairs the layers that are each other's one best namesake. Equal names cost the least."""
         scores = {
             (target, source): score
-            for target in self.open
-            for source in self.candidates(target)
-            if any(score := self._names.score(target, source, by_default_name))
+            for alike, sources in self._alike()
+            for allowed in [set(sources)]
+            for target in alike
+            for source in self._names.namesakes(target, by_default_name, is_whole)
+            if source in allowed
+            and (score := self._names.score(target, source, by_default_name))[0]
+            >= (SAME_NAME if is_whole else 1)
         }
         best: dict[Layer, list[tuple[int, int]]] = {}
         for pair, score in scores.items():
             for layer in pair:
                 best.setdefault(layer, []).append(score)
-        clear = [
-            pair
-            for pair, score in scores.items()
-            if all(max(best[layer]) == score and best[layer].count(score) == 1 for layer in pair)
-        ]
-        for target, source in clear:
-            self.pin(target, source, "name")
+        tops = {layer: max(found) for layer, found in best.items() if found.count(max(found)) == 1}
+        for (target, source), score in scores.items():
+            if tops.get(target) == tops.get(source) == score:
+                self.pin(target, source, "name")
 
     def _by_elimination(self, exact: bool) -> None:
         for targets, sources in list(self._groups(exact)):
@@ -217,14 +155,21 @@ class Matcher:
                 if len(between) == 1:
                     self.pin(target, between[0], "neighbours")
 
+    def _alike(self, exact: bool = False) -> list[Group]:
+        """Returns the open layers of each form and direction, with their candidates."""
+        alike: dict[tuple[Form, str], list[Layer]] = {}
+        for target in self.open:
+            alike.setdefault((form_of(target), target.direction), []).append(target)
+        return [(targets, self.candidates(targets[0], exact)) for targets in alike.values()]
+
     def _groups(self, exact: bool) -> Iterator[Group]:
         groups: list[Group] = []
-        for target in self.open:
-            if sources := self.candidates(target, exact):
+        for targets, sources in self._alike(exact):
+            if sources:
                 joined = [group for group in groups if not set(sources).isdisjoint(group[1])]
                 groups = [group for group in groups if group not in joined]
                 sources = list(dict.fromkeys([*(s for g in joined for s in g[1]), *sources]))
-                groups.append(([*(t for group in joined for t in group[0]), target], sources))
+                groups.append(([*(t for group in joined for t in group[0]), *targets], sources))
         return iter(groups)
 
     def _narrowed(self, sources: list[Layer]) -> list[Layer]:

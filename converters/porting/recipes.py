@@ -1,6 +1,7 @@
 """How a model's variable is made from stored tensors, and which layers can fill which."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from lockstep_common.tensors import Array
 
 KEEP = "keep"
 DEFAULT_FORGET_BIAS = 1.0
+Form = tuple[str, bool, tuple[tuple[str, Shape], ...]]
 
 
 def _lstm_gates(stored: Array) -> Array:
@@ -144,6 +146,36 @@ def fit(target: Layer, source: Layer) -> Fit | None:
     kinds_agree = target.kind == source.kind or "" in (target.kind, source.kind)
     by_variable = {target.parts[part]: recipe for part, recipe in recipes.items()}
     return Fit(by_variable, is_exact and kinds_agree)
+
+
+class Fits:
+    """Tells which sources fit a target. Layers of one form fit alike, so each form is tried once."""
+
+    def __init__(self, sources: Sequence[Layer]) -> None:
+        self._places = {source: place for place, source in enumerate(sources)}
+        self._of_form: dict[Form, list[Layer]] = {}
+        self._of_size: dict[int, set[Form]] = {}
+        self._found: dict[Form, dict[Layer, bool]] = {}
+        for source in sources:
+            self._of_form.setdefault(form := form_of(source), []).append(source)
+            for shape in source.shapes.values():
+                self._of_size.setdefault(math.prod(shape), set()).add(form)
+
+    def __getitem__(self, target: Layer) -> dict[Layer, bool]:
+        """Returns the sources that fit, in their order, and whether each does exactly."""
+        if (form := form_of(target)) not in self._found:
+            sized = (self._of_size.get(math.prod(shape), ()) for shape in target.shapes.values())
+            # Only a cell's tensors are cut or joined on their way.
+            forms = self._of_form if target.kind in RECURRENT else set[Form]().union(*sized)
+            tried = ((fit(target, self._of_form[other][0]), other) for other in forms)
+            exact = {s: f.is_exact for f, other in tried if f for s in self._of_form[other]}
+            self._found[form] = {s: exact[s] for s in sorted(exact, key=self._places.__getitem__)}
+        return self._found[form]
+
+
+def form_of(layer: Layer) -> Form:
+    """Returns all that decides whether a layer fits another."""
+    return layer.kind, layer.is_transposed, tuple(layer.shapes.items())
 
 
 def _may_be_anything(target: Layer, source: Layer) -> bool:

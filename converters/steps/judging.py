@@ -19,7 +19,7 @@ from converters.steps.causes import Evidence, causes_of
 from converters.steps.sides import LOSS, PortSide, Taken, graph_step, owners
 from lockstep_common import console
 from lockstep_common.checkpoints.roles import owner_of
-from lockstep_common.errors import listing
+from lockstep_common.errors import InputError, listing
 from lockstep_common.tensors import Array, Computed
 
 TOLERANCES = Tolerances(gradient=2e-4)
@@ -29,6 +29,8 @@ _NOISE_LEEWAY = 3
 _WIDEST_ALLOWANCE = 0.05
 _LATER_STEPS = (1_000, 100_000)
 _MOST_PROBES = 5
+_NEEDING_A_RATE = ("Proximal", "Ftrl")
+"""The optimizers that refuse a rate which has run down to 0."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,12 +76,12 @@ class StepJudge:
             kept.append((reference.outputs, reference.draws))
             self.state.changed |= reference.state
         self.state.changed.clear()
+        gaps = [f"{listing(unheld, 3)} (the port has no counterpart)"] if unheld else []
         if all(finding.passes for finding in findings):
-            for evidence, found in self._later_steps(calls):
+            for evidence, found in self._later_steps(calls, gaps):
                 causes = causes or causes_of(evidence, found)
                 findings += found
         drift = list(self._free_run(calls, kept))
-        gaps = [f"{listing(unheld, 3)} (the port has no counterpart)"] if unheld else []
         raced = {v: None for call in calls for v in call.step.order.raced()}
         notes = [
             f"The graph leaves the order open in which {listing(raced, 2)} are read and written. "
@@ -148,14 +150,26 @@ class StepJudge:
                 taken.state[name] = taken.state[name] + (before[name] - values[name])
         return taken
 
-    def _later_steps(self, calls: Sequence[Call]) -> Iterator[tuple[Evidence, list[Finding]]]:
-        """Judges the rate far ahead and after each boundary, where a lost schedule shows."""
+    def _later_steps(
+        self, calls: Sequence[Call], gaps: list[str]
+    ) -> Iterator[tuple[Evidence, list[Finding]]]:
+        """Judges the rate far ahead and after each boundary, where a lost schedule shows.
+
+        What cannot be judged is added to `gaps`.
+        """
         for call in {call.step: call for call in calls}.values():
             counters, steps = _probes(call)
             for step in steps:
                 self.state.changed |= {c: np.full_like(self.state[c], step) for c in counters}
-                evidence = self.take(call, 0)
-                self.state.changed.clear()
+                try:
+                    evidence = self.take(call, 0)
+                except InputError:
+                    if not any(u.kind.startswith(_NEEDING_A_RATE) for u in call.step.updates):
+                        raise
+                    gaps.append(f"the rate with {counters[0]} at {step} (the step fails there)")
+                    continue
+                finally:
+                    self.state.changed.clear()
                 if not evidence.second.settings:
                     break
                 judge = Judge(self.tolerances, SIDES, f"with {counters[0]} at {step}")
@@ -205,8 +219,6 @@ def _probes(call: Call) -> tuple[list[str], list[int]]:
     ops = needed_ops(flow, filter(None, updates), step.fed) if counters else ()
     numbers = (flow.number(op.outputs[0]) or 0 for op in ops if op.type == "Const")
     boundaries = sorted({int(number) + 1 for number in numbers if 2 < number < 1e9})
-    if any(update.kind.startswith(("Proximal", "Ftrl")) for update in step.updates):
-        return counters, boundaries[:_MOST_PROBES]  # These refuse a rate that has run down to 0.
     if not counters:  # A port may have a schedule where the graph has none.
         return step.counters, [_LATER_STEPS[-1]] * bool(step.counters)
     return counters, [*boundaries, *_LATER_STEPS][:_MOST_PROBES]

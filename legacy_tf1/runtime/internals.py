@@ -29,6 +29,7 @@ def behave_as_tf1() -> None:
     deprecation._PRINT_DEPRECATION_WARNINGS = False
     module_wrapper._PER_MODULE_WARNING_LIMIT = 0
     tf.disable_v2_behavior()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
     for path, target in PRIVATE.items():
         module, _, name = path.rpartition(".")
         setattr(importlib.import_module(module), name, load(target))

@@ -38,6 +38,8 @@ class Settings(Options):
     mixed_precision: bool = flag(
         False, "Train in bfloat16 with float32 weights (tf2 only). It changes the numbers."
     )
+    tf32: bool = flag(False, "Let a GPU round float32 to 10 bits. It changes the numbers.")
+    deterministic: bool = flag(False, "Use only ops that repeat bit for bit, also on a GPU.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

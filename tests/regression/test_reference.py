@@ -7,6 +7,7 @@ import pytest
 from tests.support.checkpoints import assert_same_bits, load_tensors
 from tests.support.commands import run_command
 from tests.support.reference import FOLDER, ReferenceCase
+from tf2.speed import choice
 
 pytestmark = pytest.mark.full_size
 # `make test` compares the paths of the larger networks on small versions of them.
@@ -31,6 +32,11 @@ def traces(case):
 @pytest.mark.parametrize("impl", ["tf1", "tf2"])
 def test_path_matches_tensorflow_1_15(case, traces, impl):
     assert case.mismatches(traces[impl]) == {}
+
+
+def test_tf2_matches_without_its_fast_paths_as_on_a_gpu(case, monkeypatch):
+    monkeypatch.setenv(choice.VARIABLE, "all")
+    assert case.mismatches(case.trace("tf2", output=case.folder / "plain.npz")) == {}
 
 
 def test_paths_match_each_other(traces):

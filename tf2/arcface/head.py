@@ -8,6 +8,7 @@ import tf_keras
 from lockstep_common.arcface.program import HEAD
 from lockstep_common.arcface.settings import EMBEDDING_SIZE
 from tf2.checkpoints.name_map import NameMap
+from tf2.speed.functions import product
 
 # Far below the 6e-8 that a positive 1 − cos² is at least in float32, so it changes no such value.
 _SMALLEST_SQUARED_SINE = 1e-20
@@ -42,7 +43,10 @@ class MarginHead(tf_keras.layers.Layer):
     def _logits(self, embeddings: tf.Tensor, labels: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         # Dividing the product by the classes' lengths spares a normalised copy of the kernel.
         directions = tf.math.l2_normalize(embeddings, axis=1)
-        products = tf.matmul(directions, kernel, transpose_b=self.class_axis == 0)
+        if self.class_axis == 0:
+            products = tf.matmul(directions, kernel, transpose_b=True)
+        else:
+            products = product(directions, kernel)
         cosines = products * tf.math.rsqrt(tf.reduce_sum(tf.square(kernel), 1 - self.class_axis))
         labels = tf.cast(labels, tf.int32)
         true_class = tf.stack([tf.range(tf.shape(labels)[0]), labels], axis=1)

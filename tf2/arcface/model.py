@@ -8,6 +8,7 @@ import tf_keras
 from lockstep_common.arcface.settings import EMBEDDING_SIZE, IMAGE_SIZE
 from tf2.checkpoints.name_map import NameMap, layer_names
 from tf2.faithful import BatchNorm
+from tf2.speed.functions import Dense
 from tf2.speed.layers import Conv2D
 
 Taps = dict[str, tf.Tensor]
@@ -74,7 +75,7 @@ class ResNet50(tf_keras.Model):
             for letter in string.ascii_lowercase[:count]
         ]
         self.flatten = tf_keras.layers.Flatten()
-        self.dense = tf_keras.layers.Dense(EMBEDDING_SIZE)
+        self.dense = Dense(EMBEDDING_SIZE)
         self.norm = BatchNorm(momentum=0.99, epsilon=1e-3, dtype="float32")
         self(tf.zeros([2, IMAGE_SIZE, IMAGE_SIZE, 3]))
         if zero_init_residual:

@@ -11,7 +11,7 @@ import tf_keras
 from lockstep_common.dnagan.settings import CODE_CHANNELS, CODE_STRIDE, Settings
 from tf2.checkpoints.name_map import NameMap, layer_names
 from tf2.faithful import BatchNorm
-from tf2.speed.functions import joined, leaky_relu
+from tf2.speed.functions import joined
 from tf2.speed.layers import Conv2D, Conv2DTranspose
 
 
@@ -47,7 +47,6 @@ def _norms(network: tf.Module) -> list[BatchNorm]:
 
 
 Taps = dict[str, tf.Tensor]
-_WIDTHS = (128, 256, 512)
 Results = list[tuple[tf.Tensor, Taps]]
 """For each batch, the network's result and each layer's output."""
 
@@ -92,7 +91,7 @@ class _Network(tf_keras.Model):
         taps: list[Taps] = [{} for _ in batches]
         for stage in self.stages:
             outputs = stage(outputs, training=training, lanes=lanes)
-            outputs = [self._act(x, stage, training) for x in outputs]
+            outputs = [self._act(x, stage) for x in outputs]
             for layers, x in zip(taps, outputs, strict=True):
                 layers[f"{self.name}/{stage.name}"] = x
         return [
@@ -111,8 +110,8 @@ class _Network(tf_keras.Model):
     def _enter(self, batch: Any) -> tf.Tensor:
         return batch
 
-    def _act(self, x: tf.Tensor, stage: _Stage, training: bool) -> tf.Tensor:
-        return leaky_relu(x, 0.2, training)
+    def _act(self, x: tf.Tensor, stage: _Stage) -> tf.Tensor:
+        return tf.nn.leaky_relu(x, 0.2)
 
     def _leave(self, x: tf.Tensor) -> tf.Tensor:
         return x
@@ -149,7 +148,7 @@ class Decoder(_Network):
     def name_map(self) -> NameMap:
         return super().name_map() | {"decoder/b": self.bias}
 
-    def _act(self, x: tf.Tensor, stage: _Stage, training: bool) -> tf.Tensor:
+    def _act(self, x: tf.Tensor, stage: _Stage) -> tf.Tensor:
         return x if stage.norm is None else tf.nn.relu(x)
 
     def _leave(self, x: tf.Tensor) -> tf.Tensor:

@@ -122,10 +122,28 @@ class RMSProp(Tf1Optimizer):
         return {"RMSProp": 1.0, "RMSProp_1": 0.0} | ({"RMSProp_2": 0.0} if self.centered else {})
 
     def _update(self, step: Step) -> Any:
+        if step.indices is not None:
+            return self._update_rows(step)
         settings = {"rho": self.decay, "momentum": self.momentum, "epsilon": self.epsilon}
         if self.centered:
             return step.apply("CenteredRMSProp", "ms", "mg", "mom", **settings)
         return step.apply("RMSProp", "ms", "mom", **settings)
+
+    def _update_rows(self, step: Step) -> Any:
+        """Does the arithmetic of TF1's sparse kernels, which have no version for a GPU."""
+        decay = tf.constant(self.decay, step.grad.dtype)
+
+        def averaged(slot: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+            return step.rows(slot) * decay + value * (1 - decay)
+
+        rows = [averaged(step.slots[0], tf.square(step.grad))]
+        spread = rows[0] + self.epsilon
+        if self.centered:
+            rows.append(averaged(step.slots[1], step.grad))
+            spread -= tf.square(rows[1])
+        move = step.rows(step.slots[-1]) * self.momentum
+        move += tf.math.rsqrt(spread) * step.rate * step.grad
+        return tf.group(*map(step.store_rows, step.slots, [*rows, move]), step.subtract(move))
 
 
 @serializable

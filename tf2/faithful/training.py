@@ -6,7 +6,7 @@ import itertools
 import re
 import runpy
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ import numpy as np
 import tensorflow as tf
 from absl import flags, logging
 from absl.flags import argparse_flags
+
+from tf2.faithful.replicas import Pool, Replicas, mirrored
 
 Batch = Mapping[str, Any]
 METHOD = "step method"
@@ -32,14 +34,29 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--batch_size", type=int, help="Rows of the .npz a step. Default: all.")
     parser.add_argument("--save_every", type=int, default=1000, help="Batches between checkpoints.")
     parser.add_argument("--from_scratch", action="store_true", help="Start from new weights.")
+    parser.add_argument(
+        "--strategy",
+        choices=("default", "mirrored"),
+        default="default",
+        help="`mirrored` deals the rows of each batch out to several devices.",
+    )
+    parser.add_argument("--replicas", type=int, help="Devices for `mirrored`. Default: all GPUs.")
+    parser.add_argument(
+        "--pool",
+        type=Pool,
+        metavar="{mean,sum}",
+        help="How `mirrored` joins the devices' gradients. Default: tried on the first batch.",
+    )
     parser.add_argument("--tf32", action="store_true", help="Let a GPU round float32 to 10 bits.")
     parser.add_argument("--deterministic", action="store_true", help="Use only repeatable ops.")
     parser.add_argument("--seed", type=int, help="The seed of the random draws.")
     flags.FLAGS.set_default("verbosity", logging.WARNING)  # TensorFlow logs every save.
     options = parser.parse_args(words[1:])
-    for name in ("steps", "batch_size", "save_every"):
+    for name in ("steps", "batch_size", "save_every", "replicas"):
         if (value := getattr(options, name)) is not None and value < 1:
             parser.error(f"--{name} must be at least 1.")
+    if options.strategy == "default" and (options.replicas or options.pool):
+        parser.error("--replicas and --pool need --strategy=mirrored.")
     tf.config.experimental.enable_tensor_float_32_execution(options.tf32)
     if options.deterministic:
         tf.config.experimental.enable_op_determinism()
@@ -48,14 +65,18 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     return options
 
 
-def run(trainer: Any, methods: Sequence[str], options: argparse.Namespace) -> None:
+def run(build: Callable[[], Any], methods: Sequence[str], options: argparse.Namespace) -> None:
     """Takes each of the trainer's steps on every batch, and saves as it goes and at the end."""
-    unsaved = 0
+    replicas = None
+    if options.strategy == "mirrored":
+        replicas = Replicas(mirrored(options.replicas), build, options.pool)
+    trainer, unsaved = replicas.trainer if replicas else build(), 0
     try:
         for number, batch in enumerate(itertools.islice(_batches(options), options.steps)):
             for name in [str(batch[METHOD])] if METHOD in batch else methods:
                 step = getattr(trainer, name)
-                results = step(**arguments_for(step, batch))
+                arguments = arguments_for(step, batch)
+                results = replicas.step(name, arguments) if replicas else step(**arguments)
                 numbers = (f"{k} {float(v):.7g}" for k, v in results.items() if v.shape == ())
                 print(number, name, *numbers, flush=True)
             if (unsaved := unsaved + 1) == options.save_every:

@@ -6,6 +6,8 @@ from typing import Any
 import tensorflow as tf
 import tf_keras
 
+from tf2.speed.choice import is_on
+
 
 def joined(
     layer: Callable[[tf.Tensor], tf.Tensor], batches: Sequence[tf.Tensor], lanes: int | None
@@ -15,7 +17,7 @@ def joined(
     The batches are dealt out to `lanes` calls, or with None each gets its own. A call reads its
     kernel and writes that kernel's gradient once, which is most of the cost of a small batch.
     """
-    if lanes is None or lanes >= len(batches):
+    if lanes is None or lanes >= len(batches) or not is_on("joined_batches"):
         return [layer(batch) for batch in batches]
     results = list(batches)
     for lane in range(lanes):
@@ -25,8 +27,27 @@ def joined(
 
 
 def affine(rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-    """Computes `rows @ kernel + bias` so that oneDNN does not fuse it and copy the kernel."""
-    return tf.transpose(tf.matmul(kernel, rows, transpose_a=True, transpose_b=True)) + bias
+    """Computes `rows @ kernel + bias` for a few rows and a large kernel."""
+    if not is_on("thin_products"):
+        return tf.matmul(rows, kernel) + bias
+    # Without the axis between them, oneDNN would fuse the two and copy the kernel each time.
+    return tf.squeeze(tf.expand_dims(product(rows, kernel), 0) + bias, 0)
+
+
+def product(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """Computes `rows @ kernel` for a few rows and a large kernel."""
+    multiply = _thin_product if is_on("thin_products") else tf.matmul
+    return multiply(rows, tf.convert_to_tensor(kernel))
+
+
+@tf.custom_gradient
+def _thin_product(rows: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
+    def gradients(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        # As a batch of one, oneDNN reads the transposed kernel where it lies.
+        d_rows = tf.matmul(tf.expand_dims(dy, 0), tf.expand_dims(kernel, 0), transpose_b=True)
+        return tf.squeeze(d_rows, 0), tf.matmul(rows, dy, transpose_a=True)
+
+    return tf.matmul(rows, kernel), gradients
 
 
 class Dense(tf_keras.layers.Dense):
@@ -37,14 +58,5 @@ class Dense(tf_keras.layers.Dense):
 
 
 def leaky_relu(x: tf.Tensor, alpha: float, training: bool) -> tf.Tensor:
-    """Applies a leaky ReLU whose gradient reads the output.
-
-    TensorFlow's gradient keeps the input. The output has the same signs, and is kept anyway.
-    """
-
-    @tf.custom_gradient
-    def from_output(x: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        y = tf.nn.leaky_relu(x, alpha)
-        return y, lambda dy: tf.raw_ops.LeakyReluGrad(gradients=dy, features=y, alpha=alpha)
-
-    return from_output(x) if training else tf.nn.leaky_relu(x, alpha)
+    """Calls `tf.nn.leaky_relu`. It remains for programs that import it."""
+    return tf.nn.leaky_relu(x, alpha)

@@ -10,6 +10,7 @@ import tensorflow as tf
 import tf_keras
 
 from tf2.speed import flat_maps, winograd
+from tf2.speed.choice import is_on
 
 # With fewer channels, Winograd's transforms cost what its products save.
 _FEWEST_CHANNELS = 64
@@ -30,11 +31,11 @@ class Conv2D(tf_keras.layers.Conv2D):
         return self.activation(tf.nn.bias_add(outputs, self.bias) if self.use_bias else outputs)
 
     def _quickest(self, inputs: tf.Tensor, training: bool) -> Callable[..., tf.Tensor]:
-        if not _may_be_replaced(self, inputs) or self.kernel_size == (1, 1):
+        if not _may_be_replaced(self, inputs):
             return self.convolution_op
-        if inputs.shape[1] in flat_maps.HEIGHTS and self.strides[1] == 1:
-            return lambda images, kernel: flat_maps.convolve(images, kernel, self.strides[0])
-        if training and _is_wide(self) and not self.exact_zeros:
+        if flat_maps.suits(inputs, self.strides) and is_on("flat_maps"):
+            return lambda images, kernel: flat_maps.convolve(images, kernel, *self.strides)
+        if training and _is_wide(self) and not self.exact_zeros and is_on("winograd"):
             if self.kernel_size + self.strides == (3, 3, 1, 1):
                 return winograd.convolve
             if _scales_by_two(self, inputs) and not any(size % 2 for size in inputs.shape[1:3]):
@@ -45,15 +46,14 @@ class Conv2D(tf_keras.layers.Conv2D):
 class Conv2DTranspose(tf_keras.layers.Conv2DTranspose):
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         is_suited = _is_wide(self) and _scales_by_two(self, inputs) and not self.use_bias
-        if training and is_suited and _may_be_replaced(self, inputs):
+        if training and is_suited and _may_be_replaced(self, inputs) and is_on("winograd"):
             return self.activation(winograd.double(inputs, tf.convert_to_tensor(self.kernel)))
         return super().call(inputs)
 
 
 def _may_be_replaced(layer: tf_keras.layers.Conv2D, inputs: tf.Tensor) -> bool:
-    is_on_cpu = not tf.config.get_visible_devices("GPU")
     is_plain = (layer.padding, layer.dilation_rate, layer.groups) == ("same", (1, 1), 1)
-    return is_on_cpu and is_plain and inputs.dtype == tf.float32
+    return is_plain and inputs.dtype == tf.float32
 
 
 def _is_wide(layer: tf_keras.layers.Conv2D) -> bool:

@@ -40,11 +40,11 @@ class Tiles:
     def paste(self, cut: tf.Tensor, channels: int) -> tf.Tensor:
         """Undoes a `cut` without a margin or a scale."""
         per_map = self._rows * self._columns
-        y, x = _steps(self._height, 1), _steps(self._width, 1)
-        within = _outer_sum(y % TILE * TILE, x % TILE)
-        tile = _outer_sum(_times(y // TILE, self._columns), x // TILE)
-        pixels = _outer_sum(
-            _steps(self._batch, per_map), _times(within, self._batch * per_map) + tile
+        y, x = steps(self._height, 1), steps(self._width, 1)
+        within = outer_sum(y % TILE * TILE, x % TILE)
+        tile = outer_sum(_times(y // TILE, self._columns), x // TILE)
+        pixels = outer_sum(
+            steps(self._batch, per_map), _times(within, self._batch * per_map) + tile
         )
         pasted = tf.gather(tf.reshape(cut, [-1, channels]), pixels)
         return tf.reshape(pasted, [-1, self._height, self._width, channels])
@@ -65,14 +65,15 @@ class Tiles:
         step = scale * TILE
         height, width = step * self._rows + 2 * margin, step * self._columns + 2 * margin
         blocks = (step + 2 * margin) // scale
-        in_tile = _outer_sum(_steps(blocks, scale * width), _steps(blocks, scale))
-        in_map = [_steps(self._rows, step * width), _steps(self._columns, step)]
-        in_block = [_steps(scale, width), _steps(scale, 1)] if scale > 1 else []
-        maps = _steps(self._batch, height * width)
-        return _outer_sum(in_tile, maps, _outer_sum(*in_map, *in_block)), height, width
+        in_tile = outer_sum(steps(blocks, scale * width), steps(blocks, scale))
+        in_map = [steps(self._rows, step * width), steps(self._columns, step)]
+        in_block = [steps(scale, width), steps(scale, 1)] if scale > 1 else []
+        maps = steps(self._batch, height * width)
+        return outer_sum(in_tile, maps, outer_sum(*in_map, *in_block)), height, width
 
 
-def _steps(count: Size, step: Size) -> Places:
+def steps(count: Size, step: Size) -> Places:
+    """Returns the first `count` multiples of `step`."""
     return _times(
         tf.range(count) if tf.is_tensor(count) else np.arange(count, dtype=np.int32), step
     )
@@ -82,7 +83,9 @@ def _times(places: Places, factor: Size) -> Places:
     return tf.multiply(places, factor) if tf.is_tensor(factor) else places * factor
 
 
-def _outer_sum(*axes: Places) -> Places:
+def outer_sum(*axes: Places) -> Places:
+    """Returns every sum of one place from each axis, the last axis changing fastest."""
+
     def add(first: Places, second: Places) -> Places:
         if tf.is_tensor(first) or tf.is_tensor(second):
             return tf.reshape(tf.reshape(first, [-1, 1]) + second, [-1])

@@ -22,6 +22,11 @@ def trainer_class(program: str) -> "type[Trainer[Any]]":
 
 def train_program(program: str, settings: Settings) -> TrainingResult:
     trainer = trainer_class(program)
+    import tensorflow as tf
+
     from tf2.training.loop import run_training
 
+    tf.config.experimental.enable_tensor_float_32_execution(settings.tf32)
+    if settings.deterministic:
+        tf.config.experimental.enable_op_determinism()
     return run_training(trainer, settings)

@@ -13,6 +13,7 @@ from lockstep_common.runs.program import Program, diagnosing
 from lockstep_common.runs.settings import S
 from lockstep_common.tensors import Computed
 from tf2.checkpoints.name_map import NameMap
+from tf2.internals import variables_without_values
 
 if TYPE_CHECKING:
     from tf2.training.loop import Loop
@@ -44,6 +45,20 @@ class Trainer(abc.ABC, Generic[S]):
             return cls(settings)
         finally:
             tf_keras.mixed_precision.set_global_policy(before)
+
+    @classmethod
+    def outline(cls, settings: S) -> tuple[tf.Module, NameMap]:
+        """Returns the model and the name map with variables that hold no values."""
+        made = []
+
+        def build() -> None:
+            with variables_without_values():
+                made.append(cls(settings))
+
+        # Only traced, so that the calls which build the layers read no weight.
+        tf.function(build, autograph=False).get_concrete_function()
+        with variables_without_values():
+            return made[0].model, made[0].name_map()
 
     @abc.abstractmethod
     def name_map(self) -> NameMap:

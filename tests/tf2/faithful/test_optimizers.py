@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
+from tensorflow.python.framework import kernels
 
 from legacy_tf1.compat import tf as v1
 from tests.support.own_models import assert_close, noise
@@ -50,6 +51,29 @@ def test_weights_and_state_follow_tf1_through_a_drop_of_the_rate(kind, settings)
     assert state.keys() == expected.keys()
     for name, value in expected.items():
         assert_close(state[name].numpy(), value, 1e-6)
+
+
+@pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this build lists no GPU kernels")
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        *CASES,
+        *((kind, {}) for kind in ("Adadelta", "Ftrl", "GradientDescent", "LazyAdam", "Nadam")),
+        ("Ftrl", {"l2_shrinkage_regularization_strength": 0.1}),
+    ],
+    ids=str,
+)
+def test_every_op_of_a_dense_and_a_sparse_update_has_a_gpu_kernel(kind, settings):
+    optimizer, weights = getattr(faithful, kind)(0.1, **settings), [noise(4, 2), noise(2)]
+    weights = [*map(tf.Variable, weights)]
+
+    @tf.function(autograph=False)
+    def step():
+        optimizer.minimize(lambda: loss_of(*weights, [0, 2]), weights)
+
+    for op in {op.type for op in step.get_concrete_function().graph.get_operations()}:
+        devices = {found.device_type for found in kernels.get_registered_kernels_for_op(op).kernel}
+        assert devices & {"GPU", "DEFAULT"}, op
 
 
 @pytest.mark.parametrize(("kind", "settings"), CASES, ids=str)

@@ -8,20 +8,26 @@ import pytest
 import tensorflow as tf
 import tf_keras
 
-from tf2.speed import layers
+from lockstep_common.errors import InputError
+from tf2.speed import choice, layers
 from tf2.speed.functions import Dense, joined, leaky_relu
 
 # The class, kernel, strides and input, and the op that shows that the quicker way was taken.
 CASES = [
-    ("Conv2D", 3, 1, (2, 8, 4), "BatchMatMulV2"),
-    ("Conv2D", 3, 1, (3, 7, 1), "BatchMatMulV2"),
-    ("Conv2D", 4, 2, (2, 10, 2), "BatchMatMulV2"),
+    ("Conv2D", 3, 1, (2, 8, 8), "BatchMatMulV2"),
+    ("Conv2D", 3, 1, (3, 7, 9), "BatchMatMulV2"),
+    ("Conv2D", 4, 2, (2, 10, 22), "BatchMatMulV2"),
     ("Conv2DTranspose", 4, 2, (2, 5, 3), "BatchMatMulV2"),
+    ("Conv2D", 4, 2, (2, 8, 8), "MatMul"),
+    ("Conv2D", 4, 2, (2, 5, 3), "MatMul"),
+    ("Conv2D", 4, (1, 3), (2, 7, 8), "MatMul"),
+    ("Conv2D", 1, 1, (2, 2, 4), "MatMul"),
+    ("Conv2D", 3, 1, (2, 7, 7), "MatMul"),
     ("Conv2D", (2, 3), (2, 1), (2, 2, 5), "MatMul"),
     ("Conv2D", (1, 7), 1, (2, 1, 2), "MatMul"),
     ("Conv2D", 3, 1, (2, 2, 1), "MatMul"),
     ("Conv2D", 3, (2, 1), (2, 1, 4), "MatMul"),
-    ("Conv2D", 4, 2, (2, 5, 4), "Conv2DBackpropFilter"),
+    ("Conv2D", 4, 2, (2, 15, 14), "Conv2DBackpropFilter"),
 ]
 
 
@@ -51,7 +57,26 @@ def test_outputs_and_gradients_are_those_of_keras(kind, size, strides, shape, op
             np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
 
 
-def test_the_dense_layer_is_that_of_keras():
+@pytest.mark.parametrize(("kind", "size", "strides", "shape", "op"), CASES)
+def test_switched_off_a_convolution_is_tensorflows_own(kind, size, strides, shape, op, monkeypatch):
+    monkeypatch.setenv(choice.VARIABLE, "winograd,flat_maps")
+    layer = getattr(layers, kind)(72, size, strides, padding="same", use_bias=False)
+    step = tf.function(functools.partial(with_gradients, layer, training=True), autograph=False)
+    graph = step.get_concrete_function(tf.TensorSpec([*shape, 64])).graph
+    types = {operation.type for operation in graph.get_operations()}
+    assert "Conv2DBackpropFilter" in types
+    assert types.isdisjoint({"MatMul", "BatchMatMulV2"})
+
+
+def test_a_misspelt_fast_path_is_refused(monkeypatch):
+    monkeypatch.setenv(choice.VARIABLE, "vinograd")
+    with pytest.raises(InputError, match=r"names vinograd.*winograd"):
+        choice.is_on("flat_maps")
+
+
+@pytest.mark.parametrize("off", ["", "thin_products"])
+def test_the_dense_layer_is_that_of_keras(off, monkeypatch):
+    monkeypatch.setenv(choice.VARIABLE, off)
     x = np.random.default_rng(0).normal(size=(3, 20))
     plain = tf_keras.layers.Dense(7, bias_initializer="glorot_uniform", dtype="float64")
     expected = with_gradients(plain, tf.constant(x))

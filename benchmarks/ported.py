@@ -1,0 +1,51 @@
+"""The code that `lockstep port` writes for a `legacy_tf1` graph, timed on its captured batches.
+
+Usage: python -m benchmarks.ported PROGRAM PORT
+"""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.timed_run import WARM_UP_STEPS, peak_bytes
+from benchmarks.workloads import WORKLOADS, flags_of
+from lockstep_common.cli.options import spell
+from lockstep_common.registry import program_named
+from tf2.startup import load_tensorflow
+
+
+def write_port(name: str, data: Path, folder: Path) -> Path:
+    """Captures one training step of a program, ports and proves it, and returns the port."""
+    script = f"legacy_tf1.{name}.{program_named(name).legacy_entry.partition(':')[0]}"
+    flags = [f"--{key}={spell(v)}" for key, v in flags_of(name, data, folder / "run").items()]
+    capture = [f"--capture={folder}/capture", f"--capture_calls={WORKLOADS[name].session_runs}"]
+    for arguments in (
+        ["run", *capture, "-m", script, *flags],
+        ["port", folder / "capture", folder / "port"],
+    ):
+        subprocess.run([sys.executable, "-m", "converters", *arguments], stdout=2, check=True)
+    return folder / "port"
+
+
+def time_port(name: str, folder: Path) -> list[float]:
+    load_tensorflow()
+    sys.path.insert(0, str(folder))
+    import faithful
+    import train
+
+    trainer, seconds = train.load(), []
+    batches = faithful.training.read_batches(folder / "batches.npz")
+    steps = [getattr(trainer, str(batch[faithful.training.METHOD])) for batch in batches]
+    for _ in range(WARM_UP_STEPS + WORKLOADS[name].timed_steps):
+        start = time.perf_counter()
+        for step, batch in zip(steps, batches, strict=True):
+            float(step(**faithful.training.arguments_for(step, batch))["loss"])
+        seconds.append(time.perf_counter() - start)
+    return seconds[WARM_UP_STEPS:]
+
+
+if __name__ == "__main__":
+    found = time_port(sys.argv[1], Path(sys.argv[2]))
+    print(json.dumps({"seconds": found, "peak_bytes": peak_bytes()}))
