@@ -18,11 +18,15 @@ from tf2.startup import load_tensorflow
 
 def write_port(name: str, data: Path, folder: Path) -> Path:
     """Captures one training step of a program, ports and proves it, and returns the port."""
-    script = f"legacy_tf1.{name}.{program_named(name).legacy_entry.partition(':')[0]}"
+    module = f"legacy_tf1.{name}.{program_named(name).legacy_entry.partition(':')[0]}"
+    # `lockstep run` starts to watch when a script of the user's imports TensorFlow.
+    (script := folder / "script.py").write_text(
+        f"import runpy, tensorflow\nrunpy.run_module({module!r}, run_name='__main__')\n"
+    )
     flags = [f"--{key}={spell(v)}" for key, v in flags_of(name, data, folder / "run").items()]
     capture = [f"--capture={folder}/capture", f"--capture_calls={WORKLOADS[name].session_runs}"]
     for arguments in (
-        ["run", *capture, "-m", script, *flags],
+        ["run", *capture, script, *flags],
         ["port", folder / "capture", folder / "port"],
     ):
         subprocess.run([sys.executable, "-m", "converters", *arguments], stdout=2, check=True)

@@ -12,7 +12,9 @@ import resource
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tabulate import tabulate
 
@@ -87,18 +89,21 @@ def measure(job: str, folder: Path) -> tuple[float, float]:
     return seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
 
 
-def _apart(function, *arguments):
+def _apart(function: Callable[..., Any], *arguments: Any) -> Any:
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
 
 def main(jobs: list[str]) -> None:
-    rows = []
-    for job in jobs or _LAYERS:
-        for layers in (_LAYERS[job], 10 * _LAYERS[job]):
-            with tempfile.TemporaryDirectory() as folder:
-                nodes = _apart(save_graph, Path(folder), layers)
-                rows.append((job, layers, nodes, *_apart(measure, job, Path(folder))))
+    if unknown := [job for job in jobs if job not in _LAYERS]:
+        sys.exit(f"There is no job {unknown[0]!r}. Choose from {[*_LAYERS]}.")
+    rows, nodes = [], dict[int, int]()
+    with tempfile.TemporaryDirectory() as scratch:
+        for job in console.progress(jobs or _LAYERS, unit="job"):
+            for layers in (_LAYERS[job], 10 * _LAYERS[job]):
+                if not (folder := Path(scratch) / str(layers)).exists():
+                    nodes[layers] = _apart(save_graph, folder, layers)
+                rows.append((job, layers, nodes[layers], *_apart(measure, job, folder)))
     print(tabulate(rows, ("job", "layers", "nodes", "seconds", "MiB"), floatfmt=".1f"))
 
 

@@ -5,6 +5,7 @@ import shlex
 
 from converters.compare.findings import SUMMARY_HEADERS, Comparison
 from converters.compare.report import check_report_path, write_report
+from converters.generate.names_file import BATCHES
 from converters.generate.porting import Ported
 from lockstep_common import console
 from lockstep_common.cli.options import flag
@@ -37,7 +38,7 @@ def show_comparison(comparison: Comparison, options: ReportOptions) -> int:
 
 def show_port(done: Ported, options: OutputOptions) -> int:
     """Prints the proof of generated code, and returns the exit status."""
-    found, batches = done.comparison, done.folder / "batches.npz"
+    found, batches = done.comparison, done.folder / BATCHES
     words = ["python", str(done.folder / "train.py"), f"--data={batches}"]
     command = shlex.join(words) if found.equal and batches.exists() else None
     if options.json:

@@ -45,6 +45,10 @@ class Reference:
         self.values |= {pruned.placeholders[t]: feeds[t] for t in pruned.placeholders}
         self.shapes = {tensor: value.shape for tensor, value in self.values.items()}
         self.weighted = weighted_ops(flow, graph.storage)
+        self._users_of_weight = collections.defaultdict(list)
+        for op, weights in self.weighted.items():
+            for name in weights:
+                self._users_of_weight[name].append(op)
         self._by_size = collections.defaultdict(list)
         for tensor, value in self.values.items():
             self._by_size[value.size].append(tensor)
@@ -88,7 +92,8 @@ class Reference:
         return [tensor for op in ops for tensor in op.outputs if tensor in self.values]
 
     def ops_weighted_by(self, names: Collection[str]) -> list[Op]:
-        return [op for op, weights in self.weighted.items() if not weights.isdisjoint(names)]
+        found = {op for name in names for op in self._users_of_weight[name]}
+        return sorted(found, key=self.flow.place.__getitem__)
 
     def after(self, names: Collection[str]) -> list[Op]:
         """Returns the ops that all these weights have acted on, and no later ones; first to

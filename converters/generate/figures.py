@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from converters.generate.names_file import BATCHES
 from converters.generate.program import Function
 from converters.graphs.session import storable
 from converters.steps.sides import Taken
 from lockstep_common.tensors import Array
 from tf2.faithful.training import METHOD
 
-BATCHES = "batches.npz"
 TOLERANCES = {"output": 1e-4, "move": 1e-2, "rounding": 1e-6, "most_elements": 4096}
 _MARGIN = 5
 """A figure is kept if those others meet it this many times over, as other machines differ."""

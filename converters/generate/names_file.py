@@ -9,6 +9,7 @@ from lockstep_common.formats.versioned import read_versioned, write_versioned
 
 FILE = "port.json"
 CHECKPOINTS = "checkpoints"
+BATCHES = "batches.npz"
 LEFT_BEHIND = "left_behind/tensors"
 """The old checkpoint's tensors that the code has no use for."""
 _VERSION = 1

@@ -7,6 +7,7 @@ from typing import Any
 
 from converters.compare.findings import Comparison, Section
 from converters.compare.report import write_report
+from converters.generate.names_file import BATCHES
 from converters.graphs.saved import open_graph
 from converters.implementations import open_checkpoint
 from lockstep_common.cli.options import Options, flag
@@ -15,7 +16,7 @@ from lockstep_common.formats.guard import check_readable_by_tensorflow, guarded
 from lockstep_common.formats.outputs import check_output_folder, staged_folder
 
 REPORT = "report.html"
-_OUTDATED = ("faithful/*.py", "left_behind/*", "constants.npz", "batches.npz")
+_OUTDATED = ("faithful/*.py", "left_behind/*", "constants.npz", BATCHES)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -37,6 +37,7 @@ class SavedGraph:
         if checkpoint.thaw:
             checkpoint.thaw(self.meta)
         self.nodes = {node.name: node for node in self.meta.graph_def.node}
+        self._restored_columns: dict[object, list[Any]] = {}
 
     def with_nodes(self, graph_def: Any) -> "SavedGraph":
         """Returns a rewritten graph, whose variables are stored as this one's."""
@@ -116,7 +117,9 @@ class SavedGraph:
         if restore.type not in ("Restore", "RestoreSlice", "RestoreV2"):
             return None
         index = int(value.rpartition(":")[2])
-        columns = [self.flow.constant(tensor) for tensor in restore.inputs[1:3]]
+        if restore not in self._restored_columns:  # One op restores all variables.
+            self._restored_columns[restore] = [*map(self.flow.constant, restore.inputs[1:3])]
+        columns = self._restored_columns[restore]
         words = [column.reshape(-1)[index].decode() for column in columns if column is not None]
         return Storage(*words) if words and words[0] in self.checkpoint else None
 

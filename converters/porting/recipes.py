@@ -149,7 +149,7 @@ def fit(target: Layer, source: Layer) -> Fit | None:
 
 
 class Fits:
-    """Tells which sources fit a target. Layers of one form fit alike, so each form is tried once."""
+    """Tells which sources fit a target. Layers of one form fit alike, and are tried once."""
 
     def __init__(self, sources: Sequence[Layer]) -> None:
         self._places = {source: place for place, source in enumerate(sources)}

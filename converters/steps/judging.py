@@ -30,7 +30,7 @@ _WIDEST_ALLOWANCE = 0.05
 _LATER_STEPS = (1_000, 100_000)
 _MOST_PROBES = 5
 _NEEDING_A_RATE = ("Proximal", "Ftrl")
-"""The optimizers that refuse a rate which has run down to 0."""
+"""The optimizers that refuse or divide by a rate which has run down to 0."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,7 +78,8 @@ class StepJudge:
         self.state.changed.clear()
         gaps = [f"{listing(unheld, 3)} (the port has no counterpart)"] if unheld else []
         if all(finding.passes for finding in findings):
-            for evidence, found in self._later_steps(calls, gaps):
+            trains = any(finding.shows_update for finding in findings)
+            for evidence, found in self._later_steps(calls, trains, gaps):
                 causes = causes or causes_of(evidence, found)
                 findings += found
         drift = list(self._free_run(calls, kept))
@@ -96,9 +97,9 @@ class StepJudge:
         self.port.write(before)
         return Evidence(call, before, first, self.port.trace_step(call, first))
 
-    def judge(self, evidence: Evidence, seed: int) -> list[Finding]:
+    def judge(self, evidence: Evidence, seed: int, judge: Judge | None = None) -> list[Finding]:
         call, before, first, second = evidence
-        judge = Judge(self.tolerances, SIDES, f"step {seed} ({call.step.name})")
+        judge = judge or Judge(self.tolerances, SIDES, f"step {seed} ({call.step.name})")
         found = self._findings(judge, evidence, self.port.offsets)
         if all(finding.passes or math.isinf(finding.error) for finding in found):
             return found
@@ -151,29 +152,42 @@ class StepJudge:
         return taken
 
     def _later_steps(
-        self, calls: Sequence[Call], gaps: list[str]
+        self, calls: Sequence[Call], trains: bool, gaps: list[str]
     ) -> Iterator[tuple[Evidence, list[Finding]]]:
         """Judges the rate far ahead and after each boundary, where a lost schedule shows.
 
+        A port that `trains` with an optimizer that shows no rate is judged by its updates there.
         What cannot be judged is added to `gaps`.
         """
         for call in {call.step: call for call in calls}.values():
             counters, steps = _probes(call)
             for step in steps:
                 self.state.changed |= {c: np.full_like(self.state[c], step) for c in counters}
-                try:
-                    evidence = self.take(call, 0)
-                except InputError:
-                    if not any(u.kind.startswith(_NEEDING_A_RATE) for u in call.step.updates):
-                        raise
-                    gaps.append(f"the rate with {counters[0]} at {step} (the step fails there)")
-                    continue
-                finally:
-                    self.state.changed.clear()
-                if not evidence.second.settings:
+                phase = f"with {counters[0]} at {step}"
+                judge, evidence = Judge(self.tolerances, SIDES, phase), self._take_far_ahead(call)
+                found = None
+                if evidence is None:
+                    gaps.append(f"the rate {phase} (the optimizer cannot take a step there)")
+                elif evidence.second.settings:
+                    found = list(_judge_settings(judge, evidence.first, evidence.second))
+                elif trains:
+                    found = [f for f in self.judge(evidence, 0, judge) if not f.not_judged]
+                self.state.changed.clear()
+                if evidence and found is None:
                     break
-                judge = Judge(self.tolerances, SIDES, f"with {counters[0]} at {step}")
-                yield evidence, list(_judge_settings(judge, evidence.first, evidence.second))
+                if evidence and found:
+                    yield evidence, found
+
+    def _take_far_ahead(self, call: Call) -> Evidence | None:
+        """Takes a step, or returns None if the rate has run down to 0 and the graph needs one."""
+        if not any(update.kind.startswith(_NEEDING_A_RATE) for update in call.step.updates):
+            return self.take(call, 0)
+        try:
+            evidence = self.take(call, 0)
+        except InputError:
+            return None
+        weights = (evidence.first.state[update.nodes["var"]] for update in call.step.updates)
+        return evidence if all(np.isfinite(weight).all() for weight in weights) else None
 
     def _free_run(self, calls: Sequence[Call], kept: list[Any]) -> Iterator[Drift]:
         self.port.write({variable: self.state[variable] for variable in self.port.variables})

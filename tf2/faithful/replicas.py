@@ -197,7 +197,7 @@ class _Batch:
         if len(rows) != 1:
             sys.exit(
                 f"The arguments of {method.__name__} cannot be dealt out by rows. All must have as "
-                f"many, and where the step fixes that number, {count} devices need {count} times it."
+                f"many, and if the step fixes that number, {count} devices need {count} times it."
             )
         self._rows, self._count = rows.pop(), count
         ends = [index * self._rows // count for index in range(count + 1)]

@@ -11,8 +11,11 @@ import pytest
 import tensorflow as tf
 
 from legacy_tf1.compat import tf as v1
+from lockstep_common.motivation.settings import Settings
 from tests.support.checkpoints import assert_same_bits, load_tensors, save_tensors
 from tests.support.own_models import lockstep, noise
+from tf2.checkpoints.name_map import layout_of
+from tf2.training.entry import trainer_class
 
 NUMBERS = {
     "net/w": noise(3, 2),
@@ -87,14 +90,31 @@ for arguments in json.loads(sys.argv[1]):
 """
 
 
+def peaks(*jobs):
+    command = [sys.executable, "-c", PEAKS, json.dumps(jobs, default=str)]
+    done = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, check=True)
+    return [1024 * int(line) for line in done.stdout.split()]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_one_of_the_five_programs_streams_too(tmp_path):
+    jobs = []
+    for size in (8, 2048):
+        settings = Settings(fc1_size=size, fc2_size=size)
+        layout = layout_of(trainer_class("motivation").outline(settings)[1])
+        tensors = {name: np.zeros(info.shape, info.dtype) for name, info in layout.items()}
+        jobs.append([save_tensors(tmp_path / f"{size}/m.ckpt", tensors), tmp_path / f"new{size}"])
+    own, peak = peaks(*jobs)
+    sizes = [tensor.nbytes for tensor in tensors.values()]
+    assert peak - own <= 3 * max(sizes) < sum(sizes) / 4
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize("name", ["tf2", "all.npz", "all.h5"])
 def test_peak_memory_stays_within_three_times_the_largest_tensor(source, name, tmp_path):
     tensor = noise(4096, 2048)
     large = save_tensors(tmp_path / "large" / "m.ckpt", {f"w{n}": tensor for n in range(5)})
-    jobs = [[source, tmp_path / f"small-{name}"], [large, tmp_path / name]]
-    command = [sys.executable, "-c", PEAKS, json.dumps(jobs, default=str)]
-    done = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, check=True)
-    own, peak = (1024 * int(line) for line in done.stdout.split())
+    own, peak = peaks([source, tmp_path / f"small-{name}"], [large, tmp_path / name])
     assert peak - own <= 3 * tensor.nbytes

@@ -49,14 +49,15 @@ def test_names_and_strings_stay_text(tmp_path):
     assert "raise SystemExit" in code_of(done.folder)
 
 
-def test_a_schedule_that_ftrl_refuses_far_ahead_is_judged_where_it_can_be(tmp_path):
+@pytest.mark.parametrize("kind", ["FtrlOptimizer", "ProximalAdagradOptimizer"])
+def test_a_rate_that_runs_down_to_0_is_judged_as_far_as_the_optimizer_goes(tmp_path, kind):
     with saving(tmp_path):
         step = v1.train.create_global_step()
-        optimizer = v1.train.FtrlOptimizer(v1.train.exponential_decay(0.1, step, 100, 0.5))
+        optimizer = getattr(v1.train, kind)(v1.train.exponential_decay(0.1, step, 100, 0.5))
         optimizer.minimize(tf.reduce_mean(tf.square(dense(inputs(), 2, "head"))), step)
     found = ported(tmp_path).comparison
-    assert any("at 1000'" in repr(finding) for finding in found.findings)
-    assert "the rate with global_step at 100000" in found.verdict()
+    assert "with global_step at 1000" in {finding.phase for finding in found.findings}
+    assert "the rate with global_step at 100000 (the optimizer cannot" in found.verdict()
 
 
 def test_a_py_func_before_the_weights_becomes_an_input(tmp_path):

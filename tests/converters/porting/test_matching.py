@@ -1,11 +1,17 @@
 """Which stored layer fills which of the model's, and when that is left to the user."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras as k
 
+from converters.porting import recipes
 from converters.porting.filling import load_into
+from converters.porting.layers import Layer
+from converters.porting.matching import Matcher
+from converters.porting.name_scores import NameScores
 from converters.porting.options import PortOptions
 from legacy_tf1.compat import tf as v1
 from lockstep_common.errors import InputError
@@ -114,3 +120,27 @@ def test_ema_takes_the_shadows(tmp_path):
     assert filled(squares("a", "b"), prefix, ema=True) == [1, 2]
     with pytest.raises(InputError, match="no averaged shadows"):
         filled(squares("a"), stored(tmp_path / "plain", "a/w"), ema=True)
+
+
+@pytest.mark.parametrize("name", ["net/layer_{}", "layer_{}", "other_{}"])
+@pytest.mark.parametrize("shapes_differ", [False, True])
+def test_matching_does_not_try_every_pair_of_layers(name, shapes_differ):
+    def layers(name):
+        shapes = [{"kernel": (2 + n * shapes_differ, 3)} for n in range(300)]
+        names = [name.format(n) for n in range(300)]
+        return [
+            Layer(name, "dense", {"kernel": f"{name}/w"}, shapes[n], order=n)
+            for n, name in enumerate(names)
+        ]
+
+    targets, sources = layers(name), layers("net/layer_{}")
+    with (
+        mock.patch.object(recipes, "fit", wraps=recipes.fit) as fits,
+        mock.patch.object(
+            NameScores, "score", autospec=True, side_effect=NameScores.score
+        ) as names,
+    ):
+        matcher = Matcher(targets, sources, None)
+        matcher.run()
+    assert [matcher.matches[target].source for target in targets] == sources
+    assert 0 < fits.call_count + names.call_count <= 3 * len(targets)

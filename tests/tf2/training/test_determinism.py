@@ -1,6 +1,10 @@
+import pytest
 import tensorflow as tf
 from tensorflow.python.eager import context
+from tensorflow.python.framework import config
 
+from lockstep_common.runs.run import Run
+from tests.support.ocr import train
 from tf2.training.distribution import distribute
 
 SPEC = {"x": tf.TensorSpec([], tf.float32)}
@@ -25,3 +29,25 @@ def ops_run_by(function):
 def test_a_step_does_not_add_in_order_of_arrival():
     assert "AssignAdd" in ops_run_by(tf.function(large_sum, input_signature=[SPEC]))
     assert "AssignAdd" not in ops_run_by(distribute(tf.distribute.get_strategy(), large_sum, SPEC))
+
+
+@pytest.mark.parametrize("path", ["legacy_tf1", "tf2"])
+@pytest.mark.parametrize("flags", [(), ("--tf32", "--deterministic")])
+def test_tf32_and_deterministic_ops_follow_their_flags(
+    ocr_words, tmp_path, monkeypatch, path, flags
+):
+    seen, finish_step = [], Run.finish_step
+
+    def note(run, loss):
+        seen.append(
+            (config.tensor_float_32_execution_enabled(), config.is_op_determinism_enabled())
+        )
+        finish_step(run, loss)
+
+    monkeypatch.setattr(Run, "finish_step", note)
+    config.enable_tensor_float_32_execution(not flags)
+    try:
+        train(path, ocr_words, tmp_path, "--step_limit=1", *flags).check()
+    finally:
+        config.disable_op_determinism()
+    assert seen == [(bool(flags), bool(flags))]
