@@ -30,7 +30,9 @@ def begin(program: Program[S], settings: S) -> Start[S]:
     start = program.start(settings, checkpoints.open_checkpoint)
     tf.config.experimental.enable_tensor_float_32_execution(settings.tf32)
     if settings.deterministic:
-        tf.config.experimental.enable_op_determinism()
+        import tensorflow  # `compat.v1` lacks this switch.
+
+        tensorflow.config.experimental.enable_op_determinism()
     return start
 
 

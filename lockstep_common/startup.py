@@ -1,6 +1,7 @@
 """The environment in which either path imports TensorFlow for a command."""
 
 import contextlib
+import gc
 import logging
 import os
 import sys
@@ -26,10 +27,24 @@ def quiet_startup() -> Iterator[None]:
     try:
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-        yield
+        with _without_collection():
+            yield
     finally:
         os.dup2(saved, 2)
         os.close(saved)
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
     logging.getLogger("absl").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", message="`tf.layers")
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Spares the garbage collector the many objects of an import, few of which are garbage."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_on:
+            gc.enable()

@@ -20,7 +20,7 @@ _MARGIN = 5
 
 
 class Case(NamedTuple):
-    """One method's first call, from the first checkpoint."""
+    """One method's first call, from the first checkpoint. Of the state it has only samples."""
 
     function: Function
     arguments: dict[str, Array]
@@ -47,8 +47,8 @@ def write_figures(folder: Path, cases: Sequence[Case], keys: Mapping[str, str]) 
             else:
                 left_out[tensor] = None
         for node, key in keys.items() if name != "predict" else ():
-            start, expected = _sample(before[node]), _sample(graph.state.get(node, before[node]))
-            given = (_sample(other.state.get(node, before[node])) for other in others)
+            start, expected = before[node], graph.state.get(node, before[node])
+            given = (other.state.get(node, start) for other in others)
             if all(_is_met(got, expected, start, TOLERANCES["move"]) for got in given):
                 arrays[f"{name}/state/{key}"] = expected
             else:
@@ -64,6 +64,15 @@ def write_batches(folder: Path, batches: Sequence[tuple[str, Mapping[str, Array]
         for key, value in {METHOD: method, **arguments}.items()
     }
     np.savez_compressed(folder / BATCHES, **arrays)
+
+
+def sampled(state: Mapping[str, Array]) -> dict[str, Array]:
+    """Copies the elements that the figures hold, so that the whole state can be freed."""
+    return {node: _sample(values).copy() for node, values in state.items()}
+
+
+def sampled_step(taken: Taken) -> Taken:
+    return Taken(taken.outputs, sampled(taken.state), draws=taken.draws)
 
 
 def _sample(values: Any) -> Array:

@@ -1,6 +1,7 @@
 """Writes a port in one style, and proves it."""
 
 import dataclasses
+import gc
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -58,8 +59,10 @@ def prove(
         side.write({node: state[node] for node in side.variables})
         with reporting_write_errors(tf.errors.OpError, folder):
             first.save()
-        keys, side = side.keys(), TrainerSide(train.load(), assembly, source)
-        del first
+        keys = side.keys()
+        del first, side
+        gc.collect()  # A trainer refers to itself, and two of a large one may not fit.
+        side = TrainerSide(train.load(), assembly, source)
         loaded = [
             Judge(TOLERANCES, SIDES, "as loaded").value(
                 Kind.STORED, node, state[node], side.value(node)
@@ -78,12 +81,8 @@ def prove(
         steps = StepJudge(state, side)
         found = steps.compare(calls) if calls else StepComparison({}, [])
         for step, function in assembly.steps.items():
-            call, before, old, new = steps.take(next(c for c in calls if c.step is step), 0)
-            arguments, nudged = (
-                side.arguments(function, call.feed),
-                steps.nudged_step(call, before, 0, 0),
-            )
-            cases.append(figures.Case(function, arguments, before, old, [new, nudged]))
+            call = next(call for call in calls if call.step is step)
+            cases.append(_stepped(function, call, steps, side))
     remarks = [*remarks]
     if left_out := figures.write_figures(folder, cases, keys):
         remarks.append(
@@ -105,6 +104,14 @@ def prove(
         describing.readme(assembly, draft.keras, sections, found.equal), "utf-8"
     )
     return found
+
+
+def _stepped(function: Function, call: Call, steps: StepJudge, side: TrainerSide) -> figures.Case:
+    _, before, old, new = steps.take(call, 0)
+    old, new = figures.sampled_step(old), figures.sampled_step(new)
+    nudged = figures.sampled_step(steps.nudged_step(call, before, 0, 0))
+    arguments = side.arguments(function, call.feed)
+    return figures.Case(function, arguments, figures.sampled(before), old, [new, nudged])
 
 
 def _predicted(

@@ -71,10 +71,10 @@ class StepJudge:
             found = self.judge(evidence, index)
             causes = causes or causes_of(evidence, found)
             findings += found
-            reference = evidence.first
-            unheld |= {v: None for v in reference.state if v not in self.port.variables}
-            kept.append((reference.outputs, reference.draws))
-            self.state.changed |= reference.state
+            unheld |= {v: None for v in evidence.first.state if v not in self.port.variables}
+            kept.append((evidence.first.outputs, evidence.first.draws))
+            self.state.changed |= evidence.first.state
+            del evidence  # It holds the whole state several times over.
         self.state.changed.clear()
         gaps = [f"{listing(unheld, 3)} (the port has no counterpart)"] if unheld else []
         if all(finding.passes for finding in findings):
@@ -82,6 +82,7 @@ class StepJudge:
             for evidence, found in self._later_steps(calls, trains, gaps):
                 causes = causes or causes_of(evidence, found)
                 findings += found
+                del evidence
         drift = list(self._free_run(calls, kept))
         raced = {v: None for call in calls for v in call.step.order.raced()}
         notes = [
@@ -109,6 +110,7 @@ class StepJudge:
             nudged.applied = None if second.applied is None else nudged.applied
             for f in self._findings(judge, Evidence(call, before, first, nudged), {}):
                 noise[f.kind, f.name] = max(noise.get((f.kind, f.name), 0), f.error)
+            del nudged
         return [_allowing(f, _NOISE_LEEWAY * noise.get((f.kind, f.name), 0)) for f in found]
 
     def _findings(
@@ -177,6 +179,7 @@ class StepJudge:
                     break
                 if evidence and found:
                     yield evidence, found
+                del evidence
 
     def _take_far_ahead(self, call: Call) -> Evidence | None:
         """Takes a step, or returns None if the rate has run down to 0 and the graph needs one."""
