@@ -10,7 +10,10 @@ from tf2.startup import load_tensorflow
 
 # The longest files start first, so that neither worker is left alone with one at the end.
 LONGEST = (
+    "test_random_graphs",
     "test_reference",
+    "test_migration",
+    "test_eight_programs",
     "test_cluster",
     "test_demo",
     "test_reid",

@@ -7,14 +7,14 @@ import re
 from collections.abc import Container
 
 _TAKEN = {"self", "tf", "np", "keras", "faithful", "built", "tape", "training", "name", "l"}
-_FROM_LIBRARIES = """group_deps truediv floordiv mod stack unstack concat value transpose zeros ones x y mean
+_FROM_LIBRARIES = """truediv floordiv mod stack unstack concat value transpose zeros ones x y mean
     variance flatten tensordot xentropy dropout random_uniform random_normal truncated_normal read
     to_float to_double to_int32 to_int64 control_dependency with_dependency embedding_lookup shape
     convolution conv2d_transpose depthwise conv1d separable_conv2d logistic_loss l2_normalize einsum
     clip_by_value packed axis size begin stack delta limit start output input cond while
     sufficient_statistics labels_stop_gradient l2_regularizer l1_regularizer or and not
     broadcast_weights num_present channels_last total_regularization_loss div_no_nan
-    num_updates pred_id"""
+    num_updates pred_id group_deps"""
 
 
 def identifier(text: str, fallback: str = "value") -> str:

@@ -13,7 +13,7 @@ from tests.support.commands import run_command
 from tests.support.dnagan import ATTRIBUTES, SIZE, flags, write_data
 from tf2.checkpoints.reading import open_checkpoint
 
-pytestmark = [pytest.mark.slow, pytest.mark.full_size]
+pytestmark = pytest.mark.slow
 
 # Iteration 2, the first in tf2, has a burst, summaries, a checkpoint and strips.
 SCHEDULE = {
@@ -22,6 +22,7 @@ SCHEDULE = {
     "summary_interval": 2,
     "checkpoint_interval": 2,
     "g_lr": 1e-3,
+    "d_lr": 0.05,  # The narrow critic's gradients would not move a weight at the default.
     "decay_rate": 0.5,
     "decay_step": 2,
     "batch_size": 6,
@@ -102,7 +103,7 @@ def test_summaries_agree(folder, logs):
         assert {event.step for event in last.values()} == {2}
         found.append({tag: make_ndarray(e.tensor_proto).item() for tag, e in last.items()})
     assert found[1] == pytest.approx(found[0], rel=1e-4, abs=1e-7)
-    assert (found[0]["g_lr"], found[0]["d_lr"]) == pytest.approx((5e-4, 2.5e-5))
+    assert (found[0]["g_lr"], found[0]["d_lr"]) == pytest.approx((5e-4, 0.025))
 
 
 def test_paths_evaluate_alike(folder, logs):

@@ -29,12 +29,12 @@ def ported(folder, loss="mean", rows=None, keras=2, inside=lambda x: x):
     with saving(folder):
         ids, y = v1.placeholder(tf.int32, [rows], "ids"), v1.placeholder(tf.float32, [rows], "y")
         x = inside(tf.gather(v1.get_variable("table", [9, 4]), ids))
-        errors = tf.square(v1.layers.dense(x, 1, name="head")[:, 0] - y)
+        errors = tf.square((x @ v1.get_variable("head", [4, 1]))[:, 0] - y)
         weights, step = v1.trainable_variables(), v1.train.create_global_step()
         clipped, _ = tf.clip_by_global_norm(tf.gradients(LOSSES[loss](errors), weights), 1.0)
         optimizer = v1.train.AdamOptimizer(v1.train.exponential_decay(0.05, step, 2, 0.5))
         update = optimizer.apply_gradients(zip(clipped, weights, strict=True), step)
-        with tf.control_dependencies([update, *v1.get_collection("update_ops")]):
+        with tf.control_dependencies([update]):
             tf.group(v1.train.ExponentialMovingAverage(0.9).apply(weights), name="train")
     done = port(folder, folder / "port", GenerateOptions(steps=1, keras=keras))
     assert done.comparison.equal
@@ -76,7 +76,10 @@ def test_dropout_does_not_hide_how_the_loss_pools(tmp_path, capsys):
 
 
 def test_batch_norm_trains_as_towers_did_and_says_so(tmp_path, capsys):
-    folder = ported(tmp_path, inside=lambda x: v1.layers.batch_normalization(x, training=True))
+    folder = ported(
+        tmp_path,
+        inside=lambda x: tf.nn.batch_normalization(x, *tf.nn.moments(x, [0]), None, None, 1e-3),
+    )
     state = trained(folder, *MIRRORED, sizes=(8, 8))
     assert "train as 2 towers did" in capsys.readouterr().err
     assert state["global_step/.ATTRIBUTES/VARIABLE_VALUE"] == 2
