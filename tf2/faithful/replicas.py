@@ -5,8 +5,6 @@ clipping, optimizers and averages then do on each device what they do on one.
 """
 
 import contextlib
-import enum
-import inspect
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,9 +14,9 @@ import numpy as np
 import tensorflow as tf
 
 from tf2.faithful.noise import Replay, replaying
+from tf2.faithful.shares import Pool, Shares
 
 _TOLERANCE = 2e-4
-Arguments = Mapping[str, Any]
 _replica = threading.local()
 """On a replica's thread: its `weight` in a pool, and the `gradients` that it has pooled."""
 
@@ -59,13 +57,6 @@ def mirrored(count: int | None) -> tf.distribute.Strategy:
     return tf.distribute.MirroredStrategy(devices[:count], reduction)
 
 
-class Pool(enum.Enum):
-    """How a loss over a batch is made of the losses over its parts."""
-
-    MEAN = "mean"
-    SUM = "sum"
-
-
 class _SameDraws(Replay):
     """Gives all rows the same numbers, so that a trial does not depend on how rows are dealt."""
 
@@ -83,18 +74,24 @@ class Replicas:
     ) -> None:
         self._strategy, self._count = strategy, strategy.num_replicas_in_sync
         self._variables: list[tf.Variable] = []
-        self._pool, self._steps = pool, dict[str, tuple[Any, Pool]]()
+        self._given_pool, self._steps = pool, dict[str, Any]()
+        self._pools: dict[tuple[str, bool], Pool] = {}
         with strategy.scope(), tf.variable_creator_scope(self._copy_on_each):
             self.trainer = build()
 
-    def step(self, name: str, arguments: Arguments) -> dict[str, tf.Tensor]:
+    def step(self, name: str, arguments: Mapping[str, Any]) -> dict[str, tf.Tensor]:
         """Takes one of the trainer's steps, and returns its `loss` if it has one."""
         method = getattr(self.trainer, name)
-        batch = _Batch(method, arguments, self._count)
+        shares = Shares(method, arguments, self._count)
         if name not in self._steps:
-            self._steps[name] = self._compiled(method), self._tried(method, batch)
-        compiled, pool = self._steps[name]
-        return compiled(batch.shares(), batch.weights(pool))[0]
+            self._steps[name] = self._compiled(method)
+        if (key := (name, shares.are_dealt)) not in self._pools:
+            try:
+                self._pools[key] = self._tried(method, shares)
+            except tf.errors.InvalidArgumentError as error:
+                cause = error.message.strip().splitlines()[-2:][0]
+                sys.exit(f"{name} fails on a part of the batch ({cause}). Use one device.")
+        return self._steps[name](shares.of_devices(), shares.weights(self._pools[key]))[0]
 
     def _copy_on_each(self, create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
         # The first device's statistics are the ones that are saved, as with slim's towers.
@@ -126,31 +123,35 @@ class Replicas:
 
         return on_all
 
-    def _tried(self, method: Any, batch: "_Batch") -> Pool:
+    def _tried(self, method: Any, shares: Shares) -> Pool:
         """Finds how the step's loss pools, and exits unless the devices would stay alike."""
-        compiled, name = self._compiled(method, gives_gradients=True), method.__name__
-        even = np.full(self._count, 1 / self._count, np.float32)
-
-        def gradients(shares: list[list[Any]], weights: Any) -> list[tf.Tensor]:
-            with self._undone(), replaying(_SameDraws()):
-                return compiled(shares, weights)[1]
-
+        name = method.__name__
         with self._undone():
-            self._compiled(method)(batch.shares(), even)
+            self._steps[name](shares.of_devices(), shares.weights(Pool.MEAN))
             if parted := [v.name for v in self._variables if v.trainable and self._differs(v)]:
                 sys.exit(f"{name} would give each device its own {parted[0]}. Use one device.")
-        if self._pool:
-            return self._pool
-        if not batch.is_free:
+        if self._given_pool or not shares.are_dealt:
+            return self._given_pool or Pool.MEAN
+        if shares.has_fixed_rows:
             sys.exit(
                 f"{name} takes a fixed number of rows, so whether its loss is their mean or their "
                 "sum cannot be tried. Say which with --pool."
             )
-        whole = gradients([batch.whole] * self._count, even)
+        return self._pool_by_gradients(method, shares)
+
+    def _pool_by_gradients(self, method: Any, shares: Shares) -> Pool:
+        compiled, name = self._compiled(method, gives_gradients=True), method.__name__
+        even = np.full(self._count, 1 / self._count, np.float32)
+
+        def gradients(arguments: list[list[Any]], weights: Any) -> list[tf.Tensor]:
+            with self._undone(), replaying(_SameDraws()):
+                return compiled(arguments, weights)[1]
+
+        whole = gradients([shares.whole] * self._count, even)
         for pool in Pool:
-            if _are_close(gradients(batch.shares(), batch.weights(pool)), whole):
+            if _are_close(gradients(shares.of_devices(), shares.weights(pool)), whole):
                 return pool
-        doubled = gradients([batch.doubled()] * self._count, even)
+        doubled = gradients([shares.doubled()] * self._count, even)
         for pool, factor in ((Pool.MEAN, 1), (Pool.SUM, 2)):
             if _are_close(doubled, [factor * gradient for gradient in whole]):
                 print(
@@ -177,48 +178,6 @@ class Replicas:
     def _differs(self, variable: tf.Variable) -> bool:
         first, *others = (c.numpy() for c in self._strategy.experimental_local_results(variable))
         return not all(np.allclose(other, first, 1e-7, 0, equal_nan=True) for other in others)
-
-
-class _Batch:
-    """A step's arguments. Those whose first size is free, or is that of all devices, have rows."""
-
-    def __init__(self, method: Any, arguments: Arguments, count: int) -> None:
-        bound = inspect.signature(method).bind(**arguments)
-        bound.apply_defaults()
-        pairs = list(zip(bound.args, method.input_signature, strict=True))
-        self.whole = [np.asarray(value, spec.dtype.as_numpy_dtype) for value, spec in pairs]
-        sizes = [spec.shape[0] if spec.shape.rank else None for _, spec in pairs]
-        self._has_rows = [
-            bool(value.ndim) and size in (None, len(value) / count)
-            for value, size in zip(self.whole, sizes, strict=True)
-        ]
-        self.is_free = not any(size for size, has in zip(sizes, self._has_rows, strict=True) if has)
-        rows = {len(value) for value, has in zip(self.whole, self._has_rows, strict=True) if has}
-        if len(rows) != 1:
-            sys.exit(
-                f"The arguments of {method.__name__} cannot be dealt out by rows. All must have as "
-                f"many, and if the step fixes that number, {count} devices need {count} times it."
-            )
-        self._rows, self._count = rows.pop(), count
-        ends = [index * self._rows // count for index in range(count + 1)]
-        # No device may go empty. With too few rows, each takes them all, and the first counts.
-        is_short = self._rows < count
-        self._parts = [slice(None) if is_short else slice(*ends[i : i + 2]) for i in range(count)]
-
-    def shares(self) -> list[list[Any]]:
-        return [self._with_rows(part) for part in self._parts]
-
-    def doubled(self) -> list[Any]:
-        return self._with_rows(np.tile(np.arange(self._rows), 2))
-
-    def weights(self, pool: Pool) -> Any:
-        sizes = np.array([len(range(self._rows)[part]) for part in self._parts], np.float32)
-        if self._rows < self._count:
-            return np.eye(self._count, dtype=np.float32)[0]
-        return sizes / self._rows if pool is Pool.MEAN else np.ones_like(sizes)
-
-    def _with_rows(self, rows: Any) -> list[Any]:
-        return [v[rows] if has else v for v, has in zip(self.whole, self._has_rows, strict=True)]
 
 
 def _are_close(first: Sequence[tf.Tensor], second: Sequence[tf.Tensor]) -> bool:

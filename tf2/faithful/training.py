@@ -15,7 +15,8 @@ import tensorflow as tf
 from absl import flags, logging
 from absl.flags import argparse_flags
 
-from tf2.faithful.replicas import Pool, Replicas, mirrored
+from tf2.faithful.replicas import Replicas, mirrored
+from tf2.faithful.shares import Pool
 
 Batch = Mapping[str, Any]
 METHOD = "step method"

@@ -1,5 +1,7 @@
 """A port's `--strategy=mirrored` on two devices, against the same port on one."""
 
+import json
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,6 +9,7 @@ import tensorflow as tf
 from converters.api import GenerateOptions, port
 from converters.generate.trainer_side import imported
 from tests.support.checkpoints import load_tensors
+from tests.support.old_scripts import PROGRAMS, assert_near, feed_of, recorded
 from tests.support.own_models import noise
 from tests.support.random_graphs import saving, v1
 
@@ -41,10 +44,14 @@ def ported(folder, loss="mean", rows=None, keras=2, inside=lambda x: x):
     return done.folder
 
 
-def trained(folder, *flags, sizes=(5, 8, 1)):
-    """Returns the state after one batch of each size, and takes its checkpoint away again."""
+def trained(folder, *flags, sizes=(1, 5, 8)):
     batches = {f"step{n}/ids": np.arange(size) * 2 % 3 for n, size in enumerate(sizes)}
     batches |= {f"step{n}/y": 3 * noise(size) for n, size in enumerate(sizes)}
+    return trained_on(folder, batches, *flags)
+
+
+def trained_on(folder, batches, *flags):
+    """Returns the state afterwards, and lets the next run start where this one did."""
     np.savez(folder / "data.npz", **batches)
     with imported(folder) as train:
         train.main(train.faithful.training.parse_flags(["", f"--data={folder}/data.npz", *flags]))
@@ -70,6 +77,20 @@ def test_two_devices_match_one_also_with_unequal_shares(tmp_path, capsys, loss, 
     assert "towers" not in second.err
 
 
+@pytest.mark.parametrize("name", ["pinn", "actor_critic"])
+def test_two_devices_match_one_on_a_program(tmp_path, name):
+    """`pinn`'s arguments have different numbers of rows, and `actor_critic` has several steps."""
+    port(PROGRAMS / name / "start", tmp_path / "port", GenerateOptions(steps=1))
+    _, figures = recorded(name)
+    names = json.loads((tmp_path / "port" / "port.json").read_text())
+    fed = {t: value for call in (2, 1, 0) for t, value in feed_of(figures, call).items()}
+    inputs = {t: key for step in names["steps"].values() for t, key in step["inputs"].items()}
+    batch = {key: fed[tensor] for tensor, key in inputs.items() if tensor in fed}
+    one, two = (trained_on(tmp_path / "port", batch, *flags) for flags in ((), MIRRORED))
+    for key, value in one.items():
+        assert_near(two[key], value, 1e-4, what=key)
+
+
 def test_dropout_does_not_hide_how_the_loss_pools(tmp_path, capsys):
     trained(ported(tmp_path, "sum", inside=lambda x: tf.nn.dropout(x, 0.5)), *MIRRORED)
     assert "towers" not in capsys.readouterr().err
@@ -88,7 +109,7 @@ def test_batch_norm_trains_as_towers_did_and_says_so(tmp_path, capsys):
 def test_a_sum_with_a_penalty_is_refused_because_the_penalty_would_double(tmp_path):
     folder = ported(tmp_path, "sum and penalty")
     with pytest.raises(SystemExit, match="neither a mean nor a sum"):
-        trained(folder, *MIRRORED)
+        trained(folder, *MIRRORED, sizes=(8,))
     assert not list(folder.glob("checkpoints/ckpt-2*"))
 
 

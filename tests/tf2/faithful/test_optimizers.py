@@ -135,7 +135,10 @@ def test_a_loaded_model_that_lost_the_state_says_so(tmp_path):
 
 
 def test_averages_and_decay_under_a_strategy():
-    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    # Collective ops would clash with those of the strategy that other tests of this process use.
+    strategy = tf.distribute.MirroredStrategy(
+        ["CPU:0", "CPU:1"], tf.distribute.ReductionToOneDevice()
+    )
     with strategy.scope():
         weight, optimizer = tf.Variable(1.0), faithful.MomentumW(0.5, 0.125, 0.0)
         (averages := faithful.ExponentialMovingAverage(0.5)).build([weight])
