@@ -8,6 +8,7 @@ import tf_keras
 from lockstep_common.ocr.settings import HEIGHT
 from tf2.checkpoints.name_map import NameMap, layer_names
 from tf2.faithful import BatchNorm
+from tf2.speed.functions import leaky_relu
 from tf2.speed.layers import Conv2D
 
 Taps = dict[str, tf.Tensor]
@@ -18,8 +19,8 @@ def _convolution(filters: int, size: Any = 3, strides: Any = 1) -> Conv2D:
     return Conv2D(filters, size, strides, padding="same", kernel_initializer="glorot_normal")
 
 
-def _act(x: tf.Tensor) -> tf.Tensor:
-    return tf.nn.leaky_relu(x, 0.1)
+def _act(x: tf.Tensor, training: bool) -> tf.Tensor:
+    return leaky_relu(x, 0.1, training)
 
 
 class _Block(tf_keras.layers.Layer):
@@ -38,14 +39,14 @@ class _Block(tf_keras.layers.Layer):
     def call(self, x: tf.Tensor, training: bool = False) -> Taps:
         taps = {}
         first, second = f"{self.name}/conv{self.number}_1", f"{self.name}/conv{self.number}_2"
-        x = taps[first] = _act(self.first(x))
+        x = taps[first] = _act(self.first(x), training)
         if self.norm is not None:
             x = taps[f"{self.name}/batch_normalization"] = self.norm(x, training=training)
         x = self.second(x)
         # The original left block 4's activation out.
-        x = taps[second] = x if self.number == 4 else _act(x)
+        x = taps[second] = x if self.number == 4 else _act(x, training)
         if self.repeats:
-            x = taps[f"{second}_again"] = _act(self.second(x))
+            x = taps[f"{second}_again"] = _act(self.second(x), training)
         strides = (2, 2 if self.number <= 2 else 1)
         taps[f"{self.name}/pool"] = tf.nn.max_pool2d(x, 2, strides, "SAME")
         return taps
@@ -80,8 +81,8 @@ class Recognizer(tf_keras.Model):
         for block in self.blocks:
             taps |= block(x, training=training)
             x = taps[f"{block.name}/pool"]
-        x = taps["block5/conv5_1"] = _act(self.collapse(x))
-        x = taps["block5/conv5_2"] = _act(self.context(x))
+        x = taps["block5/conv5_1"] = _act(self.collapse(x), training)
+        x = taps["block5/conv5_2"] = _act(self.context(x), training)
         x = taps["block5/conv5_3"] = self.classify(x)
         return tf.cast(tf.squeeze(x, axis=1), tf.float32), taps
 

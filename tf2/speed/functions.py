@@ -58,5 +58,14 @@ class Dense(tf_keras.layers.Dense):
 
 
 def leaky_relu(x: tf.Tensor, alpha: float, training: bool) -> tf.Tensor:
-    """Calls `tf.nn.leaky_relu`. It remains for programs that import it."""
-    return tf.nn.leaky_relu(x, alpha)
+    """Applies a leaky ReLU whose gradient reads the output, which saves memory and not time.
+
+    TensorFlow's gradient keeps the input. The output has the same signs, and is kept anyway.
+    """
+
+    @tf.custom_gradient
+    def from_output(x: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        y = tf.nn.leaky_relu(x, alpha)
+        return y, lambda dy: tf.raw_ops.LeakyReluGrad(gradients=dy, features=y, alpha=alpha)
+
+    return from_output(x) if training else tf.nn.leaky_relu(x, alpha)
