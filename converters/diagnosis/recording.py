@@ -13,6 +13,7 @@ from converters.internals import is_keras, keras_mask, set_keras_mask
 from converters.porting.model_layers import Member, ModelParts, class_names, is_built_in, own_name
 from converters.porting.user_model import UserModel
 from lockstep_common.tensors import Array
+from tf2.faithful.variables import keeping_values
 
 
 @dataclasses.dataclass(eq=False)
@@ -61,7 +62,7 @@ class Call:
             return tensor
 
         try:
-            with _keeping(self.statistics):
+            with keeping_values(self.statistics):
                 arguments = tf.nest.map_structure(replaced, self.arguments)
                 return _arrays(self.layer(*arguments, **(self.keywords | changed)))[0]
         except Exception as error:  # A probe may well give a layer what it cannot take.
@@ -86,7 +87,7 @@ def record(
     user: UserModel, parts: ModelParts, inputs: Sequence[Array], training: bool
 ) -> Recording:
     def run() -> Any:
-        with running_eagerly(), _keeping(_statistics(parts, parts.variables)):
+        with running_eagerly(), keeping_values(_statistics(parts, parts.variables)):
             return user.call(inputs, training)
 
     recorder = _Recorder(parts, training)
@@ -191,17 +192,6 @@ def _is_atomic(module: Any) -> bool:
 
 def _statistics(parts: ModelParts, names: Iterable[str]) -> list[tf.Variable]:
     return [parts.variables[name] for name in names if not parts.variables[name].trainable]
-
-
-@contextlib.contextmanager
-def _keeping(frozen: Sequence[tf.Variable]) -> Iterator[None]:
-    """Restores these variables after the block, such as a batch norm's moving statistics."""
-    before = [variable.numpy() for variable in frozen]
-    try:
-        yield
-    finally:
-        for variable, value in zip(frozen, before, strict=True):
-            variable.assign(value)
 
 
 def _keys(structure: Any, key: str = "") -> Iterator[str]:

@@ -7,7 +7,7 @@ clipping, optimizers and averages then do on each device what they do on one.
 import contextlib
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import tensorflow as tf
 
 from tf2.faithful.noise import Replay, replaying
 from tf2.faithful.shares import Pool, Shares
+from tf2.faithful.variables import keeping_values
 
 _TOLERANCE = 2e-4
 _replica = threading.local()
@@ -39,17 +40,22 @@ def pooled(gradients: Sequence[Any]) -> list[Any]:
     return [gradient if gradient is None else next(remaining) for gradient in gradients]
 
 
-def mirrored(count: int | None) -> tf.distribute.Strategy:
-    """Returns a strategy for every GPU or for `count` of them. Without GPUs it splits the CPU."""
+def devices_for(count: int) -> tuple[str, list[str]]:
+    """Returns the kind and the names of all GPUs, or else of the CPU split in `count` parts."""
     kind = "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
-    if kind == "CPU" and count:
-        # Once TensorFlow has started, its devices are fixed, and their number is checked below.
+    if kind == "CPU" and count > 1:
+        # Once TensorFlow has started, its devices are fixed, so the caller checks their number.
         with contextlib.suppress(RuntimeError):
             parts = [tf.config.LogicalDeviceConfiguration()] * count
             tf.config.set_logical_device_configuration(
                 tf.config.list_physical_devices("CPU")[0], parts
             )
-    devices = [device.name for device in tf.config.list_logical_devices(kind)]
+    return kind, [device.name for device in tf.config.list_logical_devices(kind)]
+
+
+def mirrored(count: int | None) -> tf.distribute.Strategy:
+    """Returns a strategy for every GPU or for `count` of them. Without GPUs it splits the CPU."""
+    kind, devices = devices_for(count or 0)
     if count and count > len(devices):
         sys.exit(f"--replicas={count} is more than this process's {len(devices)} {kind} devices.")
     # The default for a CPU, collective ops, works for only one strategy in a process.
@@ -165,15 +171,9 @@ class Replicas:
             "device, or say with --pool how the devices' gradients are to be joined."
         )
 
-    @contextlib.contextmanager
-    def _undone(self) -> Iterator[None]:
+    def _undone(self) -> contextlib.AbstractContextManager[None]:
         copies = [c for v in self._variables for c in self._strategy.experimental_local_results(v)]
-        before = [copy.numpy() for copy in copies]
-        try:
-            yield
-        finally:
-            for copy, value in zip(copies, before, strict=True):
-                copy.assign(value)
+        return keeping_values(copies)
 
     def _differs(self, variable: tf.Variable) -> bool:
         first, *others = (c.numpy() for c in self._strategy.experimental_local_results(variable))

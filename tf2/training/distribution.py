@@ -4,7 +4,6 @@ Each replica takes its share of the batch. Its loss is written so that the mean 
 is the loss of the whole batch: `batch_mean` for terms per example, and penalties as they are.
 """
 
-import contextlib
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,6 +12,7 @@ import tensorflow as tf
 
 from lockstep_common.errors import InputError
 from lockstep_common.runs.settings import Settings
+from tf2.faithful.replicas import devices_for
 from tf2.internals import sums_in_fixed_order
 from tf2.training.cluster import check_tf_config
 
@@ -24,10 +24,7 @@ def choose_strategy(settings: Settings) -> tf.distribute.Strategy:
     if name == "multi_worker":
         check_tf_config()
         return _checked_size(_mirrored(None), count)
-    kind = "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
-    if kind == "CPU" and count > 1:
-        _split_cpu(count)
-    devices = [device.name for device in tf.config.list_logical_devices(kind)]
+    kind, devices = devices_for(count)
     if count > len(devices):
         raise InputError(
             f"{count} replicas were asked for, but this process has {len(devices)} {kind} devices. "
@@ -114,12 +111,3 @@ def _replica_rows(value: tf.Tensor, context: tf.distribute.experimental.ValueCon
     is_short = rows < replicas
     first = tf.where(is_short, 0, index * rows // replicas)
     return value[first : tf.where(is_short, rows, (index + 1) * rows // replicas)]
-
-
-def _split_cpu(count: int) -> None:
-    cpu = tf.config.list_physical_devices("CPU")[0]
-    # Once TensorFlow has started, its devices are fixed; the caller then checks their number.
-    with contextlib.suppress(RuntimeError):
-        tf.config.set_logical_device_configuration(
-            cpu, [tf.config.LogicalDeviceConfiguration() for _ in range(count)]
-        )
