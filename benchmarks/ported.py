@@ -6,10 +6,10 @@ Usage: python -m benchmarks.ported PROGRAM PORT
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
+from typing import Any
 
-from benchmarks.timed_run import WARM_UP_STEPS, peak_bytes
+from benchmarks.turns import Stopwatch
 from benchmarks.workloads import WORKLOADS, flags_of
 from lockstep_common.cli.options import spell
 from lockstep_common.registry import program_named
@@ -33,23 +33,21 @@ def write_port(name: str, data: Path, folder: Path) -> Path:
     return folder / "port"
 
 
-def time_port(name: str, folder: Path) -> list[float]:
+def time_port(name: str, folder: Path) -> dict[str, Any]:
     load_tensorflow()
     sys.path.insert(0, str(folder))
     import faithful
     import train
 
-    trainer, seconds = train.load(), []
+    trainer, watch = train.load(), Stopwatch(WORKLOADS[name].timed_steps)
     batches = faithful.training.read_batches(folder / "batches.npz")
     steps = [getattr(trainer, str(batch[faithful.training.METHOD])) for batch in batches]
-    for _ in range(WARM_UP_STEPS + WORKLOADS[name].timed_steps):
-        start = time.perf_counter()
+    while not watch.is_done:
         for step, batch in zip(steps, batches, strict=True):
             float(step(**faithful.training.arguments_for(step, batch))["loss"])
-        seconds.append(time.perf_counter() - start)
-    return seconds[WARM_UP_STEPS:]
+        watch.end_step()
+    return watch.figures()
 
 
 if __name__ == "__main__":
-    found = time_port(sys.argv[1], Path(sys.argv[2]))
-    print(json.dumps({"seconds": found, "peak_bytes": peak_bytes()}))
+    print(json.dumps(time_port(sys.argv[1], Path(sys.argv[2]))))

@@ -8,14 +8,13 @@ Usage: python -m benchmarks.pytorch_steps PROGRAM
 import json
 import math
 import sys
-import time
 from collections.abc import Callable
 
 import torch
 from torch import nn
 from torch.nn import functional
 
-from benchmarks.timed_run import WARM_UP_STEPS, peak_bytes
+from benchmarks.turns import Stopwatch
 from benchmarks.workloads import WORKLOADS
 
 Step = Callable[[], None]
@@ -98,12 +97,12 @@ def _descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> None:
 
 
 def main(name: str) -> None:
-    step, seconds = {"ocr": ocr_step, "arcface": arcface_step}[name](), []
-    for _ in range(WARM_UP_STEPS + WORKLOADS[name].timed_steps):
-        began = time.perf_counter()
+    step = {"ocr": ocr_step, "arcface": arcface_step}[name]()
+    watch = Stopwatch(WORKLOADS[name].timed_steps)
+    while not watch.is_done:
         step()
-        seconds.append(time.perf_counter() - began)
-    print(json.dumps({"seconds": seconds[WARM_UP_STEPS:], "peak_bytes": peak_bytes()}))
+        watch.end_step()
+    print(json.dumps(watch.figures()))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ Usage: python -m benchmarks.timed_run PROGRAM VARIANT DATA [NAME=VALUE...]
 import contextlib
 import importlib
 import json
-import resource
 import sys
 import tempfile
 import time
@@ -15,8 +14,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import numpy as np
-
+from benchmarks.turns import WARM_UP_STEPS, Stopwatch
 from benchmarks.workloads import WORKLOADS, settings_of
 from converters import implementations
 from lockstep_common import console
@@ -24,23 +22,20 @@ from lockstep_common.registry import program_named
 from lockstep_common.runs.run import Run
 from tf2.training.entry import trainer_class
 
-# The first step builds the graph, and the second still allocates and writes the first summaries.
-WARM_UP_STEPS = 2
-
 
 class _Enough(Exception):
     """Ends the run before it writes its last checkpoint."""
 
 
 def time_training(name: str, variant: str, data: Path, extra: dict[str, str]) -> dict[str, Any]:
-    ends: list[float] = []
+    watch = Stopwatch(WORKLOADS[name].timed_steps)
     waits: list[float] = []
     finish_step = Run.finish_step
 
     def note_step(run: Run, loss: float) -> None:
         finish_step(run, loss)
-        ends.append(time.perf_counter())
-        if len(ends) == WARM_UP_STEPS + WORKLOADS[name].timed_steps:
+        watch.end_step()
+        if watch.is_done:
             raise _Enough
 
     if variant == "stock_v1":
@@ -54,14 +49,9 @@ def time_training(name: str, variant: str, data: Path, extra: dict[str, str]) ->
         stack.enter_context(contextlib.suppress(_Enough))
         settings = settings_of(name, data, Path(folder), extra)
         implementations.train(program_named(name), "tf2" if variant == "tf2" else "tf1", settings)
-    seconds = np.diff(ends)[WARM_UP_STEPS - 1 :]
-    waiting = sum(waits[WARM_UP_STEPS:]) / seconds.sum() if waits else None
-    return {"seconds": seconds.tolist(), "peak_bytes": peak_bytes(), "input_wait": waiting}
-
-
-def peak_bytes() -> int:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    figures = watch.figures()
+    waiting = sum(waits[WARM_UP_STEPS:]) / sum(figures["seconds"]) if waits else None
+    return figures | {"input_wait": waiting}
 
 
 def _timing_input(name: str, waits: list[float]) -> Any:

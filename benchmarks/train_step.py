@@ -1,4 +1,4 @@
-"""Time a full training step of each program, in fresh processes that take turns.
+"""Time a full training step of each program, in fresh processes that take turns step by step.
 
 Usage: python benchmarks/train_step.py [--json] [PROGRAM...]
 
@@ -9,13 +9,12 @@ writes for legacy_tf1's graph.
 
 import dataclasses
 import importlib.util
-import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
 from benchmarks.ported import write_port  # noqa: E402
+from benchmarks.turns import Runner, taking_turns  # noqa: E402
 from benchmarks.workloads import WORKLOADS, write_data  # noqa: E402
 from lockstep_common import cli, console  # noqa: E402
 from lockstep_common.cli.options import flag  # noqa: E402
@@ -36,6 +36,7 @@ RATIOS = {
     "speedup_at_equal_settings": "legacy / tf2",
     "speedup": "stock_v1 / tf2",
     "speedup_of_port": "legacy / ported",
+    "speedup_over_pytorch": "pytorch / tf2",
 }
 
 
@@ -46,28 +47,50 @@ class Options(OutputOptions):
 
 
 def benchmark(name: str, options: Options) -> dict[str, Any]:
-    """Each variant's median seconds a step over all rounds, and its highest peak memory."""
-    variants = [*VARIANTS, *(["pytorch"] if options.pytorch and name in IN_PYTORCH else [])]
-    runs: dict[str, list[dict[str, Any]]] = {variant: [] for variant in variants}
+    """Returns each variant's median seconds a step, its pace beside legacy, and its peak memory."""
+    rivals = ["stock_v1", "tf2", "ported", *["pytorch"] * (options.pytorch and name in IN_PYTORCH)]
     with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
         data = Path(scratch) / "data"
         write_data(name, data)
         port = write_port(name, data, Path(scratch))
-        for variant in variants * options.rounds:
-            runs[variant].append(_run(name, variant, port if variant == "ported" else data))
-            median = statistics.median(runs[variant][-1]["seconds"])
-            console.notice(f"{name} {variant}: {median:.3f} s")
-    seconds = {v: statistics.median(s for r in runs[v] for s in r["seconds"]) for v in variants}
-    return seconds | {
-        "speedup": seconds["stock_v1"] / seconds["tf2"],
-        "speedup_at_equal_settings": seconds["legacy"] / seconds["tf2"],
-        "speedup_of_port": seconds["legacy"] / seconds["ported"],
-        "peak_bytes": {v: max(run["peak_bytes"] for run in runs[v]) for v in variants},
-        "input_wait": statistics.median(run["input_wait"] for run in runs["tf2"]),
+        rounds = [race(name, rivals, data, port) for _ in range(options.rounds)]
+
+    def median(variant: str, figure: str) -> float:
+        return statistics.median(value for runs in rounds for value in runs[variant][figure])
+
+    paces = {rival: median(rival, "paces") for rival in rivals}
+    return {variant: median(variant, "seconds") for variant in rounds[0]} | {
+        "speedup": paces["tf2"] / paces["stock_v1"],
+        "speedup_at_equal_settings": paces["tf2"],
+        "speedup_of_port": paces["ported"],
+        "speedup_over_pytorch": paces["tf2"] / paces["pytorch"] if "pytorch" in paces else None,
+        "peak_bytes": {v: max(runs[v]["peak_bytes"] for runs in rounds) for v in rounds[0]},
+        "input_wait": statistics.median(runs["tf2"]["input_wait"] for runs in rounds),
     }
 
 
-def _run(name: str, variant: str, folder: Path) -> dict[str, Any]:
+def race(name: str, rivals: Sequence[str], data: Path, port: Path) -> dict[str, dict[str, Any]]:
+    """Lets one rival after another take turns with legacy, and returns each variant's figures.
+
+    A rival's `paces` are the time of each of legacy's steps over that of its own next step.
+    """
+    steps, runs = WORKLOADS[name].timed_steps, {}
+    with _start(name, "legacy", data, steps * len(rivals)) as legacy:
+        for rival in rivals:
+            with _start(name, rival, port if rival == "ported" else data, steps) as runner:
+                for _ in range(steps):
+                    legacy.step()
+                    runner.step()
+                runs[rival] = runner.finish()
+        runs["legacy"] = legacy.finish()
+    before = iter(runs["legacy"]["seconds"])
+    for rival in rivals:
+        runs[rival]["paces"] = [next(before) / seconds for seconds in runs[rival]["seconds"]]
+        console.notice(f"{name} legacy / {rival}: {statistics.median(runs[rival]['paces']):.2f}")
+    return runs
+
+
+def _start(name: str, variant: str, folder: Path, steps: int) -> AbstractContextManager[Runner]:
     environment = dict(os.environ)
     if variant == "stock_v1":
         environment.pop("TF_ENABLE_ONEDNN_OPTS", None)
@@ -76,11 +99,7 @@ def _run(name: str, variant: str, folder: Path) -> dict[str, Any]:
         arguments = ["benchmarks.ported", name, str(folder)]
     if variant == "pytorch":
         arguments = ["benchmarks.pytorch_steps", name]
-    command = [sys.executable, "-m", *arguments]
-    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"{name} {variant} failed:\n{done.stderr}")
-    return json.loads(done.stdout)
+    return taking_turns(["-m", *arguments], steps, environment)
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -98,7 +117,7 @@ def main(arguments: Sequence[str]) -> None:
         (
             name,
             *(_cell(found, variant) for variant in variants),
-            *(f"{found[ratio]:.2f}" for ratio in RATIOS),
+            *(f"{found[ratio]:.2f}" if found[ratio] else "" for ratio in RATIOS),
             f"{found['input_wait']:.1%}",
         )
         for name, found in results.items()
