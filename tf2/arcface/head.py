@@ -47,7 +47,7 @@ class MarginHead(tf_keras.layers.Layer):
             products = tf.matmul(directions, kernel, transpose_b=True)
         else:
             products = product(directions, kernel)
-        cosines = products * tf.math.rsqrt(tf.reduce_sum(tf.square(kernel), 1 - self.class_axis))
+        cosines = products / tf.math.reduce_euclidean_norm(kernel, 1 - self.class_axis)
         labels = tf.cast(labels, tf.int32)
         true_class = tf.stack([tf.range(tf.shape(labels)[0]), labels], axis=1)
         penalised = self._with_margin(tf.gather_nd(cosines, true_class))

@@ -13,7 +13,7 @@ from tf2.speed import flat_maps, winograd
 from tf2.speed.choice import is_on
 
 # With fewer channels, Winograd's transforms cost what its products save.
-_FEWEST_CHANNELS = 64
+_FEWEST_CHANNELS = 128
 
 
 class Conv2D(tf_keras.layers.Conv2D):
@@ -28,7 +28,8 @@ class Conv2D(tf_keras.layers.Conv2D):
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         outputs = self._quickest(inputs, training)(inputs, tf.convert_to_tensor(self.kernel))
-        return self.activation(tf.nn.bias_add(outputs, self.bias) if self.use_bias else outputs)
+        # After `bias_add`, oneDNN would take both weights' gradients in one slower op.
+        return self.activation(outputs + self.bias if self.use_bias else outputs)
 
     def _quickest(self, inputs: tf.Tensor, training: bool) -> Callable[..., tf.Tensor]:
         if not _may_be_replaced(self, inputs):

@@ -41,17 +41,17 @@ def with_gradients(layer, x, **options):
 
 @pytest.mark.parametrize(("kind", "size", "strides", "shape", "op"), CASES)
 def test_outputs_and_gradients_are_those_of_keras(kind, size, strides, shape, op):
-    x = np.random.default_rng(0).normal(size=(*shape, 64))
+    x = np.random.default_rng(0).normal(size=(*shape, 128))
     arguments = {"strides": strides, "padding": "same", "use_bias": kind == "Conv2D"}
-    plain = getattr(tf_keras.layers, kind)(72, size, dtype="float64", **arguments)
+    plain = getattr(tf_keras.layers, kind)(136, size, dtype="float64", **arguments)
     expected = with_gradients(plain, tf.constant(x))
-    quick = getattr(layers, kind)(72, size, **arguments)
+    quick = getattr(layers, kind)(136, size, **arguments)
     quick.build(x.shape)
     quick.set_weights(plain.get_weights())
     unknown_widths = [None] if size != 4 else []
     for width in (shape[2], *unknown_widths):
         step = tf.function(functools.partial(with_gradients, quick, training=True), autograph=False)
-        step = step.get_concrete_function(tf.TensorSpec([None, shape[1], width, 64]))
+        step = step.get_concrete_function(tf.TensorSpec([None, shape[1], width, 128]))
         assert op in {operation.type for operation in step.graph.get_operations()}
         for found, wanted in zip(step(tf.constant(x, tf.float32)), expected, strict=True):
             np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
@@ -60,9 +60,9 @@ def test_outputs_and_gradients_are_those_of_keras(kind, size, strides, shape, op
 @pytest.mark.parametrize(("kind", "size", "strides", "shape", "op"), CASES)
 def test_switched_off_a_convolution_is_tensorflows_own(kind, size, strides, shape, op, monkeypatch):
     monkeypatch.setenv(choice.VARIABLE, "winograd,flat_maps")
-    layer = getattr(layers, kind)(72, size, strides, padding="same", use_bias=False)
+    layer = getattr(layers, kind)(136, size, strides, padding="same", use_bias=False)
     step = tf.function(functools.partial(with_gradients, layer, training=True), autograph=False)
-    graph = step.get_concrete_function(tf.TensorSpec([*shape, 64])).graph
+    graph = step.get_concrete_function(tf.TensorSpec([*shape, 128])).graph
     types = {operation.type for operation in graph.get_operations()}
     assert "Conv2DBackpropFilter" in types
     assert types.isdisjoint({"MatMul", "BatchMatMulV2"})
@@ -89,9 +89,9 @@ def test_the_dense_layer_is_that_of_keras(off, monkeypatch):
 
 
 def test_exact_zeros_leaves_an_untouched_weight_without_any_gradient():
-    x = np.zeros((2, 8, 8, 64), np.float32)
+    x = np.zeros((2, 8, 8, 128), np.float32)
     x[:, 0] = 1  # The kernel's last row never meets the first row of pixels.
-    layer = layers.Conv2D(64, 3, padding="same", exact_zeros=True)
+    layer = layers.Conv2D(128, 3, padding="same", exact_zeros=True)
     d_kernel = with_gradients(layer, tf.constant(x), training=True)[2].numpy()
     assert d_kernel[1].all()
     assert not d_kernel[2].any()
@@ -123,5 +123,5 @@ def test_leaky_relu_has_tensorflows_gradient_at_zero_too():
 @pytest.mark.parametrize("name", ["Conv2D", "Conv2DTranspose"])
 def test_an_activation_is_applied(name):
     settings = {"padding": "same", "activation": "relu", "use_bias": False}
-    layer = getattr(importlib.import_module("tf2.speed.layers"), name)(64, 4, 2, **settings)
-    assert np.min(layer(tf.random.normal([2, 4, 4, 64]), training=True)) == 0
+    layer = getattr(importlib.import_module("tf2.speed.layers"), name)(128, 4, 2, **settings)
+    assert np.min(layer(tf.random.normal([2, 4, 4, 128]), training=True)) == 0
