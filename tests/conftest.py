@@ -1,4 +1,6 @@
 import contextlib
+import functools
+import gc
 import os
 from pathlib import Path
 
@@ -35,10 +37,20 @@ def pytest_configure(config):
         return  # This process only hands out tests.
     load_tensorflow()
     import tensorflow as tf
+    from tensorflow.python.util import tf_stack
 
+    # Each op would note the whole Python stack, which is deep under pytest. One note serves all.
+    tf_stack.extract_stack = functools.cache(tf_stack.extract_stack)
     # Devices are fixed once TensorFlow starts, and the tests of distribution need two.
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def settled_heap():
+    """Spares the garbage collector what the earlier files have left alive."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -5,6 +5,7 @@ import dataclasses
 import importlib
 import inspect
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from lockstep_common.formats.guard import note_inputs
 from tf2.startup import load_tensorflow
 
 _MODULE_NAME = "_lockstep_user_model"
+_INSTALLED = tuple(map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
 
 
 @dataclasses.dataclass
@@ -136,6 +138,7 @@ def _split(spec: str, flag: str) -> tuple[str, str, Path | None]:
 @contextlib.contextmanager
 def _loading(spec: str, flag: str, loaded: Any = None) -> Iterator[tuple[ModuleType, Any]]:
     place, name, file = _split(spec, flag)
+    libraries = {path for path in _module_files() if path.startswith(_INSTALLED)}
     with _importing_from(file.resolve().parent if file else Path.cwd()), blaming(spec):
         if file and loaded and file.samefile(loaded.__file__):
             module = loaded
@@ -148,8 +151,13 @@ def _loading(spec: str, flag: str, loaded: Any = None) -> Iterator[tuple[ModuleT
                 f"Name the function that returns {wanted}."
             )
         yield module, getattr(module, name)
+    # The user's file, and whatever that imports beside TensorFlow's thousands of files.
+    note_inputs(*_module_files() - (libraries - {vars(module).get("__file__")}))
+
+
+def _module_files() -> set[str]:
     files = (vars(m).get("__file__") for m in list(sys.modules.values()) if type(m) is ModuleType)
-    note_inputs(*filter(None, files))  # The user's file, and whatever that imports.
+    return {str(file) for file in files if file}
 
 
 def wrap_model(model: Any, optimizer: Any = None, origin: str = "the model") -> UserModel:

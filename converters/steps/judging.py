@@ -79,10 +79,10 @@ class StepJudge:
         gaps = [f"{listing(unheld, 3)} (the port has no counterpart)"] if unheld else []
         if all(finding.passes for finding in findings):
             trains = any(finding.shows_update for finding in findings)
-            for evidence, found in self._later_steps(calls, trains, gaps):
-                causes = causes or causes_of(evidence, found)
-                findings += found
-                del evidence
+            for later in self._later_steps(calls, trains):
+                causes = causes or later.causes
+                findings += later.findings
+                gaps += later.gaps
         drift = list(self._free_run(calls, kept))
         raced = {v: None for call in calls for v in call.step.order.raced()}
         notes = [
@@ -153,33 +153,26 @@ class StepJudge:
                 taken.state[name] = taken.state[name] + (before[name] - values[name])
         return taken
 
-    def _later_steps(
-        self, calls: Sequence[Call], trains: bool, gaps: list[str]
-    ) -> Iterator[tuple[Evidence, list[Finding]]]:
-        """Judges the rate far ahead and after each boundary, where a lost schedule shows.
-
-        A port that `trains` with an optimizer that shows no rate is judged by its updates there.
-        What cannot be judged is added to `gaps`.
-        """
+    def _later_steps(self, calls: Sequence[Call], trains: bool) -> Iterator[StepComparison]:
+        """Judges the rate far ahead and after each boundary, where a lost schedule shows."""
         for call in {call.step: call for call in calls}.values():
             counters, steps = _probes(call)
             for step in steps:
                 self.state.changed |= {c: np.full_like(self.state[c], step) for c in counters}
-                phase = f"with {counters[0]} at {step}"
-                judge, evidence = Judge(self.tolerances, SIDES, phase), self._take_far_ahead(call)
-                found = None
-                if evidence is None:
-                    gaps.append(f"the rate {phase} (the optimizer cannot take a step there)")
-                elif evidence.second.settings:
-                    found = list(_judge_settings(judge, evidence.first, evidence.second))
-                elif trains:
-                    found = [f for f in self.judge(evidence, 0, judge) if not f.not_judged]
+                found = self._judge_rate(call, f"with {counters[0]} at {step}", trains)
                 self.state.changed.clear()
-                if evidence and found is None:
-                    break
-                if evidence and found:
-                    yield evidence, found
-                del evidence
+                yield found
+
+    def _judge_rate(self, call: Call, phase: str, trains: bool) -> StepComparison:
+        """Judges the port's rate, or its updates if it `trains` and its optimizer shows none."""
+        judge, evidence = Judge(self.tolerances, SIDES, phase), self._take_far_ahead(call)
+        if evidence is None:
+            gap = f"the rate {phase} (the optimizer cannot take a step there)"
+            return StepComparison({}, [], gaps=[gap])
+        found = list(_judge_settings(judge, evidence.first, evidence.second))
+        if trains and not evidence.second.settings:
+            found = [f for f in self.judge(evidence, 0, judge) if not f.not_judged]
+        return StepComparison({}, found, causes=causes_of(evidence, found))
 
     def _take_far_ahead(self, call: Call) -> Evidence | None:
         """Takes a step, or returns None if the rate has run down to 0 and the graph needs one."""

@@ -1,16 +1,26 @@
+import dataclasses
 import shutil
 
 import pytest
 
-from lockstep_common.registry import NAMES
+from lockstep_common.registry import NAMES, program_named
 from tests.support.arcface import shallow_network
 from tests.support.commands import run_command
 from tests.support.reid import shallow_backbone
 
+SMALL = {"motivation": {"fc1_size": 32, "fc2_size": 24}, "dnagan": {"height": 16, "width": 16}}
 
 @pytest.mark.slow
 @pytest.mark.parametrize("program", NAMES)
-def test_demo_hands_over_and_ends_with_the_verdict(tmp_path, program):
+def test_demo_hands_over_and_ends_with_the_verdict(tmp_path, program, monkeypatch):
+    kind = type(program_named(program))
+    usual = kind.sample
+
+    def small(self, folder):
+        sample = usual(self, folder)
+        return dataclasses.replace(sample, flags=sample.flags | SMALL.get(program, {}))
+
+    monkeypatch.setattr(kind, "sample", small)
     flags = [f"--output={tmp_path}", "--steps=2", "--compare_steps=1"]
     with shallow_network(), shallow_backbone():
         lines = run_command("lockstep", "demo", program, *flags).check().out.splitlines()

@@ -48,4 +48,4 @@ def test_checkpoint_returns_from_tf2_bit_for_bit(case):
     there, back = case.folder / "there", case.folder / "back"
     run_command("lockstep", "convert", case.checkpoint, there, *case.flags).check()
     run_command("lockstep", "convert", there, back, "--to=tf1").check()
-    assert_same_bits(load_tensors(case.checkpoint), load_tensors(back))
+    assert_same_bits(case.start, load_tensors(back))

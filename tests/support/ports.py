@@ -6,8 +6,10 @@ import sys
 from tests.support.old_scripts import clean_environment
 
 _WITHOUT_LOCKSTEP = """
-import sys
-for name in ["converters", "legacy_tf1", "lockstep_common", "tf2", *{blocked}]:
+import gc, sys
+gc.disable()  # The process is short, and most of it is imports.
+ours = ["converters", "legacy_tf1", "lockstep_common", "tf2"]
+for name in [*ours, "matplotlib", "scipy", "sklearn", "tf_slim", *{blocked}]:
     sys.modules[name] = None
 """
 

@@ -19,7 +19,8 @@ class ReferenceCase:
         self.spec = json.loads((FOLDER / f"{name}.json").read_text())
         self.program = self.spec["pipeline"]
         self.flags = [f"--{flag}={value}" for flag, value in self.spec["flags"].items()]
-        self.checkpoint = save_tensors(folder / "start.ckpt", self.tensors("checkpoint"))
+        self.start = self.tensors("checkpoint")
+        self.checkpoint = save_tensors(folder / "start.ckpt", self.start)
         self.feed = folder / "feed.npz"
         np.savez(self.feed, **self.tensors("feed"))
 
@@ -32,8 +33,9 @@ class ReferenceCase:
             return np.array(entry["values"], entry["dtype"])
         seed = (zlib.crc32(name.encode()) + self.spec["seed"]) & 0xFFFFFFFF
         draws = np.random.RandomState(seed).uniform(-1, 1, entry["shape"])
-        scaled = entry["center"] + entry["spread"] * draws
-        return np.array(np.floor(scaled) if "int" in entry["dtype"] else scaled, entry["dtype"])
+        draws *= entry["spread"]
+        draws += entry["center"]
+        return np.array(np.floor(draws) if "int" in entry["dtype"] else draws, entry["dtype"])
 
     def trace(self, impl, *flags, output=None):
         output = output or self.folder / f"{impl}.npz"
@@ -49,7 +51,7 @@ class ReferenceCase:
             for key, tolerance in self.spec["tolerance"].items():
                 value = trace[key].astype(np.float64).reshape(-1)
                 if key.startswith("final/"):
-                    value -= self.value("checkpoint", key.removeprefix("final/")).reshape(-1)
+                    value -= self.start[key.removeprefix("final/")].reshape(-1)
                 gap = np.linalg.norm(_digest(value) - recorded[key])
                 error = gap / max(np.linalg.norm(recorded[key]), 1e-30)
                 if not error <= tolerance:
@@ -60,4 +62,4 @@ class ReferenceCase:
 def _digest(flat):
     count = min(flat.size, 64)
     places = np.linspace(0, flat.size - 1, count).astype(int)
-    return np.array([*flat[places], np.sqrt(count * np.square(flat).mean())])
+    return np.array([*flat[places], np.sqrt(count * (flat @ flat) / flat.size)])

@@ -60,6 +60,6 @@ class Shares:
         """Returns by how much each device's gradients count."""
         if not self.are_dealt:
             return np.eye(self._count, dtype=np.float32)[0]
-        place = next(iter(self._rows))
-        sizes = np.array([len(share[place]) for share in self.of_devices()], np.float32)
+        rows = range(next(iter(self._rows.values())))
+        sizes = np.array([len(part) for part in np.array_split(rows, self._count)], np.float32)
         return sizes / sizes.sum() if pool is Pool.MEAN else np.ones_like(sizes)

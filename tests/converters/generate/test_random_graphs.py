@@ -10,7 +10,9 @@ SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= QUICK)) for seed
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_it_is_equal(seed, tmp_path):
+def test_it_is_equal(seed, tmp_path, monkeypatch):
+    if seed >= QUICK:  # Drawing the plots takes a fifth of a port, and the first seeds do it.
+        monkeypatch.setattr("converters.generate.porting._report", lambda *_: None)
     options = GenerateOptions(train_op=("train",), fetch=("outputs",), keras=2 + seed % 2, steps=2)
     found = port(save_random_graph(seed, tmp_path), tmp_path / "port", options).comparison
     assert found.equal, found.verdict()
