@@ -43,9 +43,8 @@ def run_page(tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", pytest.param("docs/migrating.md", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["README.md", "docs/migrating.md"])
 def test_the_commands_run(page, run_page):
     run_page(page)
     assert "<h1>Equal</h1>" in Path("report.html").read_text("utf-8")

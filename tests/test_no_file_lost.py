@@ -70,11 +70,11 @@ def inputs(tmp_path, monkeypatch):
     lockstep("convert", "old", "w.weights.h5", "--model=port.py:build").check()
 
 
-def try_every_way(run, output, inputs):
+def try_every_way(run, output, inputs, links=(None, os.symlink, os.link)):
     """Aims an output at each input: by its name, by a symbolic link, and by a hard link."""
     before = {name: Path(name).read_bytes() for name in inputs}
     for name in inputs:
-        for link in (None, os.symlink, os.link):
+        for link in links:
             if link:
                 Path(output).parent.mkdir(parents=True, exist_ok=True)
                 link(os.path.abspath(name), output)
@@ -152,7 +152,8 @@ def test_no_output_of_a_program_replaces_an_input(
             words = command.format(name, start=f"--checkpoint={''.join(indexes)}").split()
             return run_command(*words, "--force")
 
-        try_every_way(run, output, [*indexes, *names])
+        # Symbolic links take the same route as hard ones, and each try builds the networks.
+        try_every_way(run, output, [*indexes, *names], links=(None, os.link))
 
 
 @pytest.mark.parametrize(

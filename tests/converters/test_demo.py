@@ -10,6 +10,7 @@ from tests.support.reid import shallow_backbone
 
 SMALL = {"motivation": {"fc1_size": 32, "fc2_size": 24}, "dnagan": {"height": 16, "width": 16}}
 
+
 @pytest.mark.slow
 @pytest.mark.parametrize("program", NAMES)
 def test_demo_hands_over_and_ends_with_the_verdict(tmp_path, program, monkeypatch):

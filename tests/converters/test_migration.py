@@ -43,6 +43,7 @@ def test_the_eight_programs_migrate(name, tmp_path, monkeypatch):
     assert tested.returncode == 0, tested.stdout
 
 
+@pytest.mark.slow
 def test_a_failed_stage_keeps_the_capture_and_says_how_to_go_on(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("a <b>.py").write_text(SCRIPT)
@@ -72,6 +73,7 @@ def test_a_failed_stage_keeps_the_capture_and_says_how_to_go_on(tmp_path, monkey
         assert text in report
 
 
+@pytest.mark.slow
 def test_a_script_that_never_trains_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("train.py").write_text(SCRIPT)

@@ -90,6 +90,7 @@ def headless(folder, tf1):
     return save_tensors(folder / "headless" / "network.ckpt", network)
 
 
+@pytest.mark.slow
 def test_log_lines_and_checkpoint_names(folder, tf1, tf2):
     assert tf1.out.splitlines()[:6] == [
         "Training Args",
@@ -105,6 +106,7 @@ def test_log_lines_and_checkpoint_names(folder, tf1, tf2):
         assert sorted(list_checkpoints(run.folder)) == [at(run.folder, step) for step in steps]
 
 
+@pytest.mark.slow
 def test_the_graph_keeps_its_placeholders(tf1):
     graph = tf.compat.v1.MetaGraphDef.FromString(
         (tf1.folder / "Face_vox_iter_4.ckpt.meta").read_bytes()
@@ -122,6 +124,7 @@ def test_zero_init_residual_zeroes_the_same_gammas_in_both_paths():
     graph.close()
 
 
+@pytest.mark.slow
 def test_tf2_continues_on_the_curve_of_tf1(tf1, tf2):
     assert tf2.losses == pytest.approx({step: tf1.losses[step] for step in (3, 4)}, rel=1e-3)
     start = open_checkpoint(at(tf1.folder, 2))
@@ -204,7 +207,8 @@ def test_training_names_a_bad_record_and_leaves_nothing(path, scratch):
     assert not (scratch / "run").exists()
 
 
-@pytest.mark.parametrize("batch_statistics", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("batch_statistics", [False, True])
+@pytest.mark.slow
 def test_both_paths_evaluate_alike_without_a_head(headless, scratch, batch_statistics):
     write_bin(
         scratch / "ten.bin",

@@ -49,6 +49,7 @@ def test_streams_give_images_from_one_batch_and_labels_from_the_next(module, dat
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.slow
 def test_paths_give_the_same_batches_from_any_iteration(data, shuffle):
     whole = read(legacy, data, 7, shuffle=shuffle)
     np.testing.assert_equal(read(modern, data, 7, shuffle=shuffle), whole)

@@ -64,6 +64,7 @@ def test_log_lines_are_the_originals(whole_runs):
 @pytest.mark.parametrize(
     ("split", "steps"), [("train", (0, 50, 100, 101)), ("test", (0, 100, 101))]
 )
+@pytest.mark.slow
 def test_summaries_have_the_originals_tags(work, tower_runs, split, steps):
     first, second = (motivation.read_scalars(work / f"{i}-2" / "logs" / split) for i in IMPLS)
     tags = ["learning_rate", *(f"{head}_accuracy" for head in HEADS)]
@@ -86,6 +87,7 @@ def test_summaries_have_the_originals_tags(work, tower_runs, split, steps):
 
 
 @pytest.mark.parametrize("impl", IMPLS)
+@pytest.mark.slow
 def test_two_towers_equal_one_on_the_joined_batch(work, whole_runs, tower_runs, impl):
     one, two = state(work / impl), state(work / f"{impl}-2")
     assert_same_moves(motivation.original_weights(), one, two)
@@ -98,6 +100,7 @@ def test_replicas_share_one_towers_batch(work, whole_runs):
 
 
 @pytest.mark.parametrize("impl", IMPLS)
+@pytest.mark.slow
 def test_a_stopped_run_resumes_bit_for_bit(work, whole_runs, impl):
     stopped = run(work, impl, f"{impl}-resumed", "--step_limit=7")
     assert "model.ckpt-21" in stopped.err
@@ -106,6 +109,7 @@ def test_a_stopped_run_resumes_bit_for_bit(work, whole_runs, impl):
     assert_same_bits(state(work / impl), state(work / f"{impl}-resumed"))
 
 
+@pytest.mark.slow
 def test_a_run_handed_over_halfway_stays_on_its_curve(work, whole_runs):
     run(work, "tf1", "first-half", "--step_limit=51")
     run_command("lockstep", "convert", work / "first-half", work / "converted").check()
@@ -120,12 +124,14 @@ def test_a_trained_checkpoint_returns_bit_for_bit(work, whole_runs):
     assert_same_bits(load_tensors(work / "tf1"), load_tensors(work / "back"))
 
 
-@pytest.mark.parametrize("flags", [(), pytest.param(("--gpu_num=2",), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("flags", [(), ("--gpu_num=2",)])
+@pytest.mark.slow
 def test_compare_passes_from_a_legacy_checkpoint(work, whole_runs, flags):
     arguments = ["motivation", f"--checkpoint={work / 'tf1'}", "--report=", *flags]
     assert "EQUAL" in run_command("lockstep", "compare", *arguments).check().out
 
 
+@pytest.mark.slow
 def test_the_originals_checkpoint_keeps_its_23_tensors_and_its_step(work):
     source = motivation.write_original(work / "original" / "model.ckpt-6003")
     converted = run_command("lockstep", "convert", source, work / "original-tf2").check()

@@ -50,6 +50,7 @@ def test_three_steps_in_each_path_equal_six_in_tf1(whole, ocr_words, tmp_path):
     run_command("lockstep", "diff", folder, tmp_path / "tf2", f"--start={halfway}").check()
 
 
+@pytest.mark.slow
 def test_legacy_resumes_within_an_epoch(whole, ocr_words, ocr_run, tmp_path):
     resumed = train("legacy_tf1", ocr_words, tmp_path, *SCHEDULE, f"--checkpoint={ocr_run}")
     assert list(losses(resumed)) == [5, 6]
@@ -65,6 +66,7 @@ def compare(ocr_words, ocr_run):
     return run
 
 
+@pytest.mark.slow
 def test_compare_covers_everything_and_passes(compare):
     result = compare("--steps=4").json()
     kinds = {finding["kind"] for finding in result["findings"]}

@@ -75,6 +75,7 @@ def assert_moved_alike(start, first, second, names, tolerance):
         assert gap < tolerance * move, name
 
 
+@pytest.mark.slow
 def test_tf2_continues_on_tf1s_curve(home, halfway, finished_in_tf2):
     straight = run_training(settings_in(home, "straight"))
     expected = {step: straight.losses[step] for step in (3, 4)}
@@ -115,6 +116,7 @@ def test_averages_return_from_tf2_bit_for_bit(home, halfway, finished_in_tf2):
     assert_same_bits(open_checkpoint(halfway), open_checkpoint(back))
 
 
+@pytest.mark.slow
 def test_inference_takes_the_averages_only_on_request(halfway):
     stored = open_checkpoint(halfway)
     for decay, name in ((None, ROOT_VARIANCE), (0.33, shadow_name(ROOT_VARIANCE))):
@@ -166,6 +168,7 @@ def test_an_image_with_nan_is_named(home, tmp_path, path):
     run_command(f"{path}.reid.train", *flags).refused(f"train.h5: image {row} holds NaN")
 
 
+@pytest.mark.slow
 def test_the_kept_functions_select_warm_start_and_penalise_alike(halfway):
     settings = Settings(
         checkpoint_path=halfway, trainable_scopes=LOGITS, num_classes=PEOPLE, weight_decay=0.5

@@ -61,6 +61,7 @@ def test_weights_alone_return_alone(tmp_path, tensors):
     assert_same_bits(weights, load_tensors(tmp_path / "c"))
 
 
+@pytest.mark.slow
 def test_recalibration_makes_inference_equal_the_batch(source, tmp_path, tensors, ocr_words):
     convert(source, tmp_path / "out", f"--recalibrate={ocr_words}").check()
     done = open_checkpoint(tmp_path / "out")

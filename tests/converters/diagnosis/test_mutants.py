@@ -7,7 +7,7 @@ import tf_keras
 from tests.support import mutants
 from tests.support.own_models import lockstep, model_flag
 
-GRAPHS, QUICK_GRAPHS, CHANGES = 30, 3, 8
+GRAPHS, QUICK_GRAPHS, CHANGES = 30, 1, 8
 SEEDS = [pytest.param(n, marks=[pytest.mark.slow] * (n >= QUICK_GRAPHS)) for n in range(GRAPHS)]
 
 

@@ -18,7 +18,7 @@ from tests.support.old_scripts import (
 )
 from tests.support.ports import code_of, ruff_complaints
 
-QUICK = {("actor_critic", 2), ("char_lstm", 3), ("dcgan", 2), ("pinn", 3)}
+QUICK = {("actor_critic", 2), ("char_lstm", 3)}
 CASES = [
     pytest.param(name, keras, marks=[pytest.mark.slow] * ((name, keras) not in QUICK))
     for name in NAMES

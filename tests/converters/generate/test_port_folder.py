@@ -33,6 +33,7 @@ def train_on(folder, *flags):
         train.main(training.parse_flags(["train.py", *map(str, flags)]))
 
 
+@pytest.mark.slow
 def test_its_test_passes_without_lockstep_or_tf_keras(folder):
     done = run_its_tests(folder, keras=3)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -43,11 +44,12 @@ def test_its_test_passes_without_lockstep_or_tf_keras(folder):
     ("file", "right", "wrong"),
     [
         ("model.py", "0.2 * x", "0.25 * x"),
-        pytest.param("model.py", "momentum=0.9", "momentum=0.99", marks=pytest.mark.slow),
-        pytest.param("train.py", "beta1=0.5", "beta1=0.6", marks=pytest.mark.slow),
-        pytest.param("train.py", "self.global_step.assign_add(1)", "pass", marks=pytest.mark.slow),
+        ("model.py", "momentum=0.9", "momentum=0.99"),
+        ("train.py", "beta1=0.5", "beta1=0.6"),
+        ("train.py", "self.global_step.assign_add(1)", "pass"),
     ],
 )
+@pytest.mark.slow
 def test_a_planted_fault_fails_its_test(folder, file, right, wrong):
     text = (folder / file).read_text()
     assert right in text
@@ -103,6 +105,7 @@ def test_the_way_back_returns_every_tensor_bit_for_bit(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_the_same_graph_gives_the_same_text_and_a_users_file_stays(folder):
     before = code_of(folder)
     (folder / "notes.txt").write_text("mine")

@@ -5,13 +5,13 @@ import pytest
 from converters.api import GenerateOptions, port
 from tests.support.random_graphs import save_random_graph
 
-QUICK = 6
+QUICK, WITH_REPORT = 2, 10
 SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= QUICK)) for seed in range(200)]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_it_is_equal(seed, tmp_path, monkeypatch):
-    if seed >= QUICK:  # Drawing the plots takes a fifth of a port, and the first seeds do it.
+    if seed >= WITH_REPORT:  # Drawing the plots takes a fifth of a port, and the first seeds do it.
         monkeypatch.setattr("converters.generate.porting._report", lambda *_: None)
     options = GenerateOptions(train_op=("train",), fetch=("outputs",), keras=2 + seed % 2, steps=2)
     found = port(save_random_graph(seed, tmp_path), tmp_path / "port", options).comparison

@@ -78,6 +78,7 @@ def test_two_devices_match_one_also_with_unequal_shares(tmp_path, capsys, loss, 
 
 
 @pytest.mark.parametrize("name", ["pinn", "actor_critic"])
+@pytest.mark.slow
 def test_two_devices_match_one_on_a_program(tmp_path, name):
     """`pinn`'s arguments have different numbers of rows, and `actor_critic` has several steps."""
     port(PROGRAMS / name / "start", tmp_path / "port", GenerateOptions(steps=1))
@@ -91,11 +92,13 @@ def test_two_devices_match_one_on_a_program(tmp_path, name):
         assert_near(two[key], value, 1e-4, what=key)
 
 
+@pytest.mark.slow
 def test_dropout_does_not_hide_how_the_loss_pools(tmp_path, capsys):
     trained(ported(tmp_path, "sum", inside=lambda x: tf.nn.dropout(x, 0.5)), *MIRRORED)
     assert "towers" not in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_batch_norm_trains_as_towers_did_and_says_so(tmp_path, capsys):
     folder = ported(
         tmp_path,
@@ -106,6 +109,7 @@ def test_batch_norm_trains_as_towers_did_and_says_so(tmp_path, capsys):
     assert state["global_step/.ATTRIBUTES/VARIABLE_VALUE"] == 2
 
 
+@pytest.mark.slow
 def test_a_sum_with_a_penalty_is_refused_because_the_penalty_would_double(tmp_path):
     folder = ported(tmp_path, "sum and penalty")
     with pytest.raises(SystemExit, match="neither a mean nor a sum"):
@@ -113,6 +117,7 @@ def test_a_sum_with_a_penalty_is_refused_because_the_penalty_would_double(tmp_pa
     assert not list(folder.glob("checkpoints/ckpt-2*"))
 
 
+@pytest.mark.slow
 def test_a_fixed_batch_size_needs_a_batch_for_each_device_and_the_pool(tmp_path):
     folder = ported(tmp_path, rows=4)
     with pytest.raises(SystemExit, match="2 devices need 2 times"):
@@ -123,6 +128,7 @@ def test_a_fixed_batch_size_needs_a_batch_for_each_device_and_the_pool(tmp_path)
     assert state["global_step/.ATTRIBUTES/VARIABLE_VALUE"] == 1
 
 
+@pytest.mark.slow
 def test_a_step_that_lost_its_pooling_is_refused(tmp_path):
     folder = ported(tmp_path)
     text = (folder / "train.py").read_text()

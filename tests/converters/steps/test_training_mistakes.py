@@ -133,6 +133,7 @@ def test_the_right_port_is_equal(old, rate, kind):
 
 @pytest.mark.parametrize("rate", RATES)
 @pytest.mark.parametrize("mistake", MISTAKES)
+@pytest.mark.slow
 def test_a_mistake_is_different_and_has_its_cause(old, rate, mistake):
     changes, topic = MISTAKES[mistake]
 

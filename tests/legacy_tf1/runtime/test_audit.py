@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.commands import run_command
 
 OLD = """import tensorflow as tf
@@ -10,6 +12,7 @@ train = tf.train.AdamOptimizer().minimize(tf.contrib.tensor_forest.loss)
 """
 
 
+@pytest.mark.slow
 def test_each_finding_has_its_file_and_line_and_nothing_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "old.py").write_text(OLD)

@@ -111,6 +111,7 @@ tf.contrib.seq2seq.BeamSearchDecoder
 """
 
 
+@pytest.mark.slow
 def test_tensorflow_is_tf1_and_what_is_missing_is_named(tmp_path):
     done = run_text(tmp_path, OLD_WORLD, "--unknown=1").check(1)
 

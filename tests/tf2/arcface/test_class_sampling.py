@@ -29,6 +29,7 @@ def test_sampled_logits_are_the_whole_heads_and_hold_every_label():
     np.testing.assert_allclose(logits, whole(EMBEDDINGS, LABELS).numpy()[:, classes], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_every_other_class_has_the_same_chance():
     head = SampledMarginHead(10, 0.4)
     drawn = np.concatenate([scored(head, step)[2] for step in range(300)])

@@ -36,6 +36,7 @@ def predict(folder, *arguments):
 
 
 @pytest.mark.parametrize("path", ["legacy_tf1", "tf2"])
+@pytest.mark.slow
 def test_evaluate_skips_bad_records(folder, tmp_path, path):
     def spoil(number, face):
         return face | {"image/height": 3} if number == 6 else face

@@ -86,6 +86,7 @@ def test_predict_refuses_vectors_that_do_not_fit(checkpoint, tmp_path):
     predict(checkpoint, f"--vectors={path}", "--test_list=a.list").refused("--test_list")
 
 
+@pytest.mark.slow
 def test_the_saved_model_gives_predicts_result(data, checkpoint, tmp_path):
     flags = [f"--checkpoint={checkpoint}", f"--output={tmp_path / 'saved'}"]
     run_command("tf2.motivation.export", *flags).check()

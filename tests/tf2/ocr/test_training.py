@@ -25,6 +25,7 @@ def test_fix_batch_norm_updates(ocr_words, tmp_path):
 @pytest.mark.parametrize(
     ("path", "fix"), [("legacy_tf1", ""), ("tf2", ""), ("tf2", "infeasible_labels")]
 )
+@pytest.mark.slow
 def test_infeasible_words_are_counted_and_training_goes_on(tmp_path, path, fix):
     words = write_words(tmp_path / "words", 3, extra=[word(width=12, label=[1, 1, 2])])
     flags = ["--n_epochs=1", "--log_interval=1", f"--fix={fix}"]

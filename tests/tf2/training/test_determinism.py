@@ -33,6 +33,7 @@ def test_a_step_does_not_add_in_order_of_arrival():
 
 @pytest.mark.parametrize("path", ["legacy_tf1", "tf2"])
 @pytest.mark.parametrize("flags", [(), ("--tf32", "--deterministic")])
+@pytest.mark.slow
 def test_tf32_and_deterministic_ops_follow_their_flags(
     ocr_words, tmp_path, monkeypatch, path, flags
 ):

@@ -57,6 +57,7 @@ def test_a_second_ctrl_c_does_not_wait(tmp_path, before_step):
 
 
 @pytest.mark.parametrize("one_name", [False, True])
+@pytest.mark.slow
 def test_a_crash_after_any_file_operation_leaves_a_checkpoint(
     tmp_path, whole, monkeypatch, one_name
 ):

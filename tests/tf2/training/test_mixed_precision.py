@@ -59,6 +59,7 @@ def test_a_step_computes_in_16_bits_and_keeps_its_state_in_32(name):
     assert tf_keras.mixed_precision.global_policy().name == "float32"
 
 
+@pytest.mark.slow
 def test_a_mixed_run_on_two_replicas_continues_tf1_and_converts_back(ocr_words, ocr_run, tmp_path):
     flags = ["--mixed_precision", f"--checkpoint={ocr_run}", "--step_limit=5"]
     train("legacy_tf1", ocr_words, tmp_path / "run", *flags).refused("--mixed_precision")
