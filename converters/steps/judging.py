@@ -139,7 +139,8 @@ class StepJudge:
         random = np.random.default_rng(nudge)
 
         def nudged(value: Array) -> Array:
-            if value.dtype.kind != "f" or not value.ndim:
+            # Masks and lengths hold no rounding, and a cast would turn 0.99999 into 0.
+            if value.dtype.kind != "f" or not value.ndim or np.array_equal(value, value.round()):
                 return value
             size = _NUDGE_ROUNDINGS * float(np.finfo(value.dtype).eps)
             return (value * (1 + random.uniform(-size, size, value.shape))).astype(value.dtype)

@@ -60,6 +60,15 @@ def test_a_rate_that_runs_down_to_0_is_judged_as_far_as_the_optimizer_goes(tmp_p
     assert "the rate with global_step at 100000 (the optimizer cannot" in found.verdict()
 
 
+def test_a_float_mask_that_gives_an_index_is_not_nudged_off_its_whole_numbers(tmp_path):
+    with saving(tmp_path):
+        mask = v1.placeholder(tf.float32, [None, 1], name="mask")
+        last = tf.cast(tf.reduce_sum(mask, 1), tf.int32) - 1
+        descend(tf.gather(dense(inputs(), 2, "head"), last, batch_dims=1))
+    np.savez(tmp_path / "feed.npz", x=np.linspace(-1, 1, 64).reshape(16, 4), mask=np.ones((16, 1)))
+    assert "updates" in ported(tmp_path, feed=(str(tmp_path / "feed.npz"),)).comparison.judged
+
+
 def test_a_py_func_before_the_weights_becomes_an_input(tmp_path):
     with saving(tmp_path):
         x = v1.py_func(np.sin, [inputs()], tf.float32, name="features")
