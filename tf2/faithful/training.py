@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from absl import flags, logging
+from absl import logging
 from absl.flags import argparse_flags
 
 from tf2.faithful.replicas import Replicas, mirrored
@@ -51,7 +51,7 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--tf32", action="store_true", help="Let a GPU round float32 to 10 bits.")
     parser.add_argument("--deterministic", action="store_true", help="Use only repeatable ops.")
     parser.add_argument("--seed", type=int, help="The seed of the random draws.")
-    flags.FLAGS.set_default("verbosity", logging.WARNING)  # TensorFlow logs every save.
+    logging.set_verbosity(logging.WARNING)  # TensorFlow logs every save.
     options = parser.parse_args(words[1:])
     for name in ("steps", "batch_size", "save_every", "replicas"):
         if (value := getattr(options, name)) is not None and value < 1:

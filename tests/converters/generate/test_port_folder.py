@@ -66,6 +66,7 @@ def test_train_py_runs_as_a_script(folder):
     done = run_alone(folder, code, keras=3)
     assert done.returncode == 0, done.stderr
     assert "0 train_d loss" in done.stdout
+    assert "functional_saver.py" not in done.stderr
     assert (folder / "checkpoints" / "ckpt-2.index").exists()
 
 
