@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from benchmarks.timed_run import WARM_UP_STEPS
+from benchmarks.turns import WARM_UP_STEPS
 from benchmarks.workloads import WORKLOADS
 from lockstep_common import cli, console
 from lockstep_common.arcface.settings import EMBEDDING_SIZE

@@ -48,7 +48,9 @@ class Options(OutputOptions):
 
 def benchmark(name: str, options: Options) -> dict[str, Any]:
     """Returns each variant's median seconds a step, its pace beside legacy, and its peak memory."""
-    rivals = ["stock_v1", "tf2", "ported", *["pytorch"] * (options.pytorch and name in IN_PYTORCH)]
+    rivals = [variant for variant in VARIANTS if variant != "legacy"]
+    if options.pytorch and name in IN_PYTORCH:
+        rivals.append("pytorch")
     with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
         data = Path(scratch) / "data"
         write_data(name, data)
