@@ -2,11 +2,11 @@
 
 import re
 import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from ruff.__main__ import find_ruff_bin
 
 from converters.generate.program import Unfit
 from lockstep_common.console import printable
@@ -62,7 +62,7 @@ def write_files(folder: Path, files: dict[str, str]) -> None:
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
     for job in (["check", "--fix-only", "--select=F401,I"], ["format"]):
-        command = [sys.executable, "-m", "ruff", *job, "--no-cache", *files]
+        command = [find_ruff_bin(), *job, "--no-cache", *files]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
         if done.returncode:
             raise Unfit(f"ruff cannot read the code: {(done.stderr or done.stdout).strip()[:300]}")

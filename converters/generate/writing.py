@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,6 +27,9 @@ from converters.steps.judging import SIDES, TOLERANCES, StepComparison, StepJudg
 from converters.steps.sides import Taken
 from lockstep_common.errors import listing
 from lockstep_common.formats.outputs import reporting_write_errors
+
+_LARGE_MODEL = 2**22
+"""The count of stored numbers from which freeing a trainer is worth a garbage collection."""
 
 
 @dataclasses.dataclass
@@ -60,8 +64,10 @@ def prove(
         with reporting_write_errors(tf.errors.OpError, folder):
             first.save()
         keys = side.keys()
+        numbers = sum(math.prod(variable.shape) for variable in side.variables.values())
         del first, side
-        gc.collect()  # A trainer refers to itself, and two of a large one may not fit.
+        if numbers > _LARGE_MODEL:
+            gc.collect()  # A trainer refers to itself, and two of a large one may not fit.
         side = TrainerSide(train.load(), assembly, source)
         loaded = [
             Judge(TOLERANCES, SIDES, "as loaded").value(

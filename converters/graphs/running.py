@@ -66,7 +66,7 @@ def run(
         "placeholders": list(pruned.placeholders.values()),
         "fetches": list(fetches),
     }
-    graph_bytes = channels_last(pruned.graph_def).SerializeToString()
+    graph_bytes = channels_last(pruned.graph_def).SerializeToString(deterministic=True)
     arrays = [feeds[tensor] for tensor in pruned.placeholders]
     if tf1_python:
         values, version = _run_elsewhere(graph, tf1_python, graph_bytes, job, arrays)

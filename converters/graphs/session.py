@@ -4,12 +4,15 @@ That interpreter does not have Lockstep, so this file imports nothing of ours, a
 syntax of Python 3.5. Usage as a script: python session.py FOLDER
 """
 
+import functools
 import json
 import os
 import sys
 from typing import Any
 
 import numpy as np
+
+_SMALL_GRAPH_BYTES = 2**24
 
 
 def run_session(graph_bytes: bytes, job: "dict[str, Any]", feeds: "list[Any]") -> "list[Any]":
@@ -19,29 +22,46 @@ def run_session(graph_bytes: bytes, job: "dict[str, Any]", feeds: "list[Any]") -
     `targets`. After those it reads the tensors of `later`, and then for each of the `queues` its
     length and its elements.
     """
-    import tensorflow
-
-    tf = getattr(getattr(tensorflow, "compat", None), "v1", tensorflow)
-    graph_def = tf.GraphDef.FromString(graph_bytes)
-    _load_contrib_ops(tensorflow, graph_def)
-    _drop_later_type_attributes(graph_def)
+    tf = _tf1()
+    is_small = len(graph_bytes) <= _SMALL_GRAPH_BYTES
+    graph = (_imported_or_kept if is_small else _imported)(graph_bytes)
     config = tf.ConfigProto(allow_soft_placement=True)
     rewrites = getattr(config.graph_options, "rewrite_options", None)
     if hasattr(rewrites, "disable_meta_optimizer"):  # Grappler fuses away tensors that are fetched.
         config.graph_options.rewrite_options.disable_meta_optimizer = True
-    with tf.Graph().as_default():
+    with tf.Session(graph=graph, config=config) as session:
+        feed_dict = {name: feeds[index] for index, name in enumerate(job["placeholders"])}
+        session.run(job["restores"], feed_dict)
+        for op in job["initializers"]:
+            session.run(op)
+        values = session.run([job["fetches"], job["targets"]], feed_dict)[0]
+        values += session.run(job["later"])
+        for size, element in job["queues"]:
+            count = session.run(size)
+            values += [count] + [session.run(element) for _ in range(count)]
+        return [storable(value) for value in values]
+
+
+def _tf1() -> Any:
+    import tensorflow
+
+    return getattr(getattr(tensorflow, "compat", None), "v1", tensorflow)
+
+
+def _imported(graph_bytes: bytes) -> Any:
+    import tensorflow
+
+    tf = _tf1()
+    graph_def = tf.GraphDef.FromString(graph_bytes)
+    _load_contrib_ops(tensorflow, graph_def)
+    _drop_later_type_attributes(graph_def)
+    with tf.Graph().as_default() as graph:
         tf.import_graph_def(graph_def, name="")
-        with tf.Session(config=config) as session:
-            feed_dict = {name: feeds[index] for index, name in enumerate(job["placeholders"])}
-            session.run(job["restores"], feed_dict)
-            for op in job["initializers"]:
-                session.run(op)
-            values = session.run([job["fetches"], job["targets"]], feed_dict)[0]
-            values += session.run(job["later"])
-            for size, element in job["queues"]:
-                count = session.run(size)
-                values += [count] + [session.run(element) for _ in range(count)]
-            return [storable(value) for value in values]
+    return graph
+
+
+# A proof runs the same few graphs again and again. All state lives in the Session, which is new.
+_imported_or_kept = functools.lru_cache(maxsize=4)(_imported)
 
 
 def _load_contrib_ops(tensorflow: Any, graph_def: Any) -> None:
