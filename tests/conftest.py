@@ -37,6 +37,8 @@ def pytest_configure(config):
         return  # This process only hands out tests.
     load_tensorflow()
     import tensorflow as tf
+    from tensorflow.python import pywrap_tfe
+    from tensorflow.python.eager import context
     from tensorflow.python.util import tf_stack
 
     # Each op would note the whole Python stack, which is deep under pytest. One note serves all.
@@ -44,6 +46,9 @@ def pytest_configure(config):
     # Devices are fixed once TensorFlow starts, and the tests of distribution need two.
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    # TensorFlow wraps each eager op in a function. The same kernel starts far sooner without.
+    context.ensure_initialized()
+    pywrap_tfe.TFE_ContextSetRunEagerOpAsFunction(context.context()._handle, False)
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -8,7 +8,10 @@ from tests.support.arcface import shallow_network
 from tests.support.commands import run_command
 from tests.support.reid import shallow_backbone
 
-SMALL = {"motivation": {"fc1_size": 32, "fc2_size": 24}, "dnagan": {"height": 16, "width": 16}}
+SMALL = {
+    "motivation": {"fc1_size": 32, "fc2_size": 24},
+    "dnagan": {"height": 16, "width": 16, "attributes": ("Bangs",)},
+}
 
 
 @pytest.mark.slow

@@ -1,14 +1,15 @@
 """Real processes of `ocr` that die, and the same command run again."""
 
+import os
 import random
 import signal
-import subprocess
 
 import pytest
 
 from tests.support import dying
 from tests.support.checkpoints import assert_same_bits
 from tests.support.commands import run_command
+from tests.support.forked import Forked, finished, started_afresh
 from tf2.checkpoints.reading import open_checkpoint
 
 pytestmark = pytest.mark.slow
@@ -56,7 +57,8 @@ def test_the_resumed_run_equals_the_uninterrupted_one(
 ):
     module, arguments = f"{path}.ocr.train", flags(ocr_words, tmp_path)
     command = [*dying.command(name, moment, count, module), *arguments]
-    died = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    start = started_afresh if name == "SIGINT" else Forked
+    died = finished(start(command, os.environ))
     assert died.returncode == status, died.stderr
     assert "Traceback" not in died.stderr
     if name != "SIGKILL":

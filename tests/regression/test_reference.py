@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
 from tests.support.checkpoints import assert_same_bits, load_tensors
@@ -31,12 +32,13 @@ def traces(case):
 
 @pytest.mark.parametrize("impl", ["tf1", "tf2"])
 def test_path_matches_tensorflow_1_15(case, traces, impl):
-    assert case.mismatches(traces[impl]) == {}
+    with np.load(traces[impl]) as trace:
+        assert case.mismatches(trace) == {}
 
 
 def test_tf2_matches_without_its_fast_paths_as_on_a_gpu(case, monkeypatch):
     monkeypatch.setenv(choice.VARIABLE, "all")
-    assert case.mismatches(case.trace("tf2", output=case.folder / "plain.npz")) == {}
+    assert case.mismatches(case.trace_in_memory("tf2")) == {}
 
 
 def test_paths_match_each_other(traces):

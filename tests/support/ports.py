@@ -3,30 +3,31 @@
 import subprocess
 import sys
 
+from ruff import find_ruff_bin
+
+from tests.support.forked import Forked, finished
 from tests.support.old_scripts import clean_environment
 
 _WITHOUT_LOCKSTEP = """
 import gc, sys
 gc.disable()  # The process is short, and most of it is imports.
+sys.dont_write_bytecode = True
 ours = ["converters", "legacy_tf1", "lockstep_common", "tf2"]
 for name in [*ours, "matplotlib", "scipy", "sklearn", "tf_slim", *{blocked}]:
     sys.modules[name] = None
 """
 
 
-def run_alone(folder, code, keras=2):
+def run_alone(folder, code, keras=2, start=Forked):
     blocked = ["tf_keras"] * (keras == 3)
-    command = [sys.executable, "-B", "-c", _WITHOUT_LOCKSTEP.format(blocked=blocked) + code]
+    command = [sys.executable, "-c", _WITHOUT_LOCKSTEP.format(blocked=blocked) + code]
     environment = clean_environment() | {"PYTHONPATH": ""}
-    return subprocess.run(
-        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=900
-    )
+    return finished(start(command, environment, folder))
 
 
-def run_its_tests(folder, keras=2):
-    return run_alone(
-        folder, "import pytest; sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider']))", keras
-    )
+def run_its_tests(folder, keras=2, start=Forked):
+    code = "import pytest; sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider']))"
+    return run_alone(folder, code, keras, start)
 
 
 def code_of(folder):
@@ -40,7 +41,7 @@ def ruff_complaints(folder):
     )
     runs = (
         subprocess.run(
-            [sys.executable, "-m", "ruff", *job, "--no-cache"],
+            [find_ruff_bin(), *job, "--no-cache"],
             cwd=folder,
             capture_output=True,
             text=True,

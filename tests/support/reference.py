@@ -1,8 +1,10 @@
 """The cases recorded on TensorFlow 1.15.5. tests/regression/reference/README.md has the format."""
 
+import contextlib
 import json
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -44,14 +46,23 @@ class ReferenceCase:
         run_command("lockstep", "trace", *arguments).check()
         return output
 
-    def mismatches(self, trace_path):
+    def trace_in_memory(self, impl):
+        """The same tensors without their file, which takes gigabytes."""
+        tensors = {}
+        keeping = contextlib.nullcontext(tensors.__setitem__)
+        with mock.patch("converters.compare.tracing.writing_trace", return_value=keeping):
+            self.trace(impl)
+        return tensors
+
+    def mismatches(self, trace):
         """The relative L2 error of each tensor that is past its recorded tolerance."""
         found = {}
-        with np.load(trace_path) as trace, np.load(FOLDER / f"{self.name}.npz") as recorded:
+        with np.load(FOLDER / f"{self.name}.npz") as recorded:
             for key, tolerance in self.spec["tolerance"].items():
-                value = trace[key].astype(np.float64).reshape(-1)
+                value = trace[key].reshape(-1)
                 if key.startswith("final/"):
-                    value -= self.start[key.removeprefix("final/")].reshape(-1)
+                    start = self.start[key.removeprefix("final/")].reshape(-1)
+                    value = np.subtract(value, start, dtype=np.float64)
                 gap = np.linalg.norm(_digest(value) - recorded[key])
                 error = gap / max(np.linalg.norm(recorded[key]), 1e-30)
                 if not error <= tolerance:
@@ -62,4 +73,5 @@ class ReferenceCase:
 def _digest(flat):
     count = min(flat.size, 64)
     places = np.linspace(0, flat.size - 1, count).astype(int)
-    return np.array([*flat[places], np.sqrt(count * (flat @ flat) / flat.size)])
+    squares = np.einsum("i,i", flat, flat, dtype=np.float64)
+    return np.array([*flat[places], np.sqrt(count * squares / flat.size)], np.float64)

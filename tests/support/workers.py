@@ -4,12 +4,13 @@ import contextlib
 import json
 import os
 import socket
-import subprocess
 
 import numpy as np
 
+from tests.support.forked import Forked, finished
 
-def run_workers(commands, flags):
+
+def run_workers(commands, flags, start=Forked):
     """Each worker's finished process."""
     with contextlib.ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in commands]
@@ -18,20 +19,13 @@ def run_workers(commands, flags):
         workers = []
         for index, command in enumerate(commands):
             config = {"cluster": {"worker": hosts}, "task": {"type": "worker", "index": index}}
-            worker = subprocess.Popen(
+            worker = start(
                 [*command, *flags, "--strategy=multi_worker"],
                 env=os.environ | {"TF_CONFIG": json.dumps(config)},
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
             )
             stack.callback(worker.kill)
             workers.append(worker)
-        outputs = [worker.communicate(timeout=600) for worker in workers]
-    return [
-        subprocess.CompletedProcess(worker.args, worker.returncode, *output)
-        for worker, output in zip(workers, outputs, strict=True)
-    ]
+        return [finished(worker) for worker in workers]
 
 
 def assert_same_state(found, expected):

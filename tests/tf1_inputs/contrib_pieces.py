@@ -380,13 +380,15 @@ def record(name):
     for weight, gradient in zip(weights, tf.gradients(total, weights) if weights else ()):
         fetches["gradient/" + weight.op.name] = tf.constant(np.nan) if gradient is None else tf.convert_to_tensor(gradient)
     with tf.Session() as session:
-        starts = []
+        starts, initializer = [], tf.global_variables_initializer()
         for _ in range(2):
-            session.run(tf.global_variables_initializer())
+            session.run(initializer)
             starts.append(session.run(variables))
+        loads = {}
         for key, variable in variables.items():  # Random starts are recorded as NaN.
             record["start/" + key] = np.where(starts[0][key] == starts[1][key], starts[0][key], np.nan)
-            variable.load(values(key, *starts[0][key].shape), session)
+            loads[variable.initializer.inputs[1]] = values(key, *starts[0][key].shape)
+        session.run([variable.initializer for variable in variables.values()], loads)
         session.run(tf.tables_initializer())
         record.update(session.run(fetches))
     return dict(record, order=" ".join(v.op.name for v in weights))

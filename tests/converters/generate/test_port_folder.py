@@ -9,6 +9,7 @@ import pytest
 from converters.generate.trainer_side import imported
 from converters.implementations import open_checkpoint
 from tests.support.commands import run_command
+from tests.support.forked import started_afresh
 from tests.support.old_scripts import PROGRAMS, files_in
 from tests.support.ports import code_of, run_alone, run_its_tests
 from tf2.faithful import training
@@ -35,7 +36,7 @@ def train_on(folder, *flags):
 
 @pytest.mark.slow
 def test_its_test_passes_without_lockstep_or_tf_keras(folder):
-    done = run_its_tests(folder, keras=3)
+    done = run_its_tests(folder, keras=3, start=started_afresh)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "3 passed" in done.stdout
 
@@ -63,7 +64,7 @@ def test_a_planted_fault_fails_its_test(folder, file, right, wrong):
 def test_train_py_runs_as_a_script(folder):
     code = "sys.argv[1:] = ['--data=batches.npz']\n"
     code += "import runpy; runpy.run_path('train.py', run_name='__main__')"
-    done = run_alone(folder, code, keras=3)
+    done = run_alone(folder, code, keras=3, start=started_afresh)
     assert done.returncode == 0, done.stderr
     assert "0 train_d loss" in done.stdout
     assert "functional_saver.py" not in done.stderr

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import dying, shallow
 from tests.support.commands import run_command
+from tests.support.forked import Forked, started_afresh
 from tests.support.ocr import train
 from tests.support.workers import assert_same_state, run_workers
 from tf2.checkpoints.reading import open_checkpoint
@@ -13,9 +14,9 @@ WORKER = shallow.command(MODULE)
 FLAGS = ["--n_epochs=3", "--checkpoint_interval=1", "--log_interval=1", "--fix=batch_norm_updates"]
 
 
-def train_on(commands, words, folder):
+def train_on(commands, words, folder, start=Forked):
     where = [f"--train_dir={words}", f"--checkpoint_basedir={folder}"]
-    return run_workers(commands, [*where, "--batch_size=4", *FLAGS])
+    return run_workers(commands, [*where, "--batch_size=4", *FLAGS], start)
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +38,7 @@ def test_two_workers_match_two_devices_and_only_the_chief_writes(ocr_words, two_
 @pytest.mark.slow
 def test_a_job_resumes_after_a_worker_is_killed_or_told_to_stop(ocr_words, two_devices, tmp_path):
     killed = dying.command("SIGKILL", "step", 5, MODULE)
-    chief, _ = train_on([WORKER, killed], ocr_words, tmp_path)
+    chief, _ = train_on([WORKER, killed], ocr_words, tmp_path, started_afresh)
     assert chief.returncode == 2, chief.stderr
     assert "Another worker has stopped" in chief.stderr
     assert open_checkpoint(tmp_path).record.position.step == 3

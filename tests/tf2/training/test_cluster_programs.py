@@ -34,12 +34,11 @@ def words_for(program, run):
 
 
 @pytest.mark.slow
-def test_two_workers_match_two_devices(tmp_path, monkeypatch, request):
+def test_two_workers_match_two_devices(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath))
     for write in WRITERS.values():
         write(tmp_path)
-    # One pair of processes trains them all, because importing TensorFlow takes longer than a step.
+    # One pair of processes trains them all, because joining a cluster takes longer than a step.
     commands = [[*words_for(p, "workers"), "--strategy=multi_worker", "+"] for p in FLAGS]
     module, *flags = list(itertools.chain(*commands))[:-1]
     chief, other = run_workers([shallow.command(module)] * 2, flags)

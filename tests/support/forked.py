@@ -1,0 +1,72 @@
+"""Python processes that are forked from one that has imported TensorFlow, which takes seconds."""
+
+import atexit
+import gc
+import multiprocessing
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["tensorflow", "tf_keras", "pytest"])
+
+
+class Forked:
+    """Stands in for a `Popen` of `python -m …` or `python -c …` that captures its text."""
+
+    def __init__(self, command, env, cwd="."):
+        self.args = command
+        self._folder = tempfile.TemporaryDirectory()
+        self._outputs = [Path(self._folder.name, name) for name in ("out", "err")]
+        job = command[1:], dict(env), cwd, self._outputs
+        self._process = _CONTEXT.Process(target=_run, args=job)
+        self._process.start()
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def kill(self):
+        self._process.kill()
+
+    def communicate(self, timeout):
+        self._process.join(timeout)
+        if self.returncode is None:
+            self.kill()
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        with self._folder:
+            return [path.read_text() for path in self._outputs]
+
+
+def finished(process):
+    """Waits for a `Forked` or a `Popen`."""
+    output = process.communicate(timeout=600)
+    return subprocess.CompletedProcess(process.args, process.returncode, *output)
+
+
+def started_afresh(command, env, cwd="."):
+    """As `Forked`, for tests of how a new interpreter starts or ends."""
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, env=env, cwd=cwd, stdout=pipe, stderr=pipe, text=True)
+
+
+def _run(words, environment, cwd, outputs):
+    gc.freeze()
+    for descriptor, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(cwd)
+    sys.path.insert(0, os.getcwd())
+    switch, target, *arguments = words
+    sys.argv[:] = [target, *arguments]
+    try:
+        if switch == "-m":
+            runpy.run_module(target, run_name="__main__")
+        else:
+            exec(target, {})
+    finally:
+        atexit._run_exitfuncs()  # A forked process would leave without them.
