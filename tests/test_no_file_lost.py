@@ -1,5 +1,6 @@
 """No output replaces an input, or a file that Lockstep did not write."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -12,7 +13,9 @@ import pytest
 
 from legacy_tf1.compat import tf as v1
 from lockstep_common.checkpoints.record import Position, Record
-from lockstep_common.formats.outputs import scratch_for
+from lockstep_common.errors import InputError
+from lockstep_common.formats.guard import check_output_file, guarded, is_input, note_inputs
+from lockstep_common.formats.outputs import scratch_for, staged_file
 from lockstep_common.runs.run_folder import add_checkpoint
 from tests.support import arcface, dnagan, reid
 from tests.support.checkpoints import save_tensors
@@ -109,6 +112,20 @@ PROGRAM_COMMANDS = [
 ]  # fmt: skip
 
 
+@pytest.fixture(scope="module")
+def program_inputs(tmp_path_factory):
+    """Gives the folder of a program's inputs, which is written once."""
+
+    @functools.cache
+    def folder_of(program):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(folder := tmp_path_factory.mktemp("inputs"))
+            write_program_inputs(program)
+        return folder
+
+    return folder_of
+
+
 def write_program_inputs(program):
     """Writes small data, and trains one step into `run`."""
     for seed, name in enumerate(("a.png", "b.png")):
@@ -133,7 +150,6 @@ def write_program_inputs(program):
     }[program]()
     if program:
         run_command(f"tf2.{program}.train", *flags, "--step_limit=1").check()
-    return [str(file) for file in Path("run").rglob("*.index")]
 
 
 @pytest.mark.slow
@@ -141,11 +157,12 @@ def write_program_inputs(program):
     ("program", "command", "output", "names"), PROGRAM_COMMANDS, ids=lambda v: str(v)[:24]
 )
 def test_no_output_of_a_program_replaces_an_input(
-    program, command, output, names, tmp_path, monkeypatch
+    program, command, output, names, program_inputs, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
     with arcface.shallow_network(), reid.shallow_backbone():
-        indexes = write_program_inputs(program)
+        shutil.copytree(program_inputs(program), tmp_path, dirs_exist_ok=True)
+        indexes = [str(file) for file in Path("run").rglob("*.index")]
 
         def run(name):
             name = name.split("/")[0].removesuffix(".index") if name == output else name
@@ -154,6 +171,24 @@ def test_no_output_of_a_program_replaces_an_input(
 
         # Symbolic links take the same route as hard ones, and each try builds the networks.
         try_every_way(run, output, [*indexes, *names], links=(None, os.link))
+
+
+def test_an_output_is_refused_as_soon_as_it_turns_out_to_be_an_input(tmp_path):
+    (words := tmp_path / "words").touch()
+    (report := tmp_path / "report.html").hardlink_to(words)
+    with guarded():
+        check_output_file(report, force=True)
+        with pytest.raises(InputError, match="words, an input of this command"):
+            note_inputs(words)
+
+
+def test_a_command_may_read_back_what_it_has_written(tmp_path):
+    (output := tmp_path / "out").write_text("old")
+    with guarded():
+        with staged_file(output) as staged:
+            staged.write_text("new")
+        note_inputs(output)
+        assert is_input(output)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ of a path count.
 
 import contextlib
 import contextvars
+import dataclasses
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -19,7 +20,16 @@ SOFTWARE = "tf-lockstep"
 IsOwn = Callable[[Path], bool]
 """Tells whether Lockstep wrote a file, as the same kind of output."""
 
-_inputs = contextvars.ContextVar[dict[tuple[int, ...], str] | None]("inputs", default=None)
+_Identity = tuple[int, ...]
+
+
+@dataclasses.dataclass
+class _Files:
+    inputs: dict[_Identity, str] = dataclasses.field(default_factory=dict)
+    to_replace: dict[_Identity, Path] = dataclasses.field(default_factory=dict)
+
+
+_files = contextvars.ContextVar[_Files | None]("files", default=None)
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # A `Path` keeps only one of the two slashes.
 _OTHER_FORMATS = ".pb .pbtxt .onnx .pt .pth .keras .tflite .safetensors .mlmodel .mlpackage .engine"
 
@@ -27,28 +37,32 @@ _OTHER_FORMATS = ".pb .pbtxt .onnx .pt .pth .keras .tflite .safetensors .mlmodel
 @contextlib.contextmanager
 def guarded() -> Iterator[None]:
     """Remembers the inputs that are read in a command or function, and in those that it calls."""
-    outer = _inputs.get()
-    token = _inputs.set({} if outer is None else outer)
+    token = _files.set(_known_files())
     try:
         yield
     finally:
-        _inputs.reset(token)
+        _files.reset(token)
 
 
 def note_inputs(*paths: str | Path) -> None:
-    """Protects these files until the command ends. What is no file is passed over."""
-    if (inputs := _inputs.get()) is not None:
-        inputs |= {identity: str(path) for path in paths if (identity := _identity(path))}
+    """Protects these files until the command ends. What is no file is passed over.
+
+    Raises at once for a file that an output is to replace, so that no work is done in vain.
+    """
+    if files := _files.get():
+        noted = {identity: str(path) for path in paths if (identity := _identity(path))}
+        files.inputs |= noted
+        refuse_inputs(*(path for identity, path in files.to_replace.items() if identity in noted))
 
 
 def is_input(path: Path) -> bool:
-    return _identity(path) in (_inputs.get() or {})
+    return _identity(path) in _known_files().inputs
 
 
 def refuse_inputs(*paths: Path) -> None:
     """Raises if writing or removing one of these would cost an input."""
     for path in paths:
-        if name := (_inputs.get() or {}).get(_identity(path) or ()):
+        if name := _known_files().inputs.get(_identity(path) or ()):
             same = "" if Path(name) == path else f"the same file as {name}, "
             raise InputError(
                 f"{path} is {same}an input of this command, and would be lost. "
@@ -74,6 +88,8 @@ def check_output_file(
     if path.exists() and not force and not (is_own and (not path.stat().st_size or is_own(path))):
         whose = ", and Lockstep cannot tell that it wrote it" if is_own else ""
         raise InputError(f"{path} is already there{whose}. Choose another name, or pass --force.")
+    if identity := _identity(path):
+        _known_files().to_replace[identity] = path
 
 
 def holding(mark: bytes) -> IsOwn:
@@ -114,7 +130,12 @@ def check_readable_by_tensorflow(path: Path) -> None:
         )
 
 
-def _identity(path: str | Path) -> tuple[int, ...] | None:
+def _known_files() -> _Files:
+    """Returns those of the running command, or none outside of one."""
+    return _files.get() or _Files()
+
+
+def _identity(path: str | Path) -> _Identity | None:
     if not os.path.isfile(path):
         return None
     status = os.stat(path)

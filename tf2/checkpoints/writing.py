@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from lockstep_common.checkpoints.names import NAME_MAP_EDGE
-from lockstep_common.formats.guard import check_readable_by_tensorflow
+from lockstep_common.formats.guard import check_readable_by_tensorflow, refuse_inputs
 from lockstep_common.formats.outputs import reporting_write_errors, staged_folder
 from lockstep_common.runs.settings import ExportOptions
 from tf2.checkpoints.name_map import saveable
@@ -18,6 +18,7 @@ def export_module(module: tf.Module, signatures: Mapping[str, Any], options: Exp
     options.require("output")
     folder = Path(options.output)
     check_readable_by_tensorflow(folder)
+    refuse_inputs(*folder.glob("variables/variables.*"))  # Before the slow tracing.
     with (
         staged_folder(
             folder, force=options.force, outdates=["variables/variables.data-*"]
