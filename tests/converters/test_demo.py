@@ -9,6 +9,7 @@ from tests.support.commands import run_command
 from tests.support.reid import shallow_backbone
 
 SMALL = {
+    "reid": {"batch_size": 4},
     "motivation": {"fc1_size": 32, "fc2_size": 24},
     "dnagan": {"height": 16, "width": 16, "attributes": ("Bangs",)},
 }

@@ -29,6 +29,8 @@ with tf.Session() as session:
 def test_the_eight_programs_migrate(name, tmp_path, monkeypatch):
     work, keras = copy_of(name, tmp_path), 2 + NAMES.index(name) % 2
     monkeypatch.chdir(work)
+    # `test_audit` reads all eight in one process, and the next test has an audit in its report.
+    monkeypatch.setattr("converters.migration.audit", lambda *_: [])
     before = files_in(work / "run")
     flags = f"--output={tmp_path}/out", f"--keras={keras}", "--json", "--capture_calls=3"
     done = run_command(
@@ -69,6 +71,7 @@ def test_a_failed_stage_keeps_the_capture_and_says_how_to_go_on(tmp_path, monkey
         "Old names and new",
         "a &lt;b&gt;.py",
         "Loss in TF1",
+        "tensorflow.train.AdamOptimizer",
     ):
         assert text in report
 

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from legacy_tf1.compat import tf as v1
-from tests.support.own_models import noise
+from tests.support.own_models import noise, plain_session
 
 # Each takes a constant and an axis, and keeps the shape [batch, 4, 4].
 OPS = {
@@ -98,7 +98,7 @@ def save(network, folder):
             return v1.layers.conv1d(x, 4, 3, padding="same", name=step.name)
         return v1.layers.dense(x, 4, name=step.name)
 
-    with v1.Graph().as_default(), v1.Session() as session:
+    with v1.Graph().as_default(), plain_session() as session:
         x = v1.placeholder(tf.float32, [None, 4, 4], "x")
         outputs = network.outputs(x, layer)
         if len(outputs) > 1:

@@ -25,11 +25,18 @@ class Saved:
     fetch: str
 
 
+def plain_session():
+    """A Session for making a test's input, where optimising the graph would take longest."""
+    config = v1.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return v1.Session(config=config)
+
+
 def save_graph(folder, network, *inputs, with_graph=True, steps=0, optimizer=None):
     """Builds `network` on placeholders, gives every variable a random value, trains and saves."""
     folder.mkdir(parents=True, exist_ok=True)
     generator = np.random.default_rng(0)
-    with v1.Graph().as_default(), v1.Session() as session:
+    with v1.Graph().as_default(), plain_session() as session:
         feed = {
             v1.placeholder(value.dtype, (None, *value.shape[1:]), f"x{index}"): value
             for index, value in enumerate(inputs)

@@ -7,6 +7,8 @@ import numpy as np
 import tensorflow as tf
 import tf_keras  # noqa: F401
 
+from tests.support.own_models import plain_session
+
 v1 = tf.compat.v1
 ACTIVATIONS = [tf.nn.relu, tf.tanh, tf.sigmoid, tf.nn.elu, tf.nn.softplus, tf.nn.leaky_relu, tf.sin]
 OPTIMIZERS = [
@@ -30,7 +32,7 @@ def saving(folder, has_functional_flow=False):
         with tf.Graph().as_default():
             v1.set_random_seed(0)
             yield
-            with v1.Session() as session:
+            with plain_session() as session:
                 session.run(v1.global_variables_initializer())
                 v1.train.Saver().save(session, str(folder / "model.ckpt"))
     finally:

@@ -1,9 +1,8 @@
 """Converting a stranger's checkpoint without a model."""
 
 import json
-import subprocess
+import os
 import sys
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -13,6 +12,7 @@ import tensorflow as tf
 from legacy_tf1.compat import tf as v1
 from lockstep_common.motivation.settings import Settings
 from tests.support.checkpoints import assert_same_bits, load_tensors, save_tensors
+from tests.support.forked import Forked, finished
 from tests.support.own_models import lockstep, noise
 from tf2.checkpoints.name_map import layout_of
 from tf2.training.entry import trainer_class
@@ -92,7 +92,8 @@ for arguments in json.loads(sys.argv[1]):
 
 def peaks(*jobs):
     command = [sys.executable, "-c", PEAKS, json.dumps(jobs, default=str)]
-    done = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, check=True)
+    done = finished(Forked(command, os.environ))
+    assert done.returncode == 0, done.stderr
     return [1024 * int(line) for line in done.stdout.split()]
 
 

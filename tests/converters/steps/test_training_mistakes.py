@@ -9,7 +9,7 @@ import tf_keras
 from tf_keras import layers
 
 from legacy_tf1.compat import tf as v1
-from tests.support.own_models import lockstep, loss_flag, model_flag, noise
+from tests.support.own_models import lockstep, loss_flag, model_flag, noise, plain_session
 from tf2 import faithful
 
 RIGHT = {
@@ -46,7 +46,7 @@ MISTAKES = {
 
 
 def save(folder, rate):
-    with v1.Graph().as_default(), v1.Session() as session:
+    with v1.Graph().as_default(), plain_session() as session:
         v1.set_random_seed(0)
         x, y = v1.placeholder(v1.float32, [None, 5], "x"), v1.placeholder(v1.int32, [None], "y")
         h = v1.layers.dense(x, 5, v1.tanh, name="fixed", trainable=False)

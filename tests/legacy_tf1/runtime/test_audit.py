@@ -1,6 +1,10 @@
+from pathlib import Path
+
 import pytest
 
+from converters.old_scripts import audit
 from tests.support.commands import run_command
+from tests.support.old_scripts import NAMES, PROGRAMS
 
 OLD = """import tensorflow as tf
 import scipy.misc
@@ -30,6 +34,14 @@ def test_each_finding_has_its_file_and_line_and_nothing_runs(tmp_path, monkeypat
         ("old.py", 7, "missing", "tensor_forest"),
     }
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.slow
+def test_the_eight_programs_lack_nothing_and_each_has_a_trap():
+    entries = audit(PROGRAMS)
+    assert [entry for entry in entries if entry.kind == "missing"] == []
+    with_traps = {Path(e.file).relative_to(PROGRAMS).parts[0] for e in entries if e.kind == "trap"}
+    assert with_traps == set(NAMES)
 
 
 def test_a_folder_without_code_is_refused(tmp_path):
