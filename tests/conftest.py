@@ -66,6 +66,24 @@ def network_size(request):
         yield
 
 
+@pytest.fixture
+def without_grappler(monkeypatch):
+    """Skips TensorFlow's graph optimiser, for tests of files and messages around a training run."""
+    import tensorflow as tf
+
+    usual = tf.compat.v1.Session.__init__
+
+    def unoptimised(self, target="", graph=None, config=None):
+        config = config or tf.compat.v1.ConfigProto()
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        usual(self, target, graph, config)
+
+    monkeypatch.setattr(tf.compat.v1.Session, "__init__", unoptimised)
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Finds material that is too large for the repository or not ours, or skips the test."""

@@ -153,6 +153,7 @@ def write_program_inputs(program):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("without_grappler")
 @pytest.mark.parametrize(
     ("program", "command", "output", "names"), PROGRAM_COMMANDS, ids=lambda v: str(v)[:24]
 )

@@ -16,6 +16,7 @@ SMALL = {
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("without_grappler")
 @pytest.mark.parametrize("program", NAMES)
 def test_demo_hands_over_and_ends_with_the_verdict(tmp_path, program, monkeypatch):
     kind = type(program_named(program))
