@@ -3,6 +3,7 @@ import functools
 import gc
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -66,8 +67,8 @@ def network_size(request):
         yield
 
 
-@pytest.fixture
-def without_grappler(monkeypatch):
+@pytest.fixture(scope="module")
+def without_grappler():
     """Skips TensorFlow's graph optimiser, for tests of files and messages around a training run."""
     import tensorflow as tf
 
@@ -78,9 +79,9 @@ def without_grappler(monkeypatch):
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         usual(self, target, graph, config)
 
-    monkeypatch.setattr(tf.compat.v1.Session, "__init__", unoptimised)
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    yield
+    with mock.patch.object(tf.compat.v1.Session, "__init__", unoptimised):
+        yield
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
 
 

@@ -12,6 +12,7 @@ import pytest
 from converters.implementations import open_checkpoint
 from tests.support.commands import run_command
 
+pytestmark = pytest.mark.usefixtures("without_grappler")
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -24,6 +24,7 @@ from tests.support.ocr import write_words
 from tests.support.own_models import lockstep, model_flag, noise, save_graph
 from tests.support.zoo import stack
 
+pytestmark = pytest.mark.usefixtures("without_grappler")
 PORT = "import helper, keras\nbuild = lambda: keras.Sequential([keras.Input([4]), keras.layers.Dense(2)])\n"
 CHECKPOINT = ["old/model.ckpt.index", "old/model.ckpt.data-00000-of-00001", "old/checkpoint"]
 GRAPH = [*CHECKPOINT, "old/model.ckpt.meta"]
@@ -153,7 +154,6 @@ def write_program_inputs(program):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("without_grappler")
 @pytest.mark.parametrize(
     ("program", "command", "output", "names"), PROGRAM_COMMANDS, ids=lambda v: str(v)[:24]
 )

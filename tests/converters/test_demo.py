@@ -8,6 +8,7 @@ from tests.support.arcface import shallow_network
 from tests.support.commands import run_command
 from tests.support.reid import shallow_backbone
 
+pytestmark = pytest.mark.usefixtures("without_grappler")
 SMALL = {
     "reid": {"batch_size": 4},
     "motivation": {"fc1_size": 32, "fc2_size": 24},
@@ -16,7 +17,6 @@ SMALL = {
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("without_grappler")
 @pytest.mark.parametrize("program", NAMES)
 def test_demo_hands_over_and_ends_with_the_verdict(tmp_path, program, monkeypatch):
     kind = type(program_named(program))

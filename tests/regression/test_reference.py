@@ -2,7 +2,6 @@
 
 import shutil
 
-import numpy as np
 import pytest
 
 from tests.support.checkpoints import assert_same_bits, load_tensors
@@ -32,8 +31,7 @@ def traces(case):
 
 @pytest.mark.parametrize("impl", ["tf1", "tf2"])
 def test_path_matches_tensorflow_1_15(case, traces, impl):
-    with np.load(traces[impl]) as trace:
-        assert case.mismatches(trace) == {}
+    assert case.mismatches(case.mapped(traces[impl])) == {}
 
 
 def test_tf2_matches_without_its_fast_paths_as_on_a_gpu(case, monkeypatch):

@@ -16,7 +16,7 @@ from tests.support.reid import FEATURES, LAST, LOGITS, ROOT, SIG, shallow_backbo
 from tf2.checkpoints.reading import open_checkpoint
 from tf2.reid.resnet import ResNet50
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_grappler")]
 
 FIRST = "resnet_v1_50_targetmarket_standard"
 SECOND = f"{DISTRIBUTION_NET}_con_scelw0.1_sample1_targetmarket_standard_entropy"

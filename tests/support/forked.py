@@ -54,7 +54,7 @@ def started_afresh(command, env, cwd="."):
 
 
 def _run(words, environment, cwd, outputs):
-    gc.freeze()
+    gc.disable()  # The process is short.
     for descriptor, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
     os.environ.clear()

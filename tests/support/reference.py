@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 
+from lockstep_common.formats.npz import NpzFile
 from tests.support.checkpoints import save_tensors
 from tests.support.commands import run_command
 
@@ -39,10 +40,10 @@ class ReferenceCase:
         draws += entry["center"]
         return np.array(np.floor(draws) if "int" in entry["dtype"] else draws, entry["dtype"])
 
-    def trace(self, impl, *flags, output=None):
-        output = output or self.folder / f"{impl}.npz"
+    def trace(self, impl):
+        output = self.folder / f"{impl}.npz"
         files = [f"--checkpoint={self.checkpoint}", f"--feed={self.feed}", f"--output={output}"]
-        arguments = [self.program, f"--impl={impl}", *files, *self.flags, *flags]
+        arguments = [self.program, f"--impl={impl}", *files, *self.flags]
         run_command("lockstep", "trace", *arguments).check()
         return output
 
@@ -53,6 +54,14 @@ class ReferenceCase:
         with mock.patch("converters.compare.tracing.writing_trace", return_value=keeping):
             self.trace(impl)
         return tensors
+
+    @staticmethod
+    def mapped(path):
+        """A trace's tensors where they lie in its file, which spares copying them."""
+        with contextlib.closing(NpzFile(path)) as file:
+            places = {key: (file.header(key), file.plain_offset(key)) for key in file}
+        content = np.memmap(path, np.uint8, "r")
+        return {key: np.ndarray(h.shape, h.dtype, content, at) for key, (h, at) in places.items()}
 
     def mismatches(self, trace):
         """The relative L2 error of each tensor that is past its recorded tolerance."""

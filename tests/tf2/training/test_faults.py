@@ -14,6 +14,8 @@ from tests.support.checkpoints import assert_same_bits, save_tensors
 from tests.support.toy import Toy, ToyTrainer, train
 from tf2.checkpoints.reading import open_checkpoint
 
+pytestmark = pytest.mark.usefixtures("without_grappler")
+
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
