@@ -9,7 +9,6 @@ from tests.support.commands import run_command
 from tf2.arcface.head import MarginHead, SampledMarginHead
 from tf2.checkpoints.reading import open_checkpoint
 
-pytestmark = pytest.mark.usefixtures("without_grappler")
 EMBEDDINGS = np.random.default_rng(0).standard_normal((3, 512), np.float32)
 LABELS = tf.constant([7, 2, 7], tf.int64)
 

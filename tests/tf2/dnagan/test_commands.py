@@ -11,8 +11,6 @@ from tests.support.dnagan import SIZE, flags, labels_of, pixels_of, write_data
 from tf2.checkpoints.reading import open_checkpoint
 from tf2.dnagan.editor import Editor
 
-pytestmark = pytest.mark.usefixtures("without_grappler")
-
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
