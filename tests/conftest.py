@@ -72,15 +72,15 @@ def without_grappler():
     """Skips TensorFlow's graph optimiser, for tests of files and messages around a training run."""
     import tensorflow as tf
 
+    from tests.support.own_models import unoptimised
+
     usual = tf.compat.v1.Session.__init__
 
-    def unoptimised(self, target="", graph=None, config=None):
-        config = config or tf.compat.v1.ConfigProto()
-        config.graph_options.rewrite_options.disable_meta_optimizer = True
-        usual(self, target, graph, config)
+    def start(self, target="", graph=None, config=None):
+        usual(self, target, graph, unoptimised(config))
 
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    with mock.patch.object(tf.compat.v1.Session, "__init__", unoptimised):
+    with mock.patch.object(tf.compat.v1.Session, "__init__", start):
         yield
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
 

@@ -35,15 +35,17 @@ class Forked:
     def communicate(self, timeout):
         self._process.join(timeout)
         if self.returncode is None:
-            self.kill()
             raise subprocess.TimeoutExpired(self.args, timeout)
         with self._folder:
             return [path.read_text() for path in self._outputs]
 
 
 def finished(process):
-    """Waits for a `Forked` or a `Popen`."""
-    output = process.communicate(timeout=600)
+    """Waits for a `Forked` or a `Popen`, and kills it if it hangs."""
+    try:
+        output = process.communicate(timeout=600)
+    finally:
+        process.kill()
     return subprocess.CompletedProcess(process.args, process.returncode, *output)
 
 

@@ -25,11 +25,16 @@ class Saved:
     fetch: str
 
 
+def unoptimised(config=None):
+    """A Session's config with the graph optimiser off."""
+    config = config or v1.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return config
+
+
 def plain_session():
     """A Session for making a test's input, where optimising the graph would take longest."""
-    config = v1.ConfigProto()
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    return v1.Session(config=config)
+    return v1.Session(config=unoptimised())
 
 
 def save_graph(folder, network, *inputs, with_graph=True, steps=0, optimizer=None):

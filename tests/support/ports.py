@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from ruff import find_ruff_bin
+from ruff.__main__ import find_ruff_bin
 
 from tests.support.forked import Forked, finished
 from tests.support.old_scripts import clean_environment
