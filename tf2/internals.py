@@ -53,6 +53,15 @@ def variables_without_values() -> Iterator[None]:
         yield
 
 
+def ensure_global_seed(seed: int) -> None:
+    """Sets the global seed if it is another.
+
+    Setting it drops every compiled function, which then has to be optimised again.
+    """
+    if context.global_seed() != seed:
+        tf.random.set_seed(seed)
+
+
 def slices_in(entry: bytes) -> list[list[tuple[int, int]]]:
     """Decodes an entry of a checkpoint's index: each slice's start and length on each axis."""
     stored = BundleEntryProto.FromString(entry)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lockstep_common.tensors import Array
 
-_CHUNK = 1 << 18  # Bounds the float64 copies of a large kernel.
+_CHUNK = 1 << 14  # The float64 copies of this many elements stay in the processor's cache.
 _ROUNDING = 2 * float(np.finfo(np.float32).eps)
 """Four roundings of a weight, relative to it."""
 _GRADIENT_GAIN = 4  # Adam's step changes by at most (1 - β1) / √(1 - β2) ≈ 3.2 times as much.
@@ -47,6 +47,9 @@ def measure(
         gradient's difference explains, which is judged apart.
       floor: The least scale, below which values are rounding noise.
     """
+    first, second = first.ravel(), second.ravel()
+    start = None if start is None else start.ravel()
+    gradients = None if gradients is None else (gradients[0].ravel(), gradients[1].ravel())
     scale = max(largest(part) for part in _values(first, second, start))
     if scale == 0:
         return Gap(0.0, 0.0, 0)
@@ -58,7 +61,8 @@ def measure(
         real.add(gap, part)
         if start is not None:
             gap -= _ROUNDING * np.abs(a) / scale
-            a, b = a - _finite(start, part), b - _finite(start, part)
+            origin = _finite(start, part)
+            a, b = a - origin, b - origin
         if gradients is not None:
             g, h = (_finite(gradient, part) for gradient in gradients)
             sizes = np.maximum(np.maximum(np.abs(g), np.abs(h)), 1e-300)
@@ -91,6 +95,7 @@ def measure_by_size(first: Array, second: Array, floor: float = 0.0) -> Gap:
 
 def has_moved(value: Array, start: Array) -> bool:
     """Returns whether some element is further from its start than rounding could hide."""
+    value, start = value.ravel(), start.ravel()
     pairs = ((_finite(value, part), _finite(start, part)) for part in _parts(value.size))
     return any(np.any(np.abs(a - b) > 2 * _ROUNDING * np.abs(a)) for a, b in pairs)
 
@@ -164,5 +169,7 @@ def _parts(size: int) -> Iterator[slice]:
 
 
 def _finite(values: Array, part: slice) -> Array:
-    piece = values.reshape(-1)[part].astype(np.float64)
-    return np.nan_to_num(piece, copy=False, nan=0, posinf=0, neginf=0)
+    """Returns part of a flat array as float64, with 0 for each NaN and infinity."""
+    piece = values[part].astype(np.float64)
+    is_finite = np.isfinite(piece)
+    return piece if is_finite.all() else np.where(is_finite, piece, 0)

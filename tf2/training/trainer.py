@@ -13,7 +13,7 @@ from lockstep_common.runs.program import Program, diagnosing
 from lockstep_common.runs.settings import S
 from lockstep_common.tensors import Computed
 from tf2.checkpoints.name_map import NameMap
-from tf2.internals import variables_without_values
+from tf2.internals import ensure_global_seed, variables_without_values
 
 if TYPE_CHECKING:
     from tf2.training.loop import Loop
@@ -114,7 +114,7 @@ class Trainer(abc.ABC, Generic[S]):
 
     def batches(self, position: Position) -> Iterator[Batch]:
         """Yields the batches of `dataset`, and names the bad record if it fails."""
-        tf.random.set_seed(self.settings.seed)  # tf.data mixes the global seed into its own.
+        ensure_global_seed(self.settings.seed)  # tf.data mixes the global seed into its own.
         find_fault = functools.partial(self.program.find_bad_data, self.settings)
         with diagnosing(tf.errors.OpError, find_fault):
             yield from self.dataset(position)

@@ -1,11 +1,13 @@
 """The loop's promises, on a toy program."""
 
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorflow.python import pywrap_tfe
 
 from lockstep_common.checkpoints.locate import list_checkpoints
 from lockstep_common.checkpoints.record import Position
@@ -54,6 +56,14 @@ def test_short_batches_do_not_retrace(tmp_path):
     before = ToyTrainer.traces
     train(tmp_path, step_limit=3)
     assert ToyTrainer.traces == before + 1
+
+
+def test_a_new_epoch_keeps_the_compiled_step(tmp_path):
+    with mock.patch.object(pywrap_tfe, "TFE_ContextClearCaches") as dropping:
+        train(tmp_path / "within the first epoch", step_limit=1)
+        at_the_start = dropping.call_count
+        train(tmp_path / "four epochs")
+    assert dropping.call_count == 2 * at_the_start > 0
 
 
 def test_tensorboard_reads_the_summaries(whole):
