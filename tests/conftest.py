@@ -7,6 +7,7 @@ from unittest import mock
 
 import pytest
 
+from tests.support.forked import ForkingSubprocess
 from tests.support.ocr import train, write_words
 from tests.support.shallow import narrow_networks
 from tf2.startup import load_tensorflow
@@ -24,6 +25,9 @@ LONGEST = (
     "test_arcface",
 )
 
+# For the workers: no fast bins, which graphs leave fragmented, and a heap that grows in huge pages.
+_MALLOC = "glibc.malloc.mxfast=0:glibc.malloc.top_pad=67108864:glibc.malloc.hugetlb=1"
+
 
 def pytest_collection_modifyitems(items):
     def rank(item):
@@ -35,7 +39,9 @@ def pytest_collection_modifyitems(items):
 def pytest_configure(config):
     os.fsync = lambda descriptor: None  # No test outlives a power cut, and some write gigabytes.
     if config.getoption("numprocesses", None):
+        os.environ.setdefault("GLIBC_TUNABLES", _MALLOC)
         return  # This process only hands out tests.
+    gc.set_threshold(100_000)  # A graph is many small objects that stay alive.
     load_tensorflow()
     import tensorflow as tf
     from tensorflow.python import pywrap_tfe
@@ -83,6 +89,13 @@ def without_grappler():
     with mock.patch.object(tf.compat.v1.Session, "__init__", start):
         yield
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
+
+@pytest.fixture
+def forked_runtime(monkeypatch):
+    """Spares `run`, `audit` and `migrate` the import of TensorFlow in their second process."""
+    for module in ("old_scripts", "migration"):
+        monkeypatch.setattr(f"converters.{module}.subprocess", ForkingSubprocess)
 
 
 @pytest.fixture(scope="session")

@@ -57,12 +57,12 @@ def test_the_commands_run(page, run_page):
 
 
 @pytest.mark.slow
-def test_the_page_on_old_scripts(run_page):
+def test_the_page_on_old_scripts(run_page, forked_runtime):
     assert "Adam(learning_rate=0.01" in run_page("docs/old-scripts.md")
 
 
 @pytest.mark.slow
-def test_the_page_on_porting(run_page):
+def test_the_page_on_porting(run_page, forked_runtime):
     Path("loader.py").write_text("\n".join(lines_in("docs/porting.md", "python")))
     printed = run_page("docs/porting.md")
     assert [line for line in lines_in("docs/porting.md", "text") if line not in printed] == []

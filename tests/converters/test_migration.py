@@ -10,6 +10,8 @@ from tests.support.commands import run_command
 from tests.support.old_scripts import NAMES, copy_of, files_in
 from tests.support.ports import run_its_tests
 
+# `test_manual` migrates with real processes.
+pytestmark = pytest.mark.usefixtures("forked_runtime")
 SCRIPT = """
 import sys
 import tensorflow as tf

@@ -2,26 +2,29 @@
 
 import atexit
 import gc
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import runpy
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["tensorflow", "tf_keras", "pytest"])
+_CONTEXT.set_forkserver_preload(["tensorflow", "tf_keras", "pytest", "sklearn.metrics"])
 
 
 class Forked:
-    """Stands in for a `Popen` of `python -m …` or `python -c …` that captures its text."""
+    """Stands in for a `Popen` of `python -m`, `python -c` or a script, and captures its text."""
 
     def __init__(self, command, env, cwd="."):
+        with mock.patch.dict(os.environ, TF_USE_LEGACY_KERAS="1"):  # As `lockstep run` imports it.
+            multiprocessing.forkserver.ensure_running()
         self.args = command
         self._folder = tempfile.TemporaryDirectory()
         self._outputs = [Path(self._folder.name, name) for name in ("out", "err")]
-        job = command[1:], dict(env), cwd, self._outputs
+        job = command[1:], dict(env), os.path.abspath(cwd), self._outputs
         self._process = _CONTEXT.Process(target=_run, args=job)
         self._process.start()
 
@@ -55,6 +58,21 @@ def started_afresh(command, env, cwd="."):
     return subprocess.Popen(command, env=env, cwd=cwd, stdout=pipe, stderr=pipe, text=True)
 
 
+class ForkingSubprocess:
+    """Stands in for the `subprocess` module where Lockstep starts its runtime."""
+
+    @staticmethod
+    def run(command, **_):
+        return finished(Forked(command, os.environ))
+
+    @classmethod
+    def call(cls, command, stdout=None):
+        done = cls.run(command)
+        (sys.__stderr__ if stdout == 2 else sys.stdout).write(done.stdout)
+        sys.__stderr__.write(done.stderr)
+        return done.returncode
+
+
 def _run(words, environment, cwd, outputs):
     gc.disable()  # The process is short.
     for descriptor, path in enumerate(outputs, 1):
@@ -63,12 +81,13 @@ def _run(words, environment, cwd, outputs):
     os.environ.update(environment)
     os.chdir(cwd)
     sys.path.insert(0, os.getcwd())
-    switch, target, *arguments = words
-    sys.argv[:] = [target, *arguments]
+    sys.argv[:] = words[1:] if words[0] in ("-m", "-c") else words
     try:
-        if switch == "-m":
-            runpy.run_module(target, run_name="__main__")
+        if words[0] == "-m":
+            runpy.run_module(words[1], run_name="__main__")
+        elif words[0] == "-c":
+            exec(words[1], {})
         else:
-            exec(target, {})
+            runpy.run_path(words[0], run_name="__main__")
     finally:
         atexit._run_exitfuncs()  # A forked process would leave without them.

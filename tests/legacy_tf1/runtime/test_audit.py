@@ -37,7 +37,7 @@ def test_each_finding_has_its_file_and_line_and_nothing_runs(tmp_path, monkeypat
 
 
 @pytest.mark.slow
-def test_the_eight_programs_lack_nothing_and_each_has_a_trap():
+def test_the_eight_programs_lack_nothing_and_each_has_a_trap(forked_runtime):
     entries = audit(PROGRAMS)
     assert [entry for entry in entries if entry.kind == "missing"] == []
     with_traps = {Path(e.file).relative_to(PROGRAMS).parts[0] for e in entries if e.kind == "trap"}
