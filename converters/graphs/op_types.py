@@ -61,6 +61,10 @@ PYTHON_CALLS = _family("PyFunc PyFuncStateless EagerPyFunc")
 
 _STORING = _family("Save SaveV2 SaveSlices IsVariableInitialized VarIsInitializedOp")
 _REPORTING = re.compile(r"\w*Summary(V2)?|Assert|PrintV2|StringFormat")
+_KEEPING_ONLY_VARIABLES = VARIABLES | _family(
+    "ReadVariableOp ResourceGather VariableShape Assert If While StatefulPartitionedCall"
+)
+_LASTING_ONE_RUN = ("TensorArray", "Stack")
 
 
 def stores(op_type: str) -> bool:
@@ -74,6 +78,14 @@ def is_bookkeeping(op_type: str) -> bool:
 
 def is_report(op_type: str) -> bool:
     return bool(_REPORTING.fullmatch(op_type))
+
+
+def keeps_other_state(op_type: str) -> bool:
+    """Returns whether an op may carry more than variables from run to run, as a random one does."""
+    if op_type in _KEEPING_ONLY_VARIABLES or op_type.startswith(_LASTING_ONE_RUN):
+        return False
+    definition = definition_of(op_type)
+    return not op_kinds.writes_a_variable(op_type) and (not definition or definition.is_stateful)
 
 
 def is_known(op_type: str) -> bool:

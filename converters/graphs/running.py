@@ -65,9 +65,10 @@ def run(
         "initializers": pruned.initializers,
         "placeholders": list(pruned.placeholders.values()),
         "fetches": list(fetches),
+        "is_repeatable": _is_repeatable(pruned),
     }
     graph_bytes = channels_last(pruned.graph_def).SerializeToString(deterministic=True)
-    arrays = [feeds[tensor] for tensor in pruned.placeholders]
+    arrays = [np.asarray(feeds[tensor]) for tensor in pruned.placeholders]
     if tf1_python:
         values, version = _run_elsewhere(graph, tf1_python, graph_bytes, job, arrays)
     else:
@@ -81,6 +82,13 @@ def run(
     later = [next(rest) for _ in afterwards.later]
     queued = [[next(rest) for _ in range(int(next(rest)))] for _ in afterwards.queues]
     return Run(fetched, version, later, queued)
+
+
+def _is_repeatable(pruned: Pruned) -> bool:
+    """Returns whether a run leaves nothing in its Session but variables, which each run sets."""
+    bodies = (node for function in pruned.graph_def.library.function for node in function.node_def)
+    types = {node.op for node in (*pruned.graph_def.node, *bodies)}
+    return not pruned.initializers and not any(map(op_types.keeps_other_state, types))
 
 
 def _run_elsewhere(

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-_SMALL_GRAPH_BYTES = 2**24
+_SMALL_BYTES = 2**24
 
 
 def run_session(graph_bytes: bytes, job: "dict[str, Any]", feeds: "list[Any]") -> "list[Any]":
@@ -20,26 +20,35 @@ def run_session(graph_bytes: bytes, job: "dict[str, Any]", feeds: "list[Any]") -
 
     `job` names the `restores`, `initializers`, `placeholders` (of the feeds), `fetches` and
     `targets`. After those it reads the tensors of `later`, and then for each of the `queues` its
-    length and its elements.
+    length and its elements. If it `is_repeatable`, a small graph's Session serves the next job too.
     """
+    is_small = len(graph_bytes) <= _SMALL_BYTES
+    if job["is_repeatable"] and is_small and sum(feed.nbytes for feed in feeds) <= _SMALL_BYTES:
+        return _run_job(_kept_session(graph_bytes), job, feeds)
+    with _new_session((_kept_graph if is_small else _imported)(graph_bytes)) as session:
+        return _run_job(session, job, feeds)
+
+
+def _run_job(session: Any, job: "dict[str, Any]", feeds: "list[Any]") -> "list[Any]":
+    feed_dict = {name: feeds[index] for index, name in enumerate(job["placeholders"])}
+    session.run(job["restores"], feed_dict)
+    for op in job["initializers"]:
+        session.run(op)
+    values = session.run([job["fetches"], job["targets"]], feed_dict)[0]
+    values += session.run(job["later"])
+    for size, element in job["queues"]:
+        count = session.run(size)
+        values += [count] + [session.run(element) for _ in range(count)]
+    return [storable(value) for value in values]
+
+
+def _new_session(graph: Any) -> Any:
     tf = _tf1()
-    is_small = len(graph_bytes) <= _SMALL_GRAPH_BYTES
-    graph = (_imported_or_kept if is_small else _imported)(graph_bytes)
     config = tf.ConfigProto(allow_soft_placement=True)
     rewrites = getattr(config.graph_options, "rewrite_options", None)
     if hasattr(rewrites, "disable_meta_optimizer"):  # Grappler fuses away tensors that are fetched.
         config.graph_options.rewrite_options.disable_meta_optimizer = True
-    with tf.Session(graph=graph, config=config) as session:
-        feed_dict = {name: feeds[index] for index, name in enumerate(job["placeholders"])}
-        session.run(job["restores"], feed_dict)
-        for op in job["initializers"]:
-            session.run(op)
-        values = session.run([job["fetches"], job["targets"]], feed_dict)[0]
-        values += session.run(job["later"])
-        for size, element in job["queues"]:
-            count = session.run(size)
-            values += [count] + [session.run(element) for _ in range(count)]
-        return [storable(value) for value in values]
+    return tf.Session(graph=graph, config=config)
 
 
 def _tf1() -> Any:
@@ -60,8 +69,13 @@ def _imported(graph_bytes: bytes) -> Any:
     return graph
 
 
-# A proof runs the same few graphs again and again. All state lives in the Session, which is new.
-_imported_or_kept = functools.lru_cache(maxsize=4)(_imported)
+# A proof runs the same few graphs again and again.
+_kept_graph = functools.lru_cache(maxsize=4)(_imported)
+
+
+@functools.lru_cache(maxsize=4)
+def _kept_session(graph_bytes: bytes) -> Any:
+    return _new_session(_kept_graph(graph_bytes))
 
 
 def _load_contrib_ops(tensorflow: Any, graph_def: Any) -> None:
