@@ -41,6 +41,13 @@ class _LazyV1:
 tf: Any = _LazyV1()
 
 
+def without_autotuner(dataset: Any) -> Any:
+    """Turns off tf.data's tuning thread, which can hold up an epoch's end for a minute."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
+
+
 @contextlib.contextmanager
 def building(graph: Any) -> Iterator[None]:
     """Enters `graph.as_default()` for code that calls `tf.layers`.

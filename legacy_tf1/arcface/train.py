@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from legacy_tf1.arcface.loss import arcface_loss
 from legacy_tf1.arcface.model import resnet50
-from legacy_tf1.compat import building, tf
+from legacy_tf1.compat import building, tf, without_autotuner
 from legacy_tf1.training import SessionState, begin
 from lockstep_common import cli
 from lockstep_common.arcface import reporting
@@ -67,10 +67,10 @@ class RecordIterator:
                 return {"images": image, "labels": tf.identity(label)}
 
         files = [str(file) for file in record_files(settings.tfrecords)]
-        dataset = tf.data.TFRecordDataset(files).enumerate().map(parse)
+        dataset = tf.data.TFRecordDataset(files).enumerate().map(parse, tf.data.AUTOTUNE)
         dataset = dataset.shuffle(SHUFFLE_BUFFER, self.seed, reshuffle_each_iteration=False)
         dataset = dataset.batch(settings.batch_size).skip(self.batches_to_skip)
-        iterator = tf.data.make_initializable_iterator(dataset)
+        iterator = tf.data.make_initializable_iterator(without_autotuner(dataset.prefetch(1)))
         self.initializer, self.next_batch = iterator.initializer, iterator.get_next()
         self._run_seed = settings.seed
 

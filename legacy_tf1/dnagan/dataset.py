@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from legacy_tf1.compat import tf
+from legacy_tf1.compat import tf, without_autotuner
 from lockstep_common import cli
 from lockstep_common.dnagan import records
 from lockstep_common.dnagan.dataset import Config, Streams, settings_to_time, time_batches
@@ -67,7 +67,7 @@ class Dataset(Streams):
         for stream, (passes, skipped) in zip(streams, places, strict=True):
             dataset = tf.data.Dataset.counter(passes).flat_map(self._get_pass_fn(*stream))
             dataset = dataset.skip(skipped).batch(self.batch_size, drop_remainder=True)
-            iterator = tf.data.make_one_shot_iterator(dataset)
+            iterator = tf.data.make_one_shot_iterator(without_autotuner(dataset.prefetch(2)))
             images.append(iterator.get_next()[0])
             with tf.control_dependencies(images[-1:]):
                 labels.append(iterator.get_next()[1])

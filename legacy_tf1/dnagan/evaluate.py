@@ -9,7 +9,7 @@ import contextlib
 import itertools
 
 from legacy_tf1.checkpoints import open_checkpoint, restore
-from legacy_tf1.compat import tf
+from legacy_tf1.compat import tf, without_autotuner
 from legacy_tf1.dnagan.dataset import Dataset
 from legacy_tf1.dnagan.model import Model, with_piece
 from lockstep_common import cli, console
@@ -33,7 +33,7 @@ def evaluate(settings: Settings, skip_bad: bool = False) -> evaluation.Evaluatio
     ):
         check_data(folder, settings)
         dataset = Dataset.from_settings(settings, folder)
-        faces = dataset.faces().batch(settings.batch_size)
+        faces = without_autotuner(dataset.faces().batch(settings.batch_size).prefetch(1))
         images, labels = tf.data.make_one_shot_iterator(faces).get_next()
         errors = _errors(Model(settings, is_train=False), images, labels)
         restore(session, checkpoint, tf.global_variables())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from legacy_tf1.compat import tf
+from legacy_tf1.compat import tf, without_autotuner
 from lockstep_common.checkpoints.record import Position
 from lockstep_common.ocr.records import record_files
 from lockstep_common.ocr.settings import ALPHABET, HEIGHT
@@ -45,7 +45,7 @@ class DataLoader:
             padded_shapes=([None], [3], [HEIGHT, None, 3], []),
             padding_values=(-1, 0, tf.constant(0, tf.uint8), 0),
         )
-        self._iterator = tf.data.make_initializable_iterator(dataset.prefetch(1))
+        self._iterator = tf.data.make_initializable_iterator(without_autotuner(dataset.prefetch(1)))
 
     def inputs(self) -> list[tuple[tf.SparseTensor, tf.Tensor, tf.Tensor, tf.Tensor]]:
         """Returns one `(labels, shapes, images, width)` per device, each a batch of its own."""

@@ -13,6 +13,7 @@ from tests.support.checkpoints import save_tensors
 from tests.support.commands import run_command
 
 FOLDER = Path(__file__).resolve().parents[1] / "regression" / "reference"
+_CHUNK = 2**15
 
 
 class ReferenceCase:
@@ -69,18 +70,21 @@ class ReferenceCase:
         with np.load(FOLDER / f"{self.name}.npz") as recorded:
             for key, tolerance in self.spec["tolerance"].items():
                 value = trace[key].reshape(-1)
-                if key.startswith("final/"):
-                    start = self.start[key.removeprefix("final/")].reshape(-1)
-                    value = np.subtract(value, start, dtype=np.float64)
-                gap = np.linalg.norm(_digest(value) - recorded[key])
+                start = self.start[key.removeprefix("final/")] if key.startswith("final/") else 0
+                start = np.broadcast_to(np.ravel(start), value.shape)
+                gap = np.linalg.norm(_digest(value, start) - recorded[key])
                 error = gap / max(np.linalg.norm(recorded[key]), 1e-30)
                 if not error <= tolerance:
                     found[key] = error
         return found
 
 
-def _digest(flat):
+def _digest(flat, start):
+    def moved(part):
+        return np.subtract(flat[part], start[part], dtype=np.float64)
+
     count = min(flat.size, 64)
     places = np.linspace(0, flat.size - 1, count).astype(int)
-    squares = np.einsum("i,i", flat, flat, dtype=np.float64)
-    return np.array([*flat[places], np.sqrt(count * squares / flat.size)], np.float64)
+    parts = (moved(slice(first, first + _CHUNK)) for first in range(0, flat.size, _CHUNK))
+    squares = sum(np.einsum("i,i", part, part) for part in parts)
+    return np.array([*moved(places), np.sqrt(count * squares / flat.size)])

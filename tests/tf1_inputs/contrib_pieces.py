@@ -379,7 +379,9 @@ def record(name):
     fetches = {"output%d" % i: t for i, t in enumerate(tensors)}
     for weight, gradient in zip(weights, tf.gradients(total, weights) if weights else ()):
         fetches["gradient/" + weight.op.name] = tf.constant(np.nan) if gradient is None else tf.convert_to_tensor(gradient)
-    with tf.Session() as session:
+    config = tf.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = True  # Each graph runs only once.
+    with tf.Session(config=config) as session:
         starts, initializer = [], tf.global_variables_initializer()
         for _ in range(2):
             session.run(initializer)

@@ -77,6 +77,7 @@ class Dataset(Streams):
     def batches(self, start: int = 0) -> tf.data.Dataset:
         """Returns a dataset of what `input` returns, from iteration `start` on."""
         from tf2.dnagan import pipeline
+        from tf2.pipelines import without_autotuner
 
         reads = 1 if self.paired else 2
         orders = [
@@ -89,7 +90,8 @@ class Dataset(Streams):
             for feature_id, positive in records.streams(len(self.feature_list))
         ]
         shape = (self.batch_size, self.height, self.width, 3)
-        return pipeline.face_batches(orders, self._index, shape, self.num_threads)
+        batches = pipeline.face_batches(orders, self._index, shape, self.num_threads)
+        return without_autotuner(batches)
 
     @functools.cached_property
     def _iterator(self) -> Iterator[Any]:

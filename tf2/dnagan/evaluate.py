@@ -19,6 +19,7 @@ def evaluate(settings: Settings, skip_bad: bool = False) -> evaluation.Evaluatio
 
     from tf2.dnagan.editor import Editor
     from tf2.dnagan.pipeline import each_face_once
+    from tf2.pipelines import without_autotuner
 
     editor = Editor(settings)
     attributes = editor.settings.attributes
@@ -27,7 +28,7 @@ def evaluate(settings: Settings, skip_bad: bool = False) -> evaluation.Evaluatio
         diagnosing(tf.errors.OpError, lambda: records.find_bad_record(folder, attributes)),
     ):
         check_data(folder, editor.settings)
-        faces = each_face_once(folder, editor.settings)
+        faces = without_autotuner(each_face_once(folder, editor.settings))
         errors = tf.function(editor.reconstruction_errors, input_signature=faces.element_spec)
         batches = [
             (labels.numpy(), errors(images, labels).numpy())

@@ -22,6 +22,7 @@ def evaluate(
     from tf2.faithful import ctc_loss
     from tf2.ocr.data import word_batches
     from tf2.ocr.reader import Reader
+    from tf2.pipelines import without_autotuner
 
     reader = Reader(settings, options or ReadingOptions())
     alphabet = reader.settings.alphabet
@@ -30,7 +31,8 @@ def evaluate(
         records.to_evaluate(settings.test_dir, alphabet, skip_bad) as folder,
         diagnosing(tf.errors.OpError, lambda: records.find_bad_record(folder, alphabet, skip_bad)),
     ):
-        for batch in console.progress(iter(word_batches(folder, reader.settings)), unit="batch"):
+        batches = without_autotuner(word_batches(folder, reader.settings))
+        for batch in console.progress(iter(batches), unit="batch"):
             found = reader.read_batch(batch["images"], batch["width"])
             lengths = batch["width"] // PIXELS_PER_FRAME
             truth += [evaluation.spell_out(row, alphabet) for row in batch["labels"].numpy()]

@@ -31,7 +31,7 @@ def training_batches(settings: Settings, first_step: int) -> tf.data.Dataset:
         lambda: stored_batches(settings, first_step),
         output_signature={name: tf.TensorSpec(v.shape, v.dtype) for name, v in example.items()},
     )
-    return stored.map(_preprocessed).prefetch(2)
+    return stored.map(_preprocessed, num_parallel_calls=2).prefetch(2)
 
 
 def _preprocessed(stored: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:

@@ -14,6 +14,7 @@ from lockstep_common.runs.settings import S
 from lockstep_common.tensors import Computed
 from tf2.checkpoints.name_map import NameMap
 from tf2.internals import ensure_global_seed, variables_without_values
+from tf2.pipelines import without_autotuner
 
 if TYPE_CHECKING:
     from tf2.training.loop import Loop
@@ -117,7 +118,7 @@ class Trainer(abc.ABC, Generic[S]):
         ensure_global_seed(self.settings.seed)  # tf.data mixes the global seed into its own.
         find_fault = functools.partial(self.program.find_bad_data, self.settings)
         with diagnosing(tf.errors.OpError, find_fault):
-            yield from self.dataset(position)
+            yield from without_autotuner(self.dataset(position))
 
     def batch_spec(self) -> dict[str, tf.TensorSpec]:
         layout = self.program.feed_layout(self.settings)
