@@ -1,6 +1,7 @@
 """Says what a port does, what it keeps on purpose, and what is left to its user."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from converters.compare.findings import Section
 from converters.generate.assembly import Assembly
@@ -47,9 +48,11 @@ def readme(assembly: Assembly, keras: int, sections: Sequence[Section], is_equal
         ends = (Endpoint(n.name, n.dtypes[0], n.shapes[0], "") for n in function.inputs())
         return [(assembly.arguments[e.tensor], e.type_and_shape(), prose(e.tensor)) for e in ends]
 
+    checkpoint = assembly.task.graph.checkpoint
+    script, *_ = (checkpoint.capture or {}).get("command") or [checkpoint.prefix.name]
     return render(
         "README.md",
-        source=prose(assembly.task.graph.checkpoint.prefix.name),
+        source=prose(Path(str(script)).name),
         is_equal=is_equal,
         keras=keras,
         methods=[

@@ -24,6 +24,7 @@ _HOMES = {
     "noise": "",
     "training": "",
     "pooled": "replicas",
+    "save_next": "saving",
     "built": "layers",
     "saveable": "layers",
     "BatchNorm": "layers",

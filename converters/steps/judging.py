@@ -86,7 +86,7 @@ class StepJudge:
         drift = list(self._free_run(calls, kept))
         raced = {v: None for call in calls for v in call.step.order.raced()}
         notes = [
-            f"The graph leaves the order open in which {listing(raced, 2)} are read and written. "
+            f"The graph leaves the order of the reads and writes of {listing(raced, 2)} open. "
             "Reads were taken first, and then writes in the order in which they were made."
         ]
         return StepComparison({}, findings, drift, causes, notes if raced else [], gaps=gaps)

@@ -66,6 +66,7 @@ def test_a_failed_stage_keeps_the_capture_and_says_how_to_go_on(tmp_path, monkey
         "often": {"Placeholder:0": "points"}
     }
     run_command(*shlex.split(command)).refused("already holds the code")
+    assert Path("out/README.md").read_text().startswith("# a ?b?.py in TensorFlow 2")
     report = Path("out/report.html").read_text()
     for text in (
         "The training recipe",

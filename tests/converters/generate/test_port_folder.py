@@ -88,6 +88,20 @@ def test_it_trains_on_a_users_function_and_names_the_step_on_the_way_back(folder
     run_command("lockstep", "port", START, folder, "--force").refused("holds training")
 
 
+def test_no_save_replaces_a_checkpoint(folder):
+    checkpoints = folder / "checkpoints"
+    for name in ("ckpt-7.index", "ckpt-best.index"):
+        (checkpoints / name).write_text("the user's")
+    before = files_in(checkpoints)
+    del before[checkpoints / "checkpoint"]
+    with imported(folder) as train:
+        saved = [
+            trainer.save() for trainer in (train.Trainer(), train.load(checkpoints / "ckpt-1"))
+        ]
+    assert saved == [str(checkpoints / name) for name in ("ckpt-8", "ckpt-9")]
+    assert files_in(checkpoints).items() >= before.items()
+
+
 def test_arrays_are_cut_into_batches_and_a_missing_one_is_named(folder, tmp_path):
     np.savez(tmp_path / "data.npz", z=np.arange(50.0).reshape(5, 10), rate=0.5)
     batches = training.read_batches(tmp_path / "data.npz", 2)
