@@ -42,7 +42,7 @@ tf: Any = _LazyV1()
 
 
 def without_autotuner(dataset: Any) -> Any:
-    """Turns off tf.data's tuning thread, which can hold up an epoch's end for a minute."""
+    """Turns off tf.data's tuning thread, which can hold up an epoch's end for seconds."""
     options = tf.data.Options()
     options.autotune.enabled = False
     return dataset.with_options(options)
