@@ -8,6 +8,14 @@ import sys
 import warnings
 from collections.abc import Iterator
 
+from lockstep_common import processor
+
+
+def expect_any_graph() -> None:
+    """Chooses the kernels that TF1 had. On any processor, oneDNN is very slow for some shapes."""
+    if "tensorflow" not in sys.modules:
+        os.environ.setdefault(processor.ONEDNN, "0")
+
 
 @contextlib.contextmanager
 def quiet_startup() -> Iterator[None]:
@@ -15,7 +23,7 @@ def quiet_startup() -> Iterator[None]:
     if "tensorflow" in sys.modules:  # The importing program has made its choices.
         yield
         return
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    processor.use_onednn_where_it_is_quick()
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     is_verbose = logging.getLogger("absl").isEnabledFor(logging.INFO)  # As after --verbosity=0.
     if is_verbose or os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":

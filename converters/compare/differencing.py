@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from converters.compare.findings import Comparison, Finding, Kind
+from converters.compare.free_runs import with_parting_allowed
 from converters.compare.judge import NOISE, Judge, Tolerances, noise_floor
 from converters.compare.measure import largest
 from converters.implementations import open_checkpoint
@@ -60,6 +61,8 @@ def diff(first: str | Path, second: str | Path, options: DiffOptions | None = No
             keys, gaps = _keys_to_judge(a, b)
             tolerances = _tolerances(program, options)
             findings = list(_diff_traces(a, b, keys, start, tolerances, scales))
+            if not tolerances.is_chosen:
+                findings = with_parting_allowed(findings, a, b, tolerances)
             is_shared = any(key in a and key in b for key in keys)
     else:
         one, two = open_checkpoint(first), open_checkpoint(second)

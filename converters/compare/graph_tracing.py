@@ -15,6 +15,7 @@ from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import listing
 from lockstep_common.formats.guard import guarded
 from lockstep_common.formats.traces import check_trace_path, writing_trace
+from lockstep_common.startup import expect_any_graph
 from lockstep_common.tensors import Array
 
 
@@ -71,6 +72,7 @@ def trace_graph(options: GraphOptions, output: str | Path = "", force: bool = Fa
       The fetched values by name.
     """
     options.require("graph")
+    expect_any_graph()
 
     graph = open_graph(open_checkpoint(options.graph), options.tags)
     fed = feeds.read_feeds(graph, options.feed)

@@ -29,6 +29,7 @@ from converters.porting.user_model import UserModel, blaming, load_model
 from lockstep_common.cli.options import flag
 from lockstep_common.errors import InputError, listing
 from lockstep_common.formats.guard import guarded, note_inputs
+from lockstep_common.startup import expect_any_graph
 
 if TYPE_CHECKING:
     from converters.porting.plan import Plan
@@ -61,6 +62,7 @@ def compare_graph(options: GraphCompareOptions) -> GraphComparison:
       One finding for each layer and output, the verdict, and the likely cause of a difference.
     """
     options.require("graph", "model")
+    expect_any_graph()
     graph = open_graph(open_checkpoint(options.graph), options.tags)
     given = feeds.read_feeds(graph, options.feed)
     chosen = list(dict.fromkeys(feeds.read_fetches(graph, options.fetch).values()))

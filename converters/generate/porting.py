@@ -14,6 +14,7 @@ from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError
 from lockstep_common.formats.guard import check_readable_by_tensorflow, guarded
 from lockstep_common.formats.outputs import check_output_folder, staged_folder
+from lockstep_common.startup import expect_any_graph
 
 REPORT = "report.html"
 _OUTDATED = ("faithful/*.py", "left_behind/*", "constants.npz", BATCHES)
@@ -88,6 +89,7 @@ def port(
     """
     options, folder = options or GenerateOptions(), Path(folder)
     check_folder(folder, options.force)
+    expect_any_graph()
     graph = open_graph(open_checkpoint(source), options.tags)
 
     from converters.generate.drafting import best_draft

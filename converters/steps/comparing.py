@@ -17,6 +17,7 @@ from converters.steps.judging import TOLERANCES, StepComparison, StepJudge
 from lockstep_common.cli.options import flag
 from lockstep_common.errors import InputError, listing
 from lockstep_common.formats.guard import guarded
+from lockstep_common.startup import expect_any_graph
 
 _FORWARD_ONLY = ("inputs", "training", "weights", "fetch", "ema")
 _ADVICE = "Fix the model, or complete the map of `lockstep convert --write_map` and pass --map."
@@ -43,6 +44,7 @@ def compare_step(options: StepCompareOptions) -> StepComparison:
       One finding for each loss, gradient, setting and variable of each step, and the verdict.
     """
     _check(options)
+    expect_any_graph()
     graph = open_graph(open_checkpoint(options.graph), options.tags)
     state, modes = GraphState(graph, options.tf1_python), Modes(graph)
     batches = read_batches(graph, options.feed)

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable
 
-from lockstep_common.startup import quiet_startup
+from lockstep_common.startup import expect_any_graph, quiet_startup
 
 VERSION = "1.15.5"
 """What `tf.__version__` says, so that a script takes its branches for TF1."""
@@ -18,6 +18,7 @@ after_start: list[Callable[[], None]] = []
 def start_tf1() -> None:
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
     warnings.filterwarnings("ignore", r"`(tf\.|layer\.|Model\.)")  # Advice to leave TF1.
+    expect_any_graph()
     with quiet_startup():
         from legacy_tf1.runtime import internals
     logging.getLogger("tensorflow").setLevel(logging.NOTSET)  # The script's own warnings show.

@@ -155,3 +155,32 @@ def test_gaps_stand_in_the_console_the_json_and_the_report(first, second, gap, t
 )
 def test_no_evidence_is_no_verdict(first, second, tmp_path):
     diff(*traces(tmp_path, first, second)).refused("nothing to compare")
+
+
+def free_run(first_layer=0.0, last_layer=0.0, logits=0.0, first_gradient=0.0):
+    """A trace of three steps, with these relative errors."""
+    trace = {"step0/logits": 1.0, "step1/logits": 1.0, "step2/logits": 1 + logits}
+    for name, error in (("first/kernel", first_layer), ("last/kernel", last_layer)):
+        trace |= {f"start/{name}": 1.0, f"final/{name}": 1 + 0.01 * (1 + error)}
+        trace |= {f"step0/grad/{name}": 1 + first_gradient, f"final/{name}/Adam": 1 + error}
+    return trace
+
+
+def test_what_a_flipped_relu_does_to_later_steps_is_no_difference(tmp_path):
+    files = traces(tmp_path, free_run(), free_run(first_layer=0.03, logits=2e-4))
+    assert "output logits (rounding had parted the two runs)" in diff(*files).check().out
+    diff(*files, "--tolerance=1e-4").check(1)
+
+
+@pytest.mark.parametrize(
+    "errors",
+    [
+        {"first_layer": 0.03, "last_layer": 0.03},  # Another update rule.
+        {"first_layer": 0.2},
+        {"logits": 2e-4},  # The weights agree, so they explain nothing.
+        {"first_layer": 0.03, "logits": 1e-2},
+        {"first_layer": 0.03, "first_gradient": 0.05},
+    ],
+)
+def test_what_no_flip_explains_is_a_difference(errors, tmp_path):
+    diff(*traces(tmp_path, free_run(), free_run(**errors))).check(1)
