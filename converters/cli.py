@@ -45,5 +45,6 @@ def main() -> None:
     if sys.argv[1:2] == ["run"]:  # Before absl looks at flags that are the script's.
         from converters.commands.run import become_script
 
-        sys.exit(cli.exit_status(lambda: become_script(sys.argv[2:])))
+        if status := cli.exit_status(lambda: become_script(sys.argv[2:])):
+            sys.exit(status)
     cli.launch(run)

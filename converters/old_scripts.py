@@ -2,17 +2,20 @@
 
 import dataclasses
 import json
+import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from converters.implementations import legacy_folder
+from lockstep_common.checkpoints import captures
 from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError
 from lockstep_common.formats.guard import check_readable_by_tensorflow
-from lockstep_common.formats.outputs import check_output_folder
+from lockstep_common.formats.outputs import check_output_folder, ignore_in_git, staged_folder
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -23,10 +26,17 @@ class AuditOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RunOptions(AuditOptions):
+class RecordOptions(AuditOptions):
     packages: tuple[str, ...] = flag((), "Installed packages that are old code too.")
-    capture: str = flag("", "Record the first training calls in this folder, and then stop.")
-    capture_calls: int = flag(4, "How many calls that change variables to record.", minimum=1)
+    capture_calls: int = flag(6, "How many calls of each kind keep their values.", minimum=1)
+    capture_seconds: float = flag(60.0, "How long to record the training at most.", minimum=0)
+    unguarded: bool = flag(False, "Record even where the system cannot protect your files.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunOptions(RecordOptions):
+    capture: str = flag("", "Record the run in this folder, and discard all else that it writes.")
+    capture_calls: int = flag(4, "How many calls of each kind keep their values.", minimum=1)
     force: bool = flag(False, "Replace a capture that is already there.")
 
 
@@ -56,24 +66,69 @@ def run(
     Returns:
       Its exit status, which is 128 plus the signal's number if one ended it.
     """
-    status = subprocess.call(command_for(script, arguments, options or RunOptions(), is_module))
+    options = options or RunOptions()
+    if options.capture:
+        check_output_folder(Path(options.capture), options.force)
+        record(script, arguments, options, is_module, Path(options.capture))
+        return 0
+    status = subprocess.call(command_for(script, arguments, options, is_module))
     return status if status >= 0 else 128 - status
 
 
+def record(
+    script: str | Path,
+    arguments: Sequence[str],
+    options: RecordOptions,
+    is_module: bool,
+    folder: Path,
+    stdout: int | None = None,
+) -> None:
+    """Runs a script where it cannot change a file, and writes its capture."""
+    check_readable_by_tensorflow(folder.absolute())
+    _check_replaceable(folder)
+    with tempfile.TemporaryDirectory(prefix="lockstep-", ignore_cleanup_errors=True) as scratch:
+        (outlet := Path(scratch, "outlet").resolve()).mkdir()
+        capture = {
+            "outlet": str(outlet),
+            "calls": options.capture_calls,
+            "seconds": options.capture_seconds,
+            "unguarded": options.unguarded,
+        }
+        command = command_for(script, arguments, options, is_module, capture)
+        status = subprocess.call(command, stdout=stdout)
+        if (outlet / captures.REFUSAL).exists():
+            raise InputError((outlet / captures.REFUSAL).read_text(encoding="utf-8"))
+        if status or not (outlet / captures.DESCRIPTION).exists():
+            how = f"by signal {-status}" if status < 0 else f"with status {status}"
+            raise InputError(
+                f"The process of {script} ended {how} before anything was captured. Make it train "
+                "under `lockstep run` first."
+            )
+        with staged_folder(folder, force=True) as staged:
+            for entry in outlet.iterdir():
+                shutil.move(entry, staged)
+        ignore_in_git(folder, "*")
+
+
+def _check_replaceable(folder: Path) -> None:
+    """Raises if a capture would replace files that belong to no capture."""
+    if (folder / captures.DESCRIPTION).exists() and (folder / captures.CALLS).exists():
+        return
+    names = ("checkpoint", f"{captures.BEFORE}.*", "after", captures.DESCRIPTION)
+    for name in (*names, captures.CALLS, captures.STATES):
+        for file in folder.glob(name):
+            raise InputError(f"{file} is no capture's, and would be lost. Choose another folder.")
+
+
 def command_for(
-    script: str | Path, arguments: Sequence[str], options: RunOptions, is_module: bool
+    script: str | Path,
+    arguments: Sequence[str],
+    options: RecordOptions,
+    is_module: bool,
+    capture: dict[str, Any] | None = None,
 ) -> list[str]:
     if not is_module and not (Path(script).is_file() or Path(script, "__main__.py").is_file()):
         raise InputError(f"There is no script {script}. Check the path.")
-    capture = None
-    if options.capture:
-        check_output_folder(Path(options.capture), options.force)
-        check_readable_by_tensorflow(Path(options.capture).absolute())
-        capture = {
-            "folder": options.capture,
-            "calls": options.capture_calls,
-            "force": options.force,
-        }
     job = {"is_module": is_module, "python": options.python, "packages": options.packages}
     return [*_runtime(job | {"capture": capture}), str(script), *arguments]
 

@@ -1,4 +1,4 @@
-"""The ops through which data enter a graph, and those through which its variables change."""
+"""The ops through which values enter a graph, and those through which its variables change."""
 
 import re
 
@@ -6,6 +6,13 @@ READERS = frozenset(
     """IteratorGetNext IteratorGetNextSync MultiDeviceIteratorGetNextFromShard QueueDequeue
     QueueDequeueV2 QueueDequeueMany QueueDequeueManyV2 QueueDequeueUpTo QueueDequeueUpToV2
     ReaderRead ReaderReadV2 ReaderReadUpTo ReaderReadUpToV2 Unstage""".split()  # noqa: SIM905
+)
+VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+PYTHON_CALLS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
+TABLE_LOOKUPS = frozenset({"LookupTableFind", "LookupTableFindV2"})
+DRAWS = frozenset(
+    """RandomUniform RandomStandardNormal TruncatedNormal RandomUniformInt Multinomial
+    RandomShuffle""".split()  # noqa: SIM905
 )
 
 _WRITING = re.compile(

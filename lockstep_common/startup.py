@@ -23,7 +23,7 @@ def quiet_startup() -> Iterator[None]:
     if "tensorflow" in sys.modules:  # The importing program has made its choices.
         yield
         return
-    processor.use_onednn_where_it_is_quick()
+    os.environ.setdefault(processor.ONEDNN, processor.onednn_setting())
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     is_verbose = logging.getLogger("absl").isEnabledFor(logging.INFO)  # As after --verbosity=0.
     if is_verbose or os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":

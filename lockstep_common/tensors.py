@@ -1,6 +1,7 @@
 """Descriptions of named tensors that need no TensorFlow."""
 
 import dataclasses
+import hashlib
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -63,3 +64,13 @@ def conform_feed(feed: Feed, layout: Layout, origin: str) -> dict[str, Array]:
     if len(set(sizes.values())) > 1 or 0 in sizes.values():
         raise InputError(f"{origin}: all entries need one batch size above 0, but have {sizes}.")
     return conformed
+
+
+def digest_of(value: Array) -> str:
+    """Returns a short text that only arrays of the same type, shape and content share."""
+    digest = hashlib.sha256(f"{value.dtype}{value.shape}".encode())
+    if value.dtype == object:
+        digest.update(repr(value.tolist()).encode())
+    else:
+        digest.update(np.ravel(value).view(np.uint8).data)
+    return digest.hexdigest()[:20]

@@ -94,8 +94,7 @@ def without_grappler():
 @pytest.fixture
 def forked_runtime(monkeypatch):
     """Spares `run`, `audit` and `migrate` the import of TensorFlow in their second process."""
-    for module in ("old_scripts", "migration"):
-        monkeypatch.setattr(f"converters.{module}.subprocess", ForkingSubprocess)
+    monkeypatch.setattr("converters.old_scripts.subprocess", ForkingSubprocess)
 
 
 @pytest.fixture(scope="session")

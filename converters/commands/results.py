@@ -33,21 +33,21 @@ def show_comparison(comparison: Comparison, options: ReportOptions) -> int:
     else:
         print_summary(comparison)
         console.say(comparison.verdict() + (f"\nReport: {report}" if report else ""))
-    return 0 if comparison.equal else 1
+    return comparison.exit_status
 
 
 def show_port(done: Ported, options: OutputOptions) -> int:
     """Prints the proof of generated code, and returns the exit status."""
     found, batches = done.comparison, done.folder / BATCHES
     words = ["python", str(done.folder / "train.py"), f"--data={batches}"]
-    command = shlex.join(words) if found.equal and batches.exists() else None
+    command = shlex.join(words) if not found.differences and batches.exists() else None
     if options.json:
         console.say_json({"train_on": command, **done.as_json()})
     else:
         print_summary(found)
         console.say(f"{found.verdict()}\nCode: {done.folder}, {found.subject['code']}")
         console.say(f"Report: {done.report.resolve()}" + f"\nTrain on: {command}" * bool(command))
-    return 0 if found.equal else 1
+    return found.exit_status
 
 
 def print_summary(comparison: Comparison) -> None:

@@ -18,7 +18,11 @@ def main(arguments: list[str]) -> int:
 
 
 def become_script(arguments: list[str]) -> None:
-    """Replaces this process by the script's, so that signals reach it and its status is ours."""
+    """Replaces this process by the script's, so that signals reach it and its status is ours.
+
+    It returns for a capture, which needs this process to clear up after the script's.
+    """
     script, words, (options,), is_module = split_at_script(arguments, __doc__, RunOptions)
-    command = command_for(script, words, options, is_module)
-    os.execv(command[0], command)
+    if not options.capture:
+        command = command_for(script, words, options, is_module)
+        os.execv(command[0], command)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from lockstep_common.checkpoints.captures import Omission
 from lockstep_common.checkpoints.roles import owner_of
 from lockstep_common.errors import InputError, listing
 
@@ -64,6 +65,8 @@ class Finding:
     @property
     def allowed(self) -> str:
         """Spells the tolerance, with the allowance beside it."""
+        if self.not_judged:
+            return "not judged"
         more = f" + {self.allowance:.1e} for rounding" if self.allowance else ""
         return f"{self.tolerance:.0e}{more}"
 
@@ -127,6 +130,8 @@ class Comparison:
     gaps: list[str] = dataclasses.field(default_factory=list, kw_only=True)
     """What was not judged, beyond what the findings themselves show."""
     sections: list[Section] = dataclasses.field(default_factory=list, kw_only=True)
+    omissions: list[Omission] = dataclasses.field(default_factory=list, kw_only=True)
+    """What the script does and the new code does not."""
 
     @property
     def differences(self) -> list[Finding]:
@@ -134,7 +139,18 @@ class Comparison:
 
     @property
     def equal(self) -> bool:
-        return not self.differences
+        return not self.differences and not self.omissions
+
+    @property
+    def word(self) -> str:
+        """Returns the verdict in one word."""
+        if self.differences:
+            return "DIFFERENT"
+        return "INCOMPLETE" if self.omissions else "EQUAL"
+
+    @property
+    def exit_status(self) -> int:
+        return {"EQUAL": 0, "DIFFERENT": 1, "INCOMPLETE": 2}[self.word]
 
     @property
     def first_difference(self) -> Finding | None:
@@ -172,7 +188,7 @@ class Comparison:
 
     def require_evidence(self, subject: str) -> None:
         """Raises if nothing could have shown a difference."""
-        if self.equal and not self.judged:
+        if not self.differences and not self.judged:
             found = "; ".join(self.not_judged[len(_TRAINING_STEP) :]) or "no tensors"
             raise InputError(
                 f"{subject}: there is nothing to compare, only {found}. Check the data."
@@ -188,13 +204,17 @@ class Comparison:
         judged = [finding for finding in self.findings if not finding.not_judged]
         how = "bit for bit" if all(f.identical for f in self.findings) else "within tolerance"
         share = "all" if len(judged) == len(self.findings) else "the judged"
-        return f"EQUAL: {share} {len(judged)} tensors agree {how}."
+        agreement = f"{share} {len(judged)} tensors agree {how}."
+        if self.omissions:
+            return f"INCOMPLETE: the new code does not cover all that the script does. Where it does, {agreement}"
+        return f"EQUAL: {agreement}"
 
     def verdict(self) -> str:
         """Returns the outcome, with what was judged and what was not."""
         outcome, judged = self.outcome(), ", ".join(self.judged) or "nothing"
         rest = f" Not judged: {'; '.join(self.not_judged)}." if self.not_judged else ""
-        return outcome + ("\n" if "\n" in outcome else " ") + f"Judged: {judged}.{rest}"
+        left = "".join(f"\n- {omission}" for omission in self.omissions)
+        return outcome + ("\n" if "\n" in outcome else " ") + f"Judged: {judged}.{rest}{left}"
 
     def summary(self) -> list[tuple[str, str, str, str, str, str]]:
         """Returns rows for `SUMMARY_HEADERS`, each with the worst tensor of its kind."""
@@ -213,6 +233,9 @@ class Comparison:
         return {
             "equal": self.equal,
             "verdict": self.verdict(),
+            "omissions": [
+                {"place": o.place, "what": o.what, "mend": o.mend} for o in self.omissions
+            ],
             "first_difference": first.as_json() if first else None,
             "judged": self.judged,
             "not_judged": self.not_judged,

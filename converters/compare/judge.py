@@ -22,7 +22,9 @@ from lockstep_common.tensors import Array
 
 _NOISE_SHARE = 1e-5  # Of a step's largest gradient element.
 _ELEMENT_LEEWAY = 10  # Where the norm decides, one element may be this many tolerances off.
+_WIDEST_ALLOWANCE = 0.05
 NOISE = "as small as rounding noise"
+ROUNDING = "decided by rounding"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -155,7 +157,7 @@ class Judge:
             for g in (gap, gap.real or gap)
         )
         detail = self._element(first, second, gap.index) if error else ""
-        return found(error, detail=detail, allowance=max(0.0, error - left))
+        return with_allowance(found(error, detail=detail), max(0.0, error - left))
 
     def _element(self, first: Array, second: Array, flat_index: int) -> str:
         index = [int(i) for i in np.unravel_index(flat_index, first.shape)]
@@ -164,6 +166,15 @@ class Judge:
 
     def _both(self, what: str, first: object, second: object) -> str:
         return f"{what} is {first} in {self.sides[0]} and {second} in {self.sides[1]}"
+
+
+def with_allowance(finding: Finding, allowance: float) -> Finding:
+    """A tensor that passes only by a wide allowance has not been judged."""
+    finding = dataclasses.replace(finding, allowance=allowance)
+    is_excused = finding.passes and finding.error > finding.tolerance
+    if is_excused and allowance > _WIDEST_ALLOWANCE:
+        return dataclasses.replace(finding, not_judged=ROUNDING)
+    return finding
 
 
 def state_kind(name: str) -> Kind:

@@ -1,6 +1,5 @@
 """Rewrites a graph's steps and outputs into the trainer's methods and the model's tree."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 
@@ -9,38 +8,31 @@ import numpy as np
 from converters.generate.block_calls import CallFinder
 from converters.generate.channels import to_channels_last
 from converters.generate.contexts import Contexts
+from converters.generate.first_values import FirstValues
 from converters.generate.idioms import Dropouts, find_dropouts, find_idioms
+from converters.generate.initializers import Initializers
 from converters.generate.layers import Layers
 from converters.generate.lifting import Lifter
 from converters.generate.lists import Lists
 from converters.generate.modules import Member, build_tree
 from converters.generate.naming import hint_of, identifier, unused
 from converters.generate.optimizers import Optimizer, Optimizers, gather_gradients
+from converters.generate.prediction import PREDICT
 from converters.generate.program import LEAVES, Function, Node, Style, Value, constant
 from converters.generate.subscripts import find_subscripts
+from converters.generate.task import Task
 from converters.generate.tidying import tidy
 from converters.generate.unrolling import find_unrolled
 from converters.graphs import op_types
-from converters.graphs.endpoints import inference_values
-from converters.graphs.saved import SavedGraph
+from converters.graphs.endpoints import describe, inference_values
 from converters.graphs.training import Mode, TrainingStep
 from lockstep_common.tensors import Feed
 
 LOSS = "loss"
-_OF_THE_TRAINER = ("model", "predict", "save", "checkpoint", "optimizer", "averages")
-
-
-@dataclasses.dataclass
-class Task:
-    """What is to be ported."""
-
-    graph: SavedGraph
-    steps: Mapping[TrainingStep, Feed]
-    """Each step with one of its batches."""
-    inference: Mode
-    outputs: list[str]
-    feed: Feed
-    """A batch for the outputs."""
+POSITION = "batches_seen"
+"""The trainer's attribute that tells where in its schedule it is."""
+_OF_THE_TRAINER = ("model", "predict", "save", "checkpoint", "optimizer", "averages", POSITION)
+_OF_A_CHECKPOINT = ("root", "save_counter", "read", "write", "restore", "sync")
 
 
 class Assembly:
@@ -49,17 +41,21 @@ class Assembly:
         self.names = set(_OF_THE_TRAINER)
         """The trainer's attributes so far."""
         self._off = inference_values(task.graph)
-        self._in_source: dict[str, str] = (task.graph.checkpoint.capture or {}).get("names", {})
+        capture = task.graph.checkpoint.capture
+        self._in_source = capture.names if capture else {}
         self.untaped: set[str] = set()
         self._contexts = functools.cache(lambda mode: Contexts(mode.graph.flow))
-        self.steps = {step: self._step(step, feed) for step, feed in task.steps.items()}
-        self.predict = self._predict() if task.outputs else None
+        ordered = sorted(task.steps, key=lambda step: (not step.trains, step is not task.predict))
+        self.steps = {step: self._step(step, task.steps[step]) for step in ordered}
+        """The method of each step, `predict` among them."""
+        self.predict = self.steps[task.predict] if task.predict else None
         self.rates = {
             optimizer: self._rate(optimizer, optimizer.rate)
             for optimizer in self.optimizers.optimizers.values()
             if isinstance(optimizer.rate, str)
         }
-        self.methods = [*self.steps.values(), *filter(None, [self.predict])]
+        self.names.update(_OF_A_CHECKPOINT)
+        self.methods = list(self.steps.values())
         self.functions = [*self.methods, *self.rates.values()]
         layers = self._rewrite()
         self.variables = self._variables(layers)
@@ -67,6 +63,8 @@ class Assembly:
         self.trained |= {v for step in task.steps for call in step.gradients.values() for v in call}
         self.root = self._tree(layers)
         self._name_inputs()
+        self.initializers = Initializers(task.graph)
+        self.first_values = self._first_values(layers)
 
     def _lifter(self, mode: Mode, ends: Sequence[str], feed: Feed) -> Lifter:
         shapes = {tensor: np.shape(value) for tensor, value in feed.items()}
@@ -79,32 +77,44 @@ class Assembly:
     def _step(self, step: TrainingStep, feed: Feed) -> Function:
         lifter = self._lifter(step.mode, [*step.targets, *step.results], feed)
         self.untaped |= lifter.untaped
-        name = _step_name(step) if len(self.task.steps) > 1 else "train_step"
-        function = Function(self._method_name(name), lifter.body)
+        is_predict, keys = step is self.task.predict, self._in_source
+        name = PREDICT if is_predict else self._method_name(_step_name(step, self.task))
+        function = Function(name, lifter.body)
         if step.losses:
             terms = lifter.values([term.tensor for term in step.losses])
-            function.outputs[LOSS], lifter.body.results = (
-                LOSS,
-                [_loss(terms, step.tower_share, lifter)],
-            )
-        is_only_loss = [term.tensor for term in step.losses] if len(step.losses) == 1 else []
-        _add_outputs(
-            function, lifter, [t for t in step.fetches if t not in is_only_loss], self._in_source
-        )
+            function.outputs[LOSS] = LOSS
+            lifter.body.results = [_loss(terms, step.tower_share, lifter)]
+        if is_predict:
+            keys = keys | _by_tensor(self.task.graph.signature("outputs"))
+        for tensor in (tensor for tensor in step.fetches if tensor != step.scalar_loss):
+            late = step.late_reads.get(tensor)
+            lifter.body.results += [lifter.last_value(late)] if late else lifter.values([tensor])
+            wish = identifier(keys[tensor]) if tensor in keys else _output_name(lifter, tensor)
+            function.outputs[tensor] = unused(wish, function.outputs.values())
         if self.style.has_patterns:
             self.optimizers.lift(step, lifter)
         else:
             lifter.add_writes(lifter.order.writes)
+        for node in function.inputs() if is_predict else ():
+            if node.name in self._off and np.array_equal(feed[node.name], self._off[node.name]):
+                node.attrs["default"] = np.asarray(self._off[node.name], node.dtypes[0])
         return function
 
-    def _predict(self) -> Function:
-        task = self.task
-        lifter = self._lifter(task.inference, task.outputs, task.feed)
-        function = Function("predict", lifter.body)
-        _add_outputs(function, lifter, task.outputs, _by_tensor(task.graph.signature("outputs")))
-        for node in (node for node in function.inputs() if node.name in self._off):
-            node.attrs["default"] = np.asarray(self._off[node.name], node.dtypes[0])
-        return function
+    def _first_values(self, layers: Layers) -> FirstValues:
+        mode = next(iter(self.steps)).mode
+        found = FirstValues(
+            self.task.graph,
+            [name for name in self.variables if name not in self.optimizers.state],
+            set(self.root.variables()),
+            layers.of_variable,
+            self.initializers,
+            lambda ends: self._lifter(mode, ends, {}),
+        )
+        for function in found.functions:
+            tidy(function.body)
+            find_idioms(function.body)
+            find_subscripts(function.body)
+        return found
 
     def _rate(self, optimizer: Optimizer, tensor: str) -> Function:
         lifter = self._lifter(optimizer.step.mode, [tensor], {})
@@ -175,6 +185,8 @@ class Assembly:
         """Returns the name that its author gave an input, or else one for what it does."""
         path = node.name.rpartition(":")[0].split("/")
         maker = self.task.graph.flow.producer(node.name)
+        if maker.type == "Const":
+            return "value"
         if "ZeroState" in node.name:
             return "state"
         if maker.type not in op_types.READERS and not path[-1].startswith("Placeholder"):
@@ -195,12 +207,21 @@ class Assembly:
         return "inputs" if is_served else "targets"
 
 
-def _step_name(step: TrainingStep) -> str:
-    """Returns the op's name, or where TensorFlow made that up, one after what it trains."""
-    name = identifier(step.targets[0], "step").rstrip("_")
+def _step_name(step: TrainingStep, task: Task) -> str:
+    """Returns the name that the author gave its op, or else one for what it does."""
+    if not step.targets:
+        has_scalars = any(describe(step.mode.graph, t).shape == () for t in step.fetches)
+        return "evaluate" if has_scalars else f"compute_{identifier(step.label, 'outputs')}"
+    if [other for other in task.steps if other.trains or not step.trains] == [step]:
+        return "train_step"
+    given = hint_of(step.targets[0]) and step.targets[0]
+    if not step.trains:
+        first, *others = step.order.by_variable
+        return identifier(given or step.label or ("update" if others else f"assign_{first}"))
     scopes = {update.nodes["var"].partition("/")[0] for update in step.updates}
-    if len(scopes) == 1 and not hint_of(step.targets[0]):
+    if len(scopes) == 1 and not given and not step.label:
         return f"train_{identifier(scopes.pop()).rstrip('_')}"
+    name = identifier(given or step.label or step.targets[0], "step").rstrip("_")
     return name if any(word in name for word in ("train_", "_train", "update")) else f"{name}_step"
 
 
@@ -216,17 +237,6 @@ def _loss(terms: list[Value], share: float, lifter: Lifter) -> Value:
     if total.node.type not in LEAVES:
         total.node.hints[total.port] = LOSS
     return total
-
-
-def _add_outputs(
-    function: Function, lifter: Lifter, tensors: Sequence[str], keys: Mapping[str, str]
-) -> None:
-    lifter.body.results += lifter.values(tensors)
-    for tensor in tensors:
-        wish = identifier(keys[tensor]) if tensor in keys else _output_name(lifter, tensor)
-        function.outputs[tensor] = unused(
-            wish, [LOSS] * bool(function.name != "predict") + [*function.outputs.values()]
-        )
 
 
 def _output_name(lifter: Lifter, tensor: str) -> str:

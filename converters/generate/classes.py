@@ -199,10 +199,13 @@ class Classes:
             self._made[member] = self._layer(member) if member.layer else self._weight(member)
         return self._made[member]
 
+    def _initializer(self, variable: str, is_bias: bool = False) -> str:
+        return self._initializers.spell(variable, self._shared.constants, is_bias)
+
     def _weight(self, member: Member) -> _Construction:
         name, places = member.variable or "", self._shared.places
         dtype, shape = variable_type(places.graph.nodes[name])
-        settings = {"shape": repr(shape), "initializer": self._initializers.spell(name)}
+        settings = {"shape": repr(shape), "initializer": self._initializer(name)}
         settings |= {"dtype": repr(dtype), "trainable": repr(name in places.trainable)}
         return _Construction("self.add_weight", {"name": repr(member.attribute[-1]), **settings})
 
@@ -233,7 +236,9 @@ class Classes:
                 else attribute
             )
             if (layer.kind, key) != ("LSTMCell", "bias"):
-                spelled[f"{key}_initializer"] = self._initializers.spell(layer.variables[attribute])
+                spelled[f"{key}_initializer"] = self._initializer(
+                    layer.variables[attribute], key == "bias"
+                )
         home = "faithful" if layer.kind in _OWN_LAYERS else "keras.layers"
         return _Construction(f"{home}.{layer.kind}", spelled)
 

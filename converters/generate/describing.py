@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from converters.compare.findings import Section
+from converters.compare.findings import Comparison, Section
 from converters.generate.assembly import Assembly
 from converters.generate.expressions import prose
 from converters.generate.names_file import Names
@@ -26,6 +26,7 @@ def sections_of(
     recipes = [
         (function.name, *fact)
         for step, function in assembly.steps.items()
+        if step.targets
         for fact in [("train op", step.name), *recipe_of(step).facts()]
     ]
     variables = [(v.stored_as or node, v.attribute) for node, v in names.variables.items()]
@@ -43,30 +44,32 @@ def sections_of(
     ]
 
 
-def readme(assembly: Assembly, keras: int, sections: Sequence[Section], is_equal: bool) -> str:
+def readme(assembly: Assembly, keras: int, found: Comparison) -> str:
     def inputs(function: Function) -> list[tuple[str, str, str]]:
         ends = (Endpoint(n.name, n.dtypes[0], n.shapes[0], "") for n in function.inputs())
         return [(assembly.arguments[e.tensor], e.type_and_shape(), prose(e.tensor)) for e in ends]
 
     checkpoint = assembly.task.graph.checkpoint
-    script, *_ = (checkpoint.capture or {}).get("command") or [checkpoint.prefix.name]
+    script, *_ = (checkpoint.capture and checkpoint.capture.command) or [checkpoint.prefix.name]
     return render(
         "README.md",
         source=prose(Path(str(script)).name),
-        is_equal=is_equal,
+        verdict=found.word,
+        omissions=found.omissions,
+        has_schedule=bool(assembly.task.schedule),
         keras=keras,
         methods=[
             {"name": f.name, "inputs": inputs(f), "outputs": f.outputs.values()}
             for f in assembly.methods
         ],
         inputs={row[0]: row for function in assembly.methods for row in inputs(function)}.values(),
-        has_steps=bool(assembly.steps),
-        sections=[section for section in sections if not section.headers],
+        has_steps=any(step.targets for step in assembly.steps),
+        sections=[section for section in found.sections if not section.headers],
     )
 
 
 def _kept(assembly: Assembly) -> Iterator[str]:
-    yield from oddities(list(assembly.steps))
+    yield from oddities([step for step in assembly.steps if step.targets])
     served = assembly.predict.body.nodes() if assembly.predict else []
     if any(node.type == "Layer" and node.attrs.get("training") for node in served):
         yield "predict normalises by its batch, because the graph has no inference mode for that."
@@ -99,21 +102,24 @@ def _by_hand(assembly: Assembly, source: Source) -> Iterator[str]:
         yield f"The input pipeline is cut off. Your data loader must give {listing(piped, 8)}."
     if foreign := [name for name, op in makers.items() if is_foreign(op)]:
         yield f"Python, a table or a custom op made {listing(foreign, 8)}. Compute them yourself."
-    if assembly.steps:
+    if any(step.targets for step in assembly.steps) and not assembly.task.graph.checkpoint.capture:
         yield (
             "A graph holds nothing of what its script did between steps: loading data, evaluation, "
             "summaries, and values that it assigned, such as a learning rate for each epoch."
         )
     if source.unknown_starts:
-        yield f"From scratch, {listing(source.unknown_starts)} start at 0, for want of a rule."
+        yield f"In a new Trainer, {listing(source.unknown_starts)} start at 0. Give them their values."
 
 
 def _switches(assembly: Assembly) -> Iterator[str]:
-    modes = {function.name: step.mode for step, function in assembly.steps.items()}
-    modes |= {"predict": assembly.task.inference} if assembly.predict else {}
-    for tensor in assembly.task.inference.switches:
-        values = ", ".join(f"{mode.switches[tensor]} in {name}" for name, mode in modes.items())
-        yield f"{tensor} is taken for a mode switch, and is {values}."
+    for tensor in assembly.task.graph.mode_switches:
+        values = [
+            f"{step.mode.switches[tensor]} in {function.name}"
+            for step, function in assembly.steps.items()
+            if tensor in step.mode.switches and any(tensor in op.inputs for op in step.order.ops)
+        ]
+        if values:
+            yield f"{tensor} turns dropout or batch statistics on and off, and is {', '.join(values)}."
 
 
 def _facts(source: Source, names: Names) -> Iterator[str]:

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from converters.generate.naming import identifier, unused
-from lockstep_common.tensors import Array
+from lockstep_common.tensors import Array, digest_of
 
 _MOST_SPELLED = 16
 _PYTHON_TYPES = ("float32", "int32", "bool", "string")
@@ -65,7 +65,7 @@ class Constants:
 
     def __init__(self) -> None:
         self.stored: dict[str, Array] = {}
-        self._keys: dict[tuple[Any, ...], str] = {}
+        self._keys: dict[str, str] = {}
 
     def spell(self, array: Array, name: str = "") -> Code:
         dtype = tf.as_dtype(object if array.dtype.kind == "S" else array.dtype)
@@ -82,8 +82,7 @@ class Constants:
         return Code(text, converter="tf.constant({})", number=number)
 
     def lookup(self, array: Array, name: str) -> str:
-        array = array.astype(bytes) if array.dtype == object else array
-        if (content := (array.dtype.str, array.shape, array.tobytes())) not in self._keys:
+        if (content := digest_of(array)) not in self._keys:
             key = unused(identifier(name.rpartition("/")[2], "constant"), self.stored)
             self._keys[content], self.stored[key] = key, array
         return f'CONSTANTS["{self._keys[content]}"]'

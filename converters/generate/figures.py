@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from converters.generate.names_file import BATCHES
+from converters.generate.names_file import BATCHES, CAPTURE, FIGURES
 from converters.generate.program import Function
-from converters.graphs.session import storable
 from converters.steps.sides import Taken
+from lockstep_common.formats.npz import write_arrays
 from lockstep_common.tensors import Array
-from tf2.faithful.training import METHOD
+from tf2.faithful.batches import METHOD, ORDER
 
 TOLERANCES = {"output": 1e-4, "move": 1e-2, "rounding": 1e-6, "most_elements": 4096}
 _MARGIN = 5
@@ -37,8 +37,8 @@ def write_figures(folder: Path, cases: Sequence[Case], keys: Mapping[str, str]) 
     left_out: dict[str, None] = {}
     for function, arguments, before, graph, others in cases:
         name = function.name
-        arrays |= {f"{name}/input/{key}": storable(value) for key, value in arguments.items()}
-        arrays |= {f"{name}/draw/{n}": storable(d[2]) for n, d in enumerate(graph.draws)}
+        arrays |= {f"{name}/input/{key}": value for key, value in arguments.items()}
+        arrays |= {f"{name}/draw/{n}": d[2] for n, d in enumerate(graph.draws)}
         index["methods"][name] = {"draws": [kind for kind, _, _ in graph.draws]}
         for tensor, key in function.outputs.items():
             expected = _sample(graph.outputs[tensor])
@@ -46,24 +46,28 @@ def write_figures(folder: Path, cases: Sequence[Case], keys: Mapping[str, str]) 
                 arrays[f"{name}/output/{key}"] = expected
             else:
                 left_out[tensor] = None
-        for node, key in keys.items() if name != "predict" else ():
+        for node, key in keys.items() if graph.state else ():
             start, expected = before[node], graph.state.get(node, before[node])
             given = (other.state.get(node, start) for other in others)
             if all(_is_met(got, expected, start, TOLERANCES["move"]) for got in given):
                 arrays[f"{name}/state/{key}"] = expected
             else:
                 left_out[node] = None
-    np.savez_compressed(folder / "parity.npz", index=json.dumps(index), **arrays)
+    write_arrays(folder / CAPTURE / FIGURES, {"index": json.dumps(index), **arrays})
     return list(left_out)
 
 
-def write_batches(folder: Path, batches: Sequence[tuple[str, Mapping[str, Array]]]) -> None:
+def write_batches(
+    folder: Path, batches: Mapping[int, tuple[str, Mapping[str, Array]]], order: Sequence[int]
+) -> None:
+    """Writes each numbered method's name and arguments, and links to that file from the folder."""
     arrays: dict[str, Any] = {
-        f"step{number}/{key}": storable(value)
-        for number, (method, arguments) in enumerate(batches)
+        f"step{number}/{key}": value
+        for number, (method, arguments) in batches.items()
         for key, value in {METHOD: method, **arguments}.items()
     }
-    np.savez_compressed(folder / BATCHES, **arrays)
+    write_arrays(folder / CAPTURE / BATCHES, {ORDER: order, **arrays})
+    (folder / BATCHES).symlink_to(Path(CAPTURE, BATCHES))
 
 
 def sampled(state: Mapping[str, Array]) -> dict[str, Array]:
@@ -76,7 +80,7 @@ def sampled_step(taken: Taken) -> Taken:
 
 
 def _sample(values: Any) -> Array:
-    flat = np.ravel(storable(values))
+    flat = np.ravel(np.asarray(values, object) if isinstance(values, bytes) else values)
     return flat[:: flat.size // int(TOLERANCES["most_elements"]) + 1]
 
 

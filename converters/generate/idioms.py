@@ -15,6 +15,7 @@ from converters.generate.program import (
     match,
     number_of,
     rounded,
+    seed_argument,
 )
 from converters.graphs.op_types import ADDITIONS
 from converters.graphs.patterns import anything, made_by, number
@@ -37,7 +38,7 @@ _DROPOUTS = [
 _ALL_KEPT = made_by("Mul", _X, made_by("Floor", made_by(ADDITIONS, _NOISE, number("kept"))))
 _REST_OF_REST = made_by("Sub", number("one"), made_by("Sub", number("whole"), _X))
 _IS_POSITIVE = made_by("GreaterEqual", _X, anything("zeros"))
-_RECTIFIED = made_by(_SELECT, _IS_POSITIVE, _X)
+_RECTIFIED = made_by(_SELECT, _IS_POSITIVE, _X, anything("floor"))
 _SOFT_PART = made_by(
     "Log1p", made_by("Exp", made_by(_SELECT, _IS_POSITIVE, made_by("Neg", _X), _X))
 )
@@ -71,7 +72,7 @@ def find_dropouts(body: Block, dropouts: Dropouts) -> None:
     for node in body.nodes():
         if node.type == "Joint":
             _join(node, dropouts)
-        elif (found := match(node, _ALL_KEPT)) and number_of(found["kept"]) == 1:
+        elif (found := match(node, _ALL_KEPT)) and _keeps_all(node, found):
             node.replace(found["x"])
         elif (found := match(node, *_DROPOUTS)) and _is_own_mask(node, found["noise"], uses):
             _dropout(node, found)
@@ -86,6 +87,10 @@ def find_idioms(body: Block) -> None:
         for rule in _RULES.get(node.type, ()):
             if not node.replaced:
                 rule(node)
+
+
+def _keeps_all(node: Node, found: Mapping[str, Value]) -> bool:
+    return number_of(found["kept"]) == 1 and Value(node).shape == found["x"].shape
 
 
 def _is_own_mask(node: Node, noise: Value, uses: Mapping[Value, int]) -> bool:
@@ -121,7 +126,9 @@ def _dropout(node: Node, found: Mapping[str, Value]) -> None:
     is_own = match(shape, made_by("Shape", _X)) == {"x": x}
     is_own |= shape.array is not None and tuple(shape.array) == x.shape
     dropout = node.derived("Dropout", [x, rate] if is_own else [x, rate, shape])
-    dropout.order = found["noise"].node.order
+    draw = found["noise"].node
+    dropout.order = draw.order
+    dropout.attrs |= {key: draw.attrs[key] for key in draw.attrs if key == "shared_seed"}
     node.replace(dropout)
 
 
@@ -147,7 +154,7 @@ def _join(node: Node, dropouts: Dropouts) -> None:
     given = node.inputs[0].current()
     inner = given.node
     is_inside = inner.name.startswith(node.name.rpartition("/")[0] + "/")
-    if inner.type == "Dropout" and is_inside and not inner.inputs[2:]:
+    if inner.type == "Dropout" and is_inside and not inner.inputs[2:] and not seed_argument(inner):
         if (rate := number_of(inner.inputs[1])) is not None:
             dropouts[node.name], inner.attrs["training"] = rate, True
     elif node.name in dropouts:
@@ -158,8 +165,14 @@ def _join(node: Node, dropouts: Dropouts) -> None:
 
 def _logistic(node: Node) -> None:
     if found := match(node, _LOGISTIC, _OF_ONES):
-        zeros = found["zeros"]
-        if is_filled_with(zeros, 0) or zeros.node.type == "ZerosLike":
+        zeros = (found["zeros"], found["floor"])
+        are_zeros = all(is_filled_with(v, 0) or v.node.type == "ZerosLike" for v in zeros)
+        # The call does not broadcast its labels, as arithmetic by hand does.
+        is_alike = (
+            "logistic_loss" in node.name
+            or found.get("labels", found["x"]).shape == found["x"].shape
+        )
+        if are_zeros and is_alike:
             form = "tf.nn.sigmoid_cross_entropy_with_logits({0:tensor}, {1})"
             labels = found.get("labels") or Value(node.derived("OnesLike", [found["x"]]))
             node.become(form, "errors", labels, found["x"])
@@ -173,6 +186,8 @@ def _product_over_last_axis(node: Node) -> None:
     x, matrix, result = found["x"].shape, found["matrix"].shape, Value(node).shape
     is_library_call = "Tensordot" in node.name or "einsum" in node.name
     if not (x and matrix and result and x[-1] and x[-1] == matrix[0] and x[:-1] == result[:-1]):
+        return
+    if result[-1] != matrix[1]:
         return
     if len(x) > 2 and (is_library_call or x.count(None) <= 1):
         node.replace(node.derived("Product", [found["x"], found["matrix"]]))
@@ -195,7 +210,9 @@ def _mean(node: Node) -> None:
     else:
         is_mean = number_of(found["one"]) == 1 and "is_total" in found["count"].node.attrs
     if is_mean:
-        node.become("tf.reduce_mean({0})", "mean", found["x"])
+        may_be_empty = shape is None or not all(shape)
+        form = "faithful.safe_mean({0})" if may_be_empty else "tf.reduce_mean({0})"
+        node.become(form, "mean", found["x"])
 
 
 def _random_range(node: Node) -> None:
@@ -214,10 +231,12 @@ def _random_range(node: Node) -> None:
     ):
         draw, scale = found["noise"].node, number_of(found["scale"]) or 0.0
         shift = number_of(found["shift"]) or 0.0 if "shift" in found else 0.0
-        second = rounded(shift + scale) if draw.type == "RandomUniform" else scale
+        second = scale
+        if draw.type == "RandomUniform":
+            second = rounded(shift + scale) if abs(scale) > 1e-2 else shift + scale
         numbers = [constant(value, "float32") for value in (shift, second)]
         node.become(
-            f"faithful.noise.{kinds[draw.type]}({{0}}, {{1}}, {{2}})",
+            f"faithful.noise.{kinds[draw.type]}({{0}}, {{1}}, {{2}}{seed_argument(draw)})",
             "noise",
             draw.inputs[0],
             *numbers,
@@ -250,8 +269,9 @@ def _piecewise_constant(node: Node) -> None:
             return at(source.blocks[bool(at(source.inputs[0], count))].results[value.port], count)
         return _COMPARISONS[source.type](*(at(given, count) for given in source.inputs))
 
-    known = (*_COMPARISONS, "Cond", "Const", "Read")
-    if step.variable and "int" in step.dtype and all(other.type in known for other in inner):
+    is_plain = all(n.type in (*_COMPARISONS, "Cond", "Const") or n is step.node for n in inner)
+    is_scalar = all(np.ndim(Value(other).array) == 0 for other in inner)
+    if step.variable and "int" in step.dtype and is_plain and is_scalar:
         rates = [float(str(at(Value(node), count))) for count in (*boundaries, boundaries[-1] + 1)]
         form = f"{_SCHEDULES}.PiecewiseConstantDecay({[*map(int, boundaries)]}, {rates})({{0}})"
         node.become(form, "rate", step)

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converters.generate.expressions import Constants, literal
-from converters.generate.lifting import variable_type
 from converters.graphs import op_types
+from converters.graphs.ops import Op
+from converters.graphs.patterns import made_by, number
 from converters.graphs.saved import SavedGraph
 
 _TRUNCATION = 0.87962566103423978
@@ -28,84 +29,122 @@ _SPREADS = {
     "RandomStandardNormal": ("untruncated_normal", 1.0),
     "TruncatedNormal": ("truncated_normal", _TRUNCATION),
 }
+_FACTORED = made_by("Qr", made_by("RandomStandardNormal", name="draw"))
+_ORTHOGONAL = made_by("Mul", number("gain"), made_by("Mul", _FACTORED, made_by("Sign")))
 _NAMES = {(1.0, "fan_avg"): "glorot", (2.0, "fan_in"): "he", (1.0, "fan_in"): "lecun"}
 
 
 class _Start(NamedTuple):
     """The first values, for a unit draw of 0 and of 1."""
 
-    draw: str
+    draw: Op | None
     ends: tuple[Any, Any]
 
 
 class Initializers:
-    def __init__(self, graph: SavedGraph, constants: Constants) -> None:
-        self._graph, self._flow, self._constants = graph, graph.flow, constants
-        self.unknown: dict[str, None] = {}
-        """The variables whose initializer is of no known kind. They start at zero."""
+    def __init__(self, graph: SavedGraph) -> None:
+        self._graph, self._flow = graph, graph.flow
+        self._of_variable = functools.cache(self._read_variable)
 
-    def spell(self, variable: str) -> str:
-        shape = variable_type(self._graph.nodes[variable])[1]
-        start = self._of_variable(variable)
-        if start is None:
-            self.unknown[variable] = None
-            return '"zeros"'
-        if start.draw == "Qr":
-            return '"orthogonal"'
-        low = np.asarray(start.ends[0])
+    def has_a_spelling(self, variable: str) -> bool:
+        return self._of_variable(variable) is not None or self._gain_of(variable) is not None
+
+    def spell(self, variable: str, constants: Constants, is_bias: bool = False) -> str:
+        """Spells zeros for a variable without a spelling, which is assigned afterwards."""
+        shape = self._graph.shape_of_variable(variable)
+        shape = (math.prod(shape),) if is_bias else shape
+        if (gain := self._gain_of(variable)) is not None:
+            return '"orthogonal"' if gain == 1 else f"keras.initializers.Orthogonal({gain})"
+        start = self._of_variable(variable) or _Start(None, (0, 0))
         if start.draw:
             return max(_spellings(start, shape), key=self._popularity.__getitem__)
+        low = np.asarray(start.ends[0])
         if low.size and np.any(low != low.flat[0]):
-            return f"keras.initializers.Constant({self._constants.lookup(low, variable)})"
+            values = constants.lookup(low.reshape(shape), variable)
+            return f"keras.initializers.Constant({values})"
         value = low.flat[0] if low.size else 0
         named = {0: '"zeros"', 1: '"ones"'}
         return named.get(value) or f"keras.initializers.Constant({literal(value)})"
 
-    def first_number(self, variable: str) -> Any:
-        """Returns the one number that a variable starts at, if there is one."""
+    def constant_of(self, variable: str) -> Any:
+        """Returns the number or the array that a variable starts at, unless it is drawn."""
         start = self._of_variable(variable)
-        return start.ends[0] if start and not start.draw and np.ndim(start.ends[0]) == 0 else None
+        return start.ends[0] if start and not start.draw else None
+
+    def first_number(self, variable: str) -> Any:
+        """Returns the one number that all its elements start at, if there is one."""
+        values = self.constant_of(variable)
+        is_one = values is not None and np.size(values) and np.all(values == np.ravel(values)[0])
+        return np.ravel(values)[0] if is_one else None
 
     @functools.cached_property
     def _popularity(self) -> collections.Counter[str]:
         """Counts the variables that each spelling fits. One often fits several by chance."""
         found = collections.Counter[str]()
         for variable in self._graph.variables:
-            if (start := self._of_variable(variable)) and start.draw in _SPREADS:
-                found.update(_spellings(start, variable_type(self._graph.nodes[variable])[1]))
+            if (start := self._of_variable(variable)) and start.draw:
+                found.update(_spellings(start, self._graph.shape_of_variable(variable)))
         return found
 
-    def _of_variable(self, variable: str) -> _Start | None:
+    def _first_value(self, variable: str) -> str | None:
         assign = self._flow.producer(f"{variable}/Assign:0")
-        return self._of(assign.inputs[1]) if assign.inputs[1:] else None
+        return assign.inputs[1] if assign.inputs[1:] else None
+
+    def _gain_of(self, variable: str) -> float | None:
+        """Returns the gain of an orthogonal initializer."""
+        tensor = self._first_value(variable)
+        through = op_types.COPIES | {"Reshape", "Transpose"}
+        found = _ORTHOGONAL.match(self._flow, tensor, through=through) if tensor else None
+        if not found or not self._is_own_draw(self._flow.producer(found["draw"])):
+            return None
+        return self._flow.number(found["gain"])
+
+    def _read_variable(self, variable: str) -> _Start | None:
+        tensor = self._first_value(variable)
+        start = self._of(tensor) if tensor else None
+        if start and start.draw:
+            drawn = self._flow.constant(start.draw.inputs[0])
+            size = math.prod(self._graph.shape_of_variable(variable))
+            return start if drawn is not None and np.prod(drawn) == size else None
+        is_whole = start and np.shape(start.ends[0]) in (
+            (),
+            self._graph.shape_of_variable(variable),
+        )
+        return start if is_whole else None
+
+    def _is_own_draw(self, draw: Op) -> bool:
+        """Returns whether no other variable starts from the same random numbers."""
+        flow = self._flow
+        later = flow.downstream([draw])
+        writes = {u for op in later for u in flow.users(op) if u.type.startswith("Assign")}
+        return draw not in flow.shared_seeds and len(writes) == 1
 
     def _of(self, tensor: str) -> _Start | None:
-        op = self._flow.producer(self._flow.origin(tensor))
-        if op.type in op_types.VARIABLES:
-            return self._of_variable(op.name)
+        op = self._flow.producer(self._flow.origin(tensor, op_types.COPIES))
         if op.type == "Const":
-            return _Start("", (self._flow.constant(op.outputs[0]),) * 2)
-        if op.type in (*_SPREADS, "Qr"):
-            return _Start(op.type, (0.0, 1.0))
+            return _Start(None, (self._flow.constant(op.outputs[0]),) * 2)
+        if op.type in _SPREADS:
+            return _Start(op, (0.0, 1.0)) if self._is_own_draw(op) else None
         if op.type in ("ZerosLike", "OnesLike"):
-            return _Start("", (int(op.type == "OnesLike"),) * 2)
+            return _Start(None, (int(op.type == "OnesLike"),) * 2)
         if op.type in ("Fill", "Reshape", "Transpose"):
             found = self._of(op.inputs[op.type == "Fill"])
             return found if found and (found.draw or np.ndim(found.ends[0]) == 0) else None
         parts = [self._of(given) for given in op.inputs] if op.type in _ARITHMETIC else [None]
-        if any(part and part.draw == "Qr" for part in parts):
-            return _Start("Qr", (0.0, 1.0))
         known = [part for part in parts if part]
         draws = [part.draw for part in known if part.draw]
         are_numbers = all(np.ndim(part.ends[0]) == 0 for part in known)
         if len(known) < len(parts) or draws[1:] or (draws and not are_numbers):
             return None
+        if op.type in ("Sqrt", "RealDiv") and known[-1].draw:
+            return None  # Its two ends would not tell the values between them.
         low, high = (_ARITHMETIC[op.type](*(part.ends[end] for part in known)) for end in (0, 1))
-        return _Start("".join(draws), (low, high))
+        return _Start(draws[0] if draws else None, (low, high))
 
 
 def _spellings(start: _Start, shape: tuple[Any, ...]) -> Iterator[str]:
-    draw, (low, high) = start.draw, map(float, start.ends)
+    assert start.draw is not None
+    draw, (low, high) = start.draw.type, map(float, start.ends)
     distribution, spread = _SPREADS[draw]
     mean = (low + high) / 2 if draw == "RandomUniform" else low
     variance, window = ((high - low) * spread) ** 2, math.prod(shape[:-2])
@@ -120,5 +159,6 @@ def _spellings(start: _Start, shape: tuple[Any, ...]) -> Iterator[str]:
                 yield f'"{_NAMES[scale, mode]}_{distribution.rpartition("_")[2]}"'
             yield f'keras.initializers.VarianceScaling({scale:.6}, "{mode}", "{distribution}")'
     kind = draw.replace("Standard", "")
+    low, high = sorted((low, high)) if draw == "RandomUniform" else (low, high)
     second = high if draw == "RandomUniform" else abs(high - low)
     yield f"keras.initializers.{kind}({low:.6}, {second:.6})"

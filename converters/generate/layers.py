@@ -60,7 +60,12 @@ _GATES = made_by(
     number("axis"),
     made_by(
         ADDITIONS,
-        made_by("MatMul", made_by("ConcatV2", _X, anything("h"), number("")), _KERNEL),
+        made_by(
+            "MatMul",
+            made_by("ConcatV2", _X, anything("h"), number("joined")),
+            _KERNEL,
+            name="product",
+        ),
         _BIAS,
     ),
 )
@@ -184,7 +189,12 @@ class Layers:
             or len(split.dtypes) != 4
         ):
             return
+        axes = {number_of(parts[name]) for name in ("axis", "joined")}
+        if not axes <= {1, -1} or _dense(parts["product"].node, parts["kernel"].shape) is None:
+            return
         rows, columns = parts["kernel"].shape
+        if parts["bias"].shape != (columns,):
+            return
         variables = self._variables(parts, "kernel", "bias")
         settings = {
             "units": columns // 4,
@@ -214,6 +224,8 @@ class Layers:
         is_training = node.attrs["is_training"]
         if is_training:
             mean, variance = Value(node, 1), Value(node, 2)
+        elif not (mean.variable and variance.variable):
+            return  # Its statistics are computed, and so neither the batch's nor the layer's.
         if are_plain and node.attrs["data_format"] == "NHWC" and x.dtype == "float32":
             found |= {"mean": mean, "variance": variance}
             learned = {"fused": None} if is_training else {}

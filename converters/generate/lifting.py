@@ -14,7 +14,7 @@ from converters.generate.program import Block, Node, Shape, Style, Unfit, Value,
 from converters.graphs import op_types
 from converters.graphs.endpoints import describe
 from converters.graphs.ops import Op, node_name
-from converters.graphs.ordering import Order, changed_by
+from converters.graphs.ordering import Order, changed_by, needed_ops
 from converters.graphs.training import Mode
 from lockstep_common.op_kinds import writes_a_variable
 
@@ -30,7 +30,8 @@ _COPIES = frozenset(
     }
 )
 _VIEWS = op_types.ALIASES - _COPIES
-_MOST_DEFAULT_ELEMENTS = 16
+_OVERRIDE = "_gradient_op_type"
+"""The attribute that `custom_gradient` and `gradient_override_map` leave on an op."""
 
 
 @dataclasses.dataclass
@@ -111,6 +112,12 @@ class Lifter:
             frame.made[key] = Node("Read", [], attrs, "", -1, frame.block, [dtype], [shape])
         return Value(frame.made[key])
 
+    def last_value(self, variable: str) -> Value:
+        """Returns a variable's value after all the writes."""
+        dtype, shape = variable_type(self._graph.nodes[variable])
+        attrs = {"variable": variable, "version": len(self.order.by_variable[variable])}
+        return Value(Node("Read", [], attrs, "", -1, self.body, [dtype], [shape]))
+
     def _prepare(self, tensors: Iterable[str]) -> None:
         """Lifts what these need from first to last, so that no recursion runs deep."""
         pending, found = list(tensors), []
@@ -139,7 +146,7 @@ class Lifter:
             return constant(True)
         if self._is_taped(op):
             return self._derivative(tensor)
-        if op.type == "PlaceholderWithDefault" and self._default_of(op) is not None:
+        if op.type == "PlaceholderWithDefault" and self._flow.default_of(op) is not None:
             return self._input(tensor)
         if carried := self._contexts.carried(op):
             return self._loop_variable(op, carried)
@@ -176,6 +183,8 @@ class Lifter:
             return frame.made[key]
         attrs, tensors, op_type = raw_ops.attributes_of(op), list(op.inputs), op.type
         writes = {name: self._versions[op, name] for name in changed_by(self._flow, op)}
+        if op in self._flow.shared_seeds:
+            attrs["shared_seed"] = self._flow.shared_seeds[op]
         if writes:
             attrs["variables"], tensors = list(writes), tensors[len(writes) :]
         elif op.type.startswith("TensorArray") and op.type.endswith("V3") and tensors[1:]:
@@ -220,17 +229,12 @@ class Lifter:
             seen = self._fed.get(tensor)
             shape = end.shape if end.shape is not None or seen is None else (None,) * len(seen)
             attrs: dict[str, Any] = {"place": (self._flow.place[op], op.outputs.index(tensor))}
-            if op.type == "PlaceholderWithDefault" and self._default_of(op) is not None:
-                attrs["default"] = self._default_of(op)
+            if op.type == "PlaceholderWithDefault" and self._flow.default_of(op) is not None:
+                attrs["default"] = self._flow.default_of(op)
             self._top.made[tensor] = Node(
                 "Input", [], attrs, tensor, -1, self.body, [end.dtype], [shape]
             )
         return Value(self._top.made[tensor])
-
-    def _default_of(self, placeholder: Op) -> Any:
-        value = self._flow.constant(placeholder.inputs[0])
-        is_short = value is not None and value.size <= _MOST_DEFAULT_ELEMENTS
-        return value if is_short and not self._contexts.of(placeholder) else None
 
     def _is_joint(self, op: Op) -> bool:
         """Returns whether an op is where the branches of a mode switch met."""
@@ -357,12 +361,19 @@ class Lifter:
         return {
             scope
             for scope, by_variable in seen.items()
-            if scope and self._gradients.targets(scope)
+            if scope and self._gradients.targets(scope) and not self._has_own_gradient(scope)
             if all(
                 writes <= {None} or forward.get(v, writes) == writes
                 for v, writes in by_variable.items()
             )
         }
+
+    def _has_own_gradient(self, scope: str) -> bool:
+        """Returns whether the author gave an op another gradient than a tape would take."""
+        if not any(_OVERRIDE in op.attr for op in self.order.ops):
+            return False
+        targets = (target.tensor for target in self._gradients.targets(scope))
+        return any(_OVERRIDE in op.attr for op in needed_ops(self._flow, targets, self._fed))
 
     def _gradient_sources(self) -> Collection[str]:
         """Returns the copies whose gradient is not that of their input, which has other users."""

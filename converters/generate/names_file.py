@@ -4,12 +4,13 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from lockstep_common.errors import InputError
-from lockstep_common.formats.versioned import read_versioned, write_versioned
+from lockstep_common.formats.versioned import read_as, write_versioned
 
 FILE = "port.json"
 CHECKPOINTS = "checkpoints"
-BATCHES = "batches.npz"
+CAPTURE = "capture"
+"""The one folder with samples of the user's data."""
+BATCHES, FIGURES = "batches.npz", "parity.npz"
 LEFT_BEHIND = "left_behind/tensors"
 """The old checkpoint's tensors that the code has no use for."""
 _VERSION = 1
@@ -45,15 +46,7 @@ class Names:
 
 
 def read_names(folder: Path) -> Names:
-    content = read_versioned(folder / FILE, _VERSION)
-    del content["format_version"]
-    try:
-        variables = {node: Variable(**entry) for node, entry in content.pop("variables").items()}
-        return Names(variables=variables, **content)
-    except (TypeError, KeyError, AttributeError) as error:
-        raise InputError(
-            f"{folder / FILE} is damaged ({error}). Restore it from a copy."
-        ) from error
+    return read_as(Names, folder / FILE, _VERSION)
 
 
 def port_folder_of(source: Path) -> Path | None:

@@ -137,6 +137,7 @@ class Optimizers:
         variables = [update.nodes["var"] for update in updates]
         if (
             first.kind not in SLOTS
+            or not all(map(_follows_tf1s_rule, updates))
             or settings[0] is None
             or not is_alike
             or len(set(variables)) < len(variables)
@@ -157,7 +158,8 @@ class Optimizers:
         )
         if (optimizer.kind, optimizer.settings, optimizer.rate) != (first.kind, shared, rate):
             raise Unfit(f"{first.scope} shares its state with an optimizer of other settings")
-        optimizer = self.optimizers.setdefault(known or (first.kind, first.scope), optimizer)
+        if known is None:
+            optimizer = self.optimizers.setdefault((first.kind, first.scope), optimizer)
         optimizer.powers = first.power_nodes
         for update in updates:
             optimizer.slots[update.nodes["var"]] = update.slot_nodes
@@ -198,6 +200,15 @@ def gather_gradients(body: Block, lists: Lists) -> None:
             node.inputs += [lists.variables({key: key for key in keys}, node), *rate]
             if (decayed := node.attrs["decayed"]) and len(decayed) < len(keys):
                 node.inputs.append(lists.variables({key: key for key in decayed}, node))
+
+
+def _follows_tf1s_rule(update: Update) -> bool:
+    """Returns whether its op has nothing that only Keras's optimizers use."""
+    write = update.writes[-1]
+    if update.kind == "Adam" and len(update.power_nodes) != 2:
+        return False
+    is_later = write.type.endswith("AdagradV2") or write.setting("multiply_linear_by_lr")
+    return not is_later and bool(write.setting("update_slots", True))
 
 
 def _whole(gradient: Value) -> Value:

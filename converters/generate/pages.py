@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from ruff.__main__ import find_ruff_bin
 
-from converters.generate.program import Unfit
+from lockstep_common import processor
 from lockstep_common.console import printable
 from tf2 import faithful
 
@@ -23,6 +23,9 @@ _TEMPLATES.filters["markdown"] = lambda text: re.sub(r"([\\`*\[\]<>&|])", r"\\\1
 _HOMES = {
     "noise": "",
     "training": "",
+    "batches": "",
+    "bind_methods": "methods",
+    "safe_mean": "losses",
     "pooled": "replicas",
     "save_next": "saving",
     "built": "layers",
@@ -54,6 +57,8 @@ def faithful_files(code: str, keras: int) -> dict[str, str]:
             text = Path(faithful.__file__).with_name(f"{source}.py").read_text(encoding="utf-8")
         files[f"faithful/{module}.py"] = text.replace("from tf2.faithful.", "from .")
         pending += [name for name in _IMPORT.findall(text) if f"faithful/{name}.py" not in files]
+    if "import cpu_kernels" in code:
+        files["cpu_kernels.py"] = Path(processor.__file__).read_text(encoding="utf-8")
     return files
 
 
@@ -66,4 +71,6 @@ def write_files(folder: Path, files: dict[str, str]) -> None:
         command = [find_ruff_bin(), *job, "--no-cache", *files]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
         if done.returncode:
-            raise Unfit(f"ruff cannot read the code: {(done.stderr or done.stdout).strip()[:300]}")
+            raise RuntimeError(
+                f"ruff cannot read the code: {(done.stderr or done.stdout).strip()[:300]}"
+            )

@@ -1,81 +1,171 @@
 """Decides what of a graph is ported, and on which batches it is proved."""
 
+import collections
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from converters.generate.assembly import Task
-from converters.graphs import feeds, op_types
-from converters.graphs.calls import Batches, Call, foreign_inputs, is_foreign, plan_calls
-from converters.graphs.endpoints import describe, inference_values, likely_outputs
-from converters.graphs.ops import node_name
-from converters.graphs.ordering import needed_ops
+from converters.generate import coverage, loop_order
+from converters.generate.prediction import choose_prediction
+from converters.generate.set_up import read_set_up
+from converters.generate.task import Task
+from converters.graphs import op_types
+from converters.graphs.calls import Batches, Call, plan_calls
+from converters.graphs.endpoints import describe
 from converters.graphs.saved import SavedGraph
+from converters.graphs.script_steps import ScriptSteps, loaded_from_feeds, read_script_steps
 from converters.graphs.stateful import GraphState
-from converters.graphs.training import Mode, Modes, find_steps
-from lockstep_common import console
+from converters.graphs.training import Modes, TrainingStep, find_steps
+from lockstep_common.checkpoints.captures import Omission
 from lockstep_common.errors import InputError, listing
 from lockstep_common.tensors import Feed
 
 NO_TRAINING = "none"
-_MOST_OUTPUTS = 8
+_MOST_LOADS_FROM_ONE_PLACE = 8
 
 
 @dataclasses.dataclass
 class Plan:
     task: Task
     calls: list[Call]
+    batch_order: list[int]
+    """The calls that change variables, repeated and ordered as the script made such calls."""
     remarks: list[str]
+    gaps: list[str]
+    """What is ported, and not held against the script."""
+    omissions: list[Omission]
+    unchosen: list[Omission]
+    """What the script runs, and --train_op leaves out."""
 
 
-def make_plan(
-    state: GraphState, batches: Batches, train_ops: Sequence[str], fetch: Sequence[str], count: int
-) -> Plan:
-    graph, modes = state.graph, Modes(state.graph)
-    _forget_sizes_unlike(graph, batches.given)
-    calls = (
-        [] if train_ops == (NO_TRAINING,) else plan_calls(state, modes, batches, train_ops, count)
-    )
-    for call in calls:
+class Planner:
+    def __init__(
+        self,
+        state: GraphState,
+        batches: Batches,
+        train_ops: Sequence[str],
+        fetch: Sequence[str],
+        count: int,
+    ) -> None:
+        self._state, self._graph, self._batches = state, state.graph, batches
+        self._capture, self._remarks = state.graph.checkpoint.capture, list[str]()
+        _forget_sizes_unlike(self._graph, batches.given)
+        self._modes = Modes(self._graph, () if self._capture else _undecided(self._graph))
+        self._script = ScriptSteps([], {}, [], [])
+        if self._capture:
+            self._script = read_script_steps(state, self._modes, batches, self._capture)
+        self._loads = self._loads_without_a_method()
+        recorded = [call for call in self._script.calls if call.step not in self._loads]
+        if self._capture and not train_ops:
+            self._calls = recorded
+            if self._script.errors and not any(call.step.trains for call in recorded):
+                raise self._script.errors[0]
+        else:
+            self._calls = self._chosen(recorded, train_ops, count)
+        _check(self._calls)
+        prediction = choose_prediction(state, self._modes, batches, self._calls, recorded, fetch)
+        self._predict, self._remarks = prediction.step, [*self._remarks, *prediction.remarks]
+        known = {call.step for call in self._calls}
+        self._calls += [call for call in prediction.calls if call.step not in known]
+        self._unportable_outputs = prediction.omissions
+        if not self._calls:
+            raise InputError(
+                f"{self._graph.path} has no train op and no likely output. Name one with --fetch."
+            )
+        self.steps = list(dict.fromkeys(call.step for call in self._calls))
+        asked_for = {*self._script.of_kind.values(), self._predict if fetch else None}
+        self.guessed = self._predict if self._predict not in asked_for else None
+        """The `predict` that neither the script nor the user asked for."""
+
+    def plan(self, unportable: Mapping[TrainingStep, str] | None = None) -> Plan:
+        """Returns the plan without these steps, each given with the reason."""
+        unportable = unportable or {}
+        calls = [call for call in self._calls if call.step not in unportable]
+        steps: dict[TrainingStep, Feed] = {}
+        for call in calls:
+            steps.setdefault(call.step, call.feed)
+        changes = loop_order.changes_of_the_run(self._capture, self._script.of_kind, steps)
+        task = Task(
+            self._graph,
+            steps,
+            self._predict if self._predict in steps else None,
+            loop_order.schedule_of(changes, steps),
+            read_set_up(self._state, self._script.calls, steps),
+        )
+        omissions = [*self._script.omissions, *self._unportable_outputs]
+        omissions += coverage.omissions_of(self._graph, self._modes, steps)
+        remarks = [*self._remarks, *coverage.remarks_on(self._graph, self._modes, steps)]
+        for step, reason in unportable.items():
+            if step is self.guessed:
+                remarks.append(f"There is no predict: {reason}")
+            else:
+                omissions.append(Omission(step.place, f"{step.name} is not ported:", reason))
+        left_out = {*self._script.of_kind.values()} - {*self.steps, *self._loads}
+        unchosen = [
+            Omission(step.place, f"--train_op leaves out {step.name}.", "Drop that flag.")
+            for step in dict.fromkeys(self._script.of_kind.values())
+            if step in left_out
+        ]
+        gaps = list(coverage.gaps_of(self._graph, calls, self.guessed))
+        order = loop_order.batch_order(changes, calls)
+        return Plan(task, calls, order, remarks, gaps, omissions, unchosen)
+
+    def alone(self, step: TrainingStep) -> Plan:
+        """Returns a plan for one step, with which to find out whether it can be ported."""
+        return self.plan({other: "" for other in self.steps if other is not step})
+
+    def _chosen(self, recorded: list[Call], train_ops: Sequence[str], count: int) -> list[Call]:
+        """Returns the calls of the named train ops: the script's own, where it made any."""
+        if tuple(train_ops) == (NO_TRAINING,):
+            return []
+        matched, others = set[TrainingStep](), []
+        for wanted in find_steps(self._modes, train_ops) if recorded else ():
+            alike = [s for s, *_ in recorded if s.write_names == wanted.write_names]
+            if alike:
+                alike[0].name = wanted.name
+            else:
+                others.append(wanted.name)
+            matched.update(alike)
+        calls = [call for call in recorded if call.step in matched or not call.step.targets]
+        if others or not recorded:
+            calls += plan_calls(self._state, self._modes, self._batches, others or train_ops, count)
+        return calls
+
+    def _loads_without_a_method(self) -> set[TrainingStep]:
+        """Returns the steps that only fill variables with arrays, to start with or in bulk."""
+        calls = [call for call in self._script.calls if loaded_from_feeds(call.step)]
+        per_place = collections.Counter(step.place for step in {call.step for call in calls})
+        later = {step for step, _, seen in calls if not (seen and seen.kept.is_setup)}
+        loads = {
+            step: None
+            for step, feed, _ in calls
+            if (step not in later and any(value.ndim for value in feed.values()))
+            or per_place[step.place] > _MOST_LOADS_FROM_ONE_PLACE
+        }
+        if places := dict.fromkeys(step.place for step in loads if step in later):
+            self._remarks.append(
+                f"At {listing(places)} the script sets variables to arrays, one by one. Call "
+                "`assign` on the trainer's, which port.json lists."
+            )
+        return set(loads)
+
+
+def _undecided(graph: SavedGraph) -> list[str]:
+    """Returns the switches that default to inference. Only a script tells what training feeds."""
+    return [t for t, default in graph.switch_defaults.items() if default != graph.mode_switches[t]]
+
+
+def _check(calls: Sequence[Call]) -> None:
+    for call in (call for call in calls if not call.recorded):
         if empty := [tensor for tensor, value in call.feed.items() if value.shape[:1] == (0,)]:
             raise InputError(
                 f"The feed has no rows for {empty[0]}, so it proves nothing. Add some."
             )
-    for op in (op for call in calls for op in call.step.order.ops):
+    for op in (op for step in {call.step for call in calls} for op in step.order.ops):
         if op.in_function and op.type in op_types.DRAWS:
             raise InputError(
                 f"{op.name} draws random numbers inside a TF2 function, where the proof cannot "
                 "see them. Capture the script with `lockstep migrate`, which builds TF1's branches."
             )
-    mode, remarks = modes.get(training=False), [*_uncalled(modes, calls)] if not train_ops else []
-    given = _for_inference(mode, (calls[0].feed if calls else {}) | batches.given[0])
-    outputs = (
-        [*dict.fromkeys(feeds.read_fetches(graph, fetch).values())]
-        if fetch
-        else _likely(mode, given)
-    )
-    if dead := [tensor for tensor in outputs if node_name(tensor) not in mode.graph.nodes]:
-        raise InputError(f"{dead[0]} is computed only in training mode. Choose another --fetch.")
-    feed: Feed = {}
-    try:
-        if outputs:
-            feed = batches.completed(state, mode, [], outputs, [dict(given)])[0]
-            state.run(mode.graph, [], feed, outputs)
-    except InputError as error:
-        if fetch or not calls:
-            raise
-        remarks.append(f"There is no predict, because {listing(outputs)} did not run: {error}")
-        outputs = []
-    for remark in remarks:
-        console.warn(remark)
-    if not calls and not outputs:
-        raise InputError(
-            f"{graph.path} has no train op and no likely output. Name one with --fetch."
-        )
-    steps = {call.step: call.feed for call in reversed(calls)}
-    steps = {call.step: steps[call.step] for call in calls}
-    return Plan(Task(graph, steps, mode, outputs, feed), calls, remarks)
 
 
 def _forget_sizes_unlike(graph: SavedGraph, batches: Sequence[Feed]) -> None:
@@ -89,44 +179,3 @@ def _forget_sizes_unlike(graph: SavedGraph, batches: Sequence[Feed]) -> None:
         shapes += [node.attr["shape"].shape] if node.op.startswith("Placeholder") else []
         for dim in (dim for shape in shapes for dim in shape.dim[: max(1, len(shape.dim) - 1)]):
             dim.size = -1
-
-
-def _uncalled(modes: Modes, calls: Sequence[Call]) -> Iterator[str]:
-    """Tells of the train ops whose writes a capture did not see."""
-    written = {write.name for call in calls for write in call.step.order.writes}
-    steps = find_steps(modes) if modes.graph.checkpoint.capture else []
-    if names := [
-        s.name
-        for s in steps
-        if s.gradients and any(u.writes[-1].name not in written for u in s.updates)
-    ]:
-        yield (
-            f"The captured calls never ran {listing(names)}, so the code has no step for that. If "
-            "the script runs it later, raise --capture_calls, or name all ops with --train_op."
-        )
-
-
-def _for_inference(mode: Mode, batch: Feed) -> Feed:
-    """Returns a batch without its mode switches, and with its dropout turned off."""
-    graph = mode.graph
-    off = {
-        tensor: np.asarray(value, describe(graph, tensor).dtype)
-        for tensor, value in inference_values(graph).items()
-        if graph.flow.producer(tensor).type.startswith("Placeholder")
-    }
-    kept = {t: value for t, value in batch.items() if node_name(t) in graph.nodes} | off
-    return {tensor: value for tensor, value in kept.items() if tensor not in mode.switches}
-
-
-def _likely(mode: Mode, fed: Feed) -> list[str]:
-    """Returns the likely outputs that need nothing which cannot be ported."""
-    graph = mode.graph
-
-    def is_portable(tensor: str) -> bool:
-        cuts = foreign_inputs(graph, needed_ops(graph.flow, [tensor], fed))
-        ops = needed_ops(graph.flow, [tensor], {*fed, *cuts})
-        return any(op.type in op_types.VARIABLES for op in ops) and not any(map(is_foreign, ops))
-
-    named = set(graph.signature("outputs").values())
-    found = [end.tensor for end in likely_outputs(graph)]
-    return [t for t in found if t in named] or [*filter(is_portable, found)][:_MOST_OUTPUTS]

@@ -7,24 +7,24 @@ from typing import Any
 
 from converters.compare.findings import Comparison, Section
 from converters.compare.report import write_report
-from converters.generate.names_file import BATCHES
+from converters.generate import replacing
+from converters.generate.names_file import BATCHES, CAPTURE
 from converters.graphs.saved import open_graph
 from converters.implementations import open_checkpoint
 from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError
-from lockstep_common.formats.guard import check_readable_by_tensorflow, guarded
-from lockstep_common.formats.outputs import check_output_folder, staged_folder
+from lockstep_common.formats.guard import check_readable_by_tensorflow, guarded, note_inputs
+from lockstep_common.formats.outputs import check_output_folder, ignore_in_git, staged_folder
 from lockstep_common.startup import expect_any_graph
 
 REPORT = "report.html"
-_OUTDATED = ("faithful/*.py", "left_behind/*", "constants.npz", BATCHES)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CodeOptions(Options):
     keras: int = flag(2, "The Keras to write for: 2 is tf_keras.", minimum=2, maximum=3)
     fetch: tuple[str, ...] = flag(
-        (), "The tensors that `predict` returns. Default: the likely ones."
+        (), "The tensors that `predict` returns. Default: the script's, or else the likely ones."
     )
     train_op: tuple[str, ...] = flag(
         (),
@@ -44,6 +44,14 @@ class CodeOptions(Options):
 class GenerateOptions(CodeOptions):
     steps: int = flag(3, "Calls of each train op to prove, unless they were captured.", minimum=1)
     tags: tuple[str, ...] = flag((), "Which of a SavedModel's graphs to take, or `untagged`.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Script:
+    """What `migrate` has read from the script's source."""
+
+    sections: Sequence[Section]
+    files: Mapping[str, str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,8 +80,6 @@ def port(
     source: str | Path,
     folder: str | Path,
     options: GenerateOptions | None = None,
-    facts: Mapping[str, str] | None = None,
-    sections: Sequence[Section] = (),
 ) -> Ported:
     """Writes TF2 code that resumes a saved graph's training, and runs it against that graph.
 
@@ -81,42 +87,62 @@ def port(
       source: A checkpoint with its graph, a SavedModel, a frozen graph, or a capture.
       folder: Where the code, its checkpoint, its test and the report go.
       options: What to port, and for which Keras.
-      facts: Further lines for the top of the report.
-      sections: Further parts for the report.
 
     Returns:
       The proof, whose `equal` says whether the code may be trusted, and the size of the code.
     """
-    options, folder = options or GenerateOptions(), Path(folder)
+    return write_port(source, Path(folder), options or GenerateOptions())
+
+
+def write_port(
+    source: str | Path, folder: Path, options: GenerateOptions, script: Script | None = None
+) -> Ported:
+    """With `script`, the verdict is about all that the script does, whatever the options choose."""
     check_folder(folder, options.force)
     expect_any_graph()
     graph = open_graph(open_checkpoint(source), options.tags)
+    if capture := graph.checkpoint.capture:
+        note_inputs(*capture.sources)
+        replacing.check_replaceable(folder)
 
+    from converters.generate import describing
     from converters.generate.drafting import best_draft
-    from converters.generate.planning import make_plan
+    from converters.generate.planning import Planner
     from converters.graphs.calls import read_batches
     from converters.graphs.stateful import GraphState
 
     state, batches = GraphState(graph, options.tf1_python), read_batches(graph, options.feed)
-    plan = make_plan(state, batches, options.train_op, options.fetch, options.steps)
-    with staged_folder(folder, force=options.force, outdates=_OUTDATED) as staged:
-        draft, found, style = best_draft(staged, plan, state, options.keras)
+    planner = Planner(state, batches, options.train_op, options.fetch, options.steps)
+    outdated = replacing.unedited_files(folder)
+    with staged_folder(folder, force=options.force, outdates=outdated) as staged:
+        draft, found, style, plan = best_draft(staged, planner, state, options.keras)
         found.require_evidence(str(graph.path))
         lines = sum(
             len((draft.folder / name).read_bytes().splitlines()) for name in draft.source.files
         )
-        subject = {
-            **(facts or {}),
+        subject = {"script": " ".join(capture.command)} if capture else {}
+        subject |= {
             "graph": str(graph.path),
             "code": f"{lines} lines for Keras {options.keras}, with {style}",
             "batches": batches.describe(),
             "TensorFlow of the graph": state.tensorflow,
         }
-        found = dataclasses.replace(found, subject=subject, sections=[*found.sections, *sections])
+        found = dataclasses.replace(found, subject=subject)
+        if script:
+            found.omissions.extend(plan.unchosen)
+        else:
+            found.gaps.extend(omission.what.rstrip(".") for omission in plan.unchosen)
+        readme = describing.readme(draft.assembly, options.keras, found)
+        for name, text in {"README.md": readme, **(script.files if script else {})}.items():
+            (draft.folder / name).write_text(text, encoding="utf-8")
+        found.sections.extend(script.sections if script else ())
         _report(found, draft.folder / REPORT)
         for entry in draft.folder.iterdir():
             entry.rename(staged / entry.name)
         draft.folder.rmdir()
+        replacing.prepare_to_replace(folder, staged)
+    ignore_in_git(folder / CAPTURE, "*")
+    ignore_in_git(folder, f"/{CAPTURE}/", f"/{BATCHES}")
     return Ported(folder, found, lines, draft.source.ops, len(draft.source.raw_ops), style)
 
 
@@ -129,6 +155,7 @@ def _report(comparison: Comparison, path: Path) -> None:
 
 
 def check_folder(folder: Path, force: bool) -> None:
+    replacing.check_replaceable(folder)
     check_output_folder(folder, force)
     check_readable_by_tensorflow(folder.absolute())
     if later := [file for file in folder.glob("checkpoints/*.index") if file.stem != "ckpt-1"]:

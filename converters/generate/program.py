@@ -193,6 +193,11 @@ def is_draw(node: Node) -> bool:
     return node.type in (*DRAWS, "Dropout") or "faithful.noise" in node.attrs.get("form", "")
 
 
+def seed_argument(draw: Node) -> str:
+    """Returns the last argument of a draw that must give the same numbers as another."""
+    return f", seed={draw.attrs['shared_seed']}" if "shared_seed" in draw.attrs else ""
+
+
 def rounded(number: float) -> float:
     """Returns the short decimal that a float32 result such as 1 - 0.9 stands for."""
     candidates = (float(f"{number:.{digits}g}") for digits in range(1, 8))

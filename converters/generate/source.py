@@ -7,28 +7,25 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from converters.generate.assembly import Assembly
+from converters.generate.assembly import POSITION, Assembly
 from converters.generate.classes import Classes
 from converters.generate.expressions import Code, Constants, indented, literal, prose, spell_call
-from converters.generate.initializers import Initializers
 from converters.generate.lifting import variable_type
 from converters.generate.method_text import Outline, Shared
 from converters.generate.naming import identifier, unused
 from converters.generate.optimizers import SLOTS, Averages, Optimizer
 from converters.generate.pages import render
 from converters.generate.places import Places
+from converters.generate.prediction import PREDICT
 from converters.generate.program import LEAVES, Function, Value
 from converters.generate.statements import Method
+from converters.graphs import op_types
+from converters.graphs.endpoints import describe
 from converters.graphs.training import writes_never_run
 from lockstep_common.errors import listing
 from lockstep_common.tensors import Array
 
-_SETTING_NAMES = {
-    "l1": "l1_regularization_strength",
-    "l2": "l2_regularization_strength",
-    "lr_power": "learning_rate_power",
-    "l2_shrinkage": "l2_shrinkage_regularization_strength",
-}
+_WIDEST_QUICK_KERNEL = 14
 
 
 @dataclasses.dataclass
@@ -49,7 +46,7 @@ class SourceWriter:
         self._assembly, self._graph, self._keras = assembly, assembly.task.graph, keras
         self._places = Places(self._graph, assembly.root, assembly.trained, keras)
         self._shared = Shared(self._places, Constants(), assembly.style.pins_shapes)
-        self._initializers = Initializers(self._graph, self._shared.constants)
+        self._initializers = assembly.initializers
         self._outlines = {function: Outline(function) for function in assembly.functions}
         self._attributes: list[str] = []
 
@@ -57,7 +54,13 @@ class SourceWriter:
         assembly, shared = self._assembly, self._shared
         nodes = [node for function in assembly.functions for node in function.body.nodes()]
         floats = {dtype for node in nodes for dtype in node.dtypes if "float" in dtype}
-        init = [*self._own_variables(), *self._holders()]
+        first_values = assembly.first_values.functions
+        init = list(self._own_variables())
+        init += ["self._initialise()"] if first_values else []
+        init += self._holders()
+        if assembly.task.schedule[1:]:
+            position = self._attribute(POSITION, is_reserved=True)
+            init.append(f"{position} = tf.Variable(0, dtype=tf.int64, trainable=False)")
         classes = Classes(
             shared, [*self._outlines.values()], self._initializers, floats <= {"float32"}
         )
@@ -65,21 +68,30 @@ class SourceWriter:
         methods = [
             line for function in assembly.functions for line in ("", *self._method(function))
         ]
+        methods += self._initialise(first_values) if first_values else []
+        fresh_start = "\n".join(indented(self._fresh_start()))
+        schedule = [
+            (count, [assembly.steps[step].name for step in steps])
+            for count, steps in assembly.task.schedule
+        ]
         facts: dict[str, Any] = {
+            "convolutions": self._convolutions(),
+            "fresh_start": fresh_start,
+            "schedule": schedule,
             "keras": self._keras,
             "has_constants": bool(shared.constants.stored),
             "classes": "\n".join(model),
             "init": "\n".join(indented(indented(init))),
             "methods": "\n".join(indented(methods)),
             "attributes": self._attributes,
-            "steps": [function.name for function in assembly.steps.values()],
+            "steps": any(step.targets for step in assembly.steps),
         }
         return Source(
             {name: render(name, **facts) for name in ("model.py", "train.py")},
             shared.constants.stored,
             {name: self._places.variable(name) for name in assembly.variables},
             [self._places.holders[o] for o in assembly.optimizers.optimizers.values()],
-            list(self._initializers.unknown),
+            self._unknown_starts(),
             sum(node.type not in LEAVES for node in nodes),
             sorted(node.type for node in shared.raw),
         )
@@ -97,9 +109,9 @@ class SourceWriter:
             is_unnamed = is_counter and name.rpartition("/")[2].startswith("Variable")
             place = self._attribute("global_step" if is_unnamed else identifier(name))
             self._places.of_trainer[name] = place
-            first = self._initializers.first_number(name)
-            if first is None:
-                self._initializers.unknown[name], first = None, b"" if dtype == "string" else 0
+            first = self._initializers.constant_of(name)
+            if first is None:  # `_initialise` assigns it.
+                first = b"" if dtype == "string" else 0
             value = self._shared.constants.spell(
                 np.full(shape, first, tf.as_dtype(dtype).as_numpy_dtype)
             )
@@ -124,15 +136,8 @@ class SourceWriter:
 
     def _optimizer(self, optimizer: Optimizer, place: str) -> Iterator[str]:
         rate = self._assembly.rates.get(optimizer)
-        settings = {
-            _SETTING_NAMES.get(key, key): value for key, value in optimizer.settings.items()
-        }
-        settings = {
-            "learning_rate": Code(f"self.{rate.name}") if rate else optimizer.rate,
-            **settings,
-        }
-        if optimizer.kind == "RMSProp" and "rho" in settings:
-            settings["decay"] = settings.pop("rho")
+        learning_rate = Code(f"self.{rate.name}") if rate else optimizer.rate
+        settings = {"learning_rate": learning_rate, **optimizer.settings}
         if optimizer.kind in ("Adagrad", "Ftrl"):
             first = self._initializers.first_number(next(iter(optimizer.slots.values()))[0])
             settings |= {} if first is None else {"initial_accumulator_value": first}
@@ -153,6 +158,58 @@ class SourceWriter:
         yield f"{place}.build({self._places.variables({v: v for v in averages.shadows})})"
         for variable, shadow in averages.shadows.items():
             self._places.of_trainer[shadow] = f"{place}.average({self._places.variable(variable)})"
+
+    def _initialise(self, functions: list[Function]) -> list[str]:
+        lines = ['"""Starts the variables for whose TF1 initializers Keras has none."""']
+        for function in functions:
+            lines += Method(self._shared, Outline(function)).write(function.body)[:-1]
+        return [
+            "",
+            "@tf.function(autograph=False)",
+            "def _initialise(self) -> None:",
+            *indented(lines),
+        ]
+
+    def _unknown_starts(self) -> list[str]:
+        actions = self._assembly.task.set_up.actions
+        loaded = {name for action in actions if isinstance(action, list) for name in action}
+        return [name for name in self._assembly.first_values.unknown if name not in loaded]
+
+    def _fresh_start(self) -> list[str]:
+        """Returns the body of `start_afresh`."""
+        assembly, set_up = self._assembly, self._assembly.task.set_up
+        unknown = self._unknown_starts()
+        obstacle = f"Python code gave {listing(unknown)} its first values" if unknown else ""
+        if obstacle := obstacle or set_up.obstacle:
+            return [f"sys.exit({f'No new start is ported, since {obstacle}. Write it here.'!r})"]
+
+        def variable(name: str, owner: str = "trainer") -> str:
+            return self._places.variable(name).replace("self.", f"{owner}.")
+
+        lines = [f"{variable(name)}.assign({literal(rate)})" for name, rate in set_up.rates.items()]
+        for action in set_up.actions:
+            if isinstance(action, list):
+                loaded = (name for name in action if name in assembly.variables)
+                lines += [f"{variable(name)}.assign({variable(name, 'first')})" for name in loaded]
+                continue
+            function = assembly.steps[action.step]
+            given = {assembly.arguments[n.name]: action.feed[n.name] for n in function.inputs()}
+            lines.append(spell_call(f"trainer.{function.name}", **given))
+        if any(isinstance(action, list) for action in set_up.actions):
+            lines.insert(
+                0,
+                'first = load(CHECKPOINTS / "ckpt-1")  # It has the arrays that the script loaded.',
+            )
+        return ["trainer = Trainer()", *lines, "return trainer"] if lines else ["return Trainer()"]
+
+    def _convolutions(self) -> str:
+        """Returns `usual` if oneDNN suits the kernels, `wide` if not, and nothing without any."""
+        types = op_types.WINDOWED - op_types.POOLS
+        ops = (op for step in self._assembly.steps for op in step.order.ops if op.type in types)
+        shapes = [describe(self._graph, op.inputs[1]).shape or (None,) * 4 for op in ops]
+        sizes = [size for shape in shapes for size in shape[:-2]]
+        is_usual = all(size and size <= _WIDEST_QUICK_KERNEL for size in sizes)
+        return "" if not sizes else "usual" if is_usual else "wide"
 
     def _method(self, function: Function) -> list[str]:
         method = Method(self._shared, self._outlines[function])
@@ -182,8 +239,9 @@ class SourceWriter:
 
     def _remarks(self, function: Function) -> Iterator[str]:
         steps = self._assembly.steps
-        for step in (step for step in steps if steps[step] is function):
-            yield f'"""One run of {prose(step.name)} in TF1."""'
-            never = writes_never_run(list(steps))
-            if never and step is next(iter(steps)):
-                yield f"# TF1 never ran the updates of {prose(listing(never, 1))}, nor does this."
+        step = next(step for step in steps if steps[step] is function)
+        if step.name != PREDICT:
+            place = f", at {prose(step.place)}" if step.place else ""
+            yield f'"""One run of {prose(listing(step.name.split("+"), 2))} in TF1{place}."""'
+        if step.trains and step is next(iter(steps)) and (never := writes_never_run(list(steps))):
+            yield f"# TF1 never ran the updates of {prose(listing(never, 1))}, nor does this."

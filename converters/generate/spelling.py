@@ -10,7 +10,7 @@ import tensorflow as tf
 from converters.generate import raw_ops
 from converters.generate.expressions import Binding, Code, literal, spell_call
 from converters.generate.naming import identifier
-from converters.generate.program import Node
+from converters.generate.program import Node, seed_argument
 from converters.generate.public_calls import CALLS, FIRST_OUTPUT_ONLY, SAME_NAME
 from converters.graphs import op_types
 from converters.internals import definition_of
@@ -136,7 +136,7 @@ def _public_call(node: Node, inputs: Sequence[Code]) -> Code | None:
     attrs |= {name: Code(literal(list(codes))) for name, codes in lists.items()}
     text = form.format(*inputs, last=inputs[-1] if inputs else None, **attrs)
     given = (f", {keywords[name]}={attrs[name]}" for name in settings if name in keywords)
-    return Code(text[:-1] + "".join(given) + text[-1])
+    return Code(text[:-1] + "".join(given) + seed_argument(node) + text[-1])
 
 
 def _brief(name: str, value: Any) -> Any:
@@ -195,7 +195,8 @@ def _einsum(node: Node, inputs: Sequence[Code]) -> Code:
 
 def _dropout(node: Node, inputs: Sequence[Code]) -> Code:
     x, *settings = inputs
-    return Code(spell_call("faithful.noise.dropout", f"{x:tensor}", *map(format, settings)))
+    text = spell_call("faithful.noise.dropout", f"{x:tensor}", *map(format, settings))
+    return Code(f"{text[:-1]}{seed_argument(node)})")
 
 
 _SPECIAL: dict[str, Callable[[Node, Sequence[Code]], Code | None]] = {

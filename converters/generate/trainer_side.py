@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from converters.generate.assembly import Assembly
 from converters.generate.lifting import variable_type
@@ -20,7 +21,7 @@ from converters.steps.sides import Taken
 from converters.steps.watching import SequenceReplay, Watch
 from lockstep_common.tensors import Array, Feed
 
-_OWN_MODULES = ("train", "model", "faithful")
+_OWN_MODULES = ("train", "model", "faithful", "cpu_kernels")
 _SPARING_ABSENT_ROWS = ("Momentum", "RMSProp", "Adadelta", "Ftrl")
 """The optimizers for which a row without a gradient is not one with a gradient of 0."""
 
@@ -44,6 +45,17 @@ def imported(folder: Path) -> Iterator[Any]:
         sys.dont_write_bytecode = writes_nothing
         take_out()
         sys.modules |= others
+
+
+@contextlib.contextmanager
+def rejections() -> Iterator[None]:
+    """Turns TensorFlow's refusal of the code into `Unfit`. Any other error is the generator's."""
+    try:
+        yield
+    except (tf.errors.OpError, ValueError, TypeError, LookupError, NotImplementedError) as error:
+        if isinstance(error, KeyError | IndexError):  # Only a missing gradient is a lookup's.
+            raise
+        raise Unfit(getattr(error, "message", str(error))) from error
 
 
 class TrainerSide:
@@ -88,7 +100,12 @@ class TrainerSide:
         self._watch.clear()
         self._replay.load_draws(draws)
         with replacing_draws(self._replay.instead_of), self._watch.optimizers(self._optimizers):
-            results = getattr(self._trainer, function.name)(**self.arguments(function, feed))
+            method, arguments = (
+                getattr(self._trainer, function.name),
+                self.arguments(function, feed),
+            )
+            with rejections():
+                results = method(**arguments)
         outputs = {tensor: np.asarray(results[key]) for tensor, key in function.outputs.items()}
         state = {node: self.value(node) for node in self.variables}
         return Taken(outputs, state, draws=self._replay.unused(), unmatched=self._replay.unmatched)

@@ -7,25 +7,26 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 
 from converters.compare.findings import Comparison, Kind
 from converters.compare.judge import Judge
 from converters.generate import describing, figures, pages
-from converters.generate.assembly import Assembly, Task
+from converters.generate.assembly import Assembly
 from converters.generate.lifting import variable_type
-from converters.generate.names_file import LEFT_BEHIND, Names, Variable
+from converters.generate.names_file import CAPTURE, LEFT_BEHIND, Names, Variable
+from converters.generate.planning import Plan
 from converters.generate.program import Function, Style
 from converters.generate.source import Source, SourceWriter
-from converters.generate.trainer_side import TrainerSide, imported
+from converters.generate.task import Task
+from converters.generate.trainer_side import TrainerSide, imported, rejections
 from converters.graphs.assembled import save_tensors
 from converters.graphs.calls import Call
 from converters.graphs.saved import Storage
 from converters.graphs.stateful import GraphState
-from converters.steps.judging import SIDES, TOLERANCES, StepComparison, StepJudge
-from converters.steps.sides import Taken
+from converters.steps.judging import SIDES, TOLERANCES, StepJudge
 from lockstep_common.errors import listing
+from lockstep_common.formats.npz import write_arrays
 from lockstep_common.formats.outputs import reporting_write_errors
 
 _LARGE_MODEL = 2**22
@@ -44,21 +45,22 @@ def write_code(folder: Path, task: Task, style: Style, keras: int) -> Draft:
     assembly = Assembly(task, style)
     source = SourceWriter(assembly, keras).write()
     files = source.files | {"test_parity.py": pages.render("test_parity.py", **figures.TOLERANCES)}
-    files |= pages.faithful_files("".join([*source.files.values(), " faithful.noise"]), keras)
+    files |= pages.faithful_files(
+        "".join([*source.files.values(), " faithful.noise faithful.batches"]), keras
+    )
     pages.write_files(folder, files)
     if source.constants:
-        np.savez_compressed(folder / "constants.npz", **source.constants)  # type: ignore[arg-type]
+        write_arrays(folder / "constants.npz", source.constants, is_compressed=False)
     return Draft(folder, assembly, source, keras)
 
 
-def prove(
-    draft: Draft, state: GraphState, calls: Sequence[Call], remarks: Sequence[str]
-) -> Comparison:
+def prove(draft: Draft, state: GraphState, plan: Plan, remarks: Sequence[str]) -> Comparison:
     """Saves the state, judges the code as it loads from there, and completes the folder."""
     assembly, source, folder = draft.assembly, draft.source, draft.folder
     state.start_afresh(source.variables)
     with imported(folder) as train:
-        first = train.Trainer()
+        with rejections():
+            first = train.Trainer()
         side = TrainerSide(first, assembly, source)
         side.write({node: state[node] for node in side.variables})
         with reporting_write_errors(tf.errors.OpError, folder):
@@ -75,58 +77,41 @@ def prove(
             )
             for node in side.variables
         ]
-        cases = (
-            [_predicted(assembly.predict, assembly.task, state, side)] if assembly.predict else []
-        )
-        judge = Judge(TOLERANCES, SIDES, "predict")
-        findings = [
-            judge.output(t, c.graph.outputs, c.others[0].outputs)
-            for c in cases
-            for t in c.graph.outputs
-        ]
-        steps = StepJudge(state, side)
-        found = steps.compare(calls) if calls else StepComparison({}, [])
-        for step, function in assembly.steps.items():
-            call = next(call for call in calls if call.step is step)
-            cases.append(_stepped(function, call, steps, side))
+        steps, calls = StepJudge(state, side), plan.calls
+        found = steps.compare(calls)
+        firsts = {call.step: Call(call.step, call.feed) for call in reversed(calls)}
+        cases = [_stepped(f, firsts[step], steps, side) for step, f in assembly.steps.items()]
+    (folder / CAPTURE).mkdir()
     remarks = [*remarks]
     if left_out := figures.write_figures(folder, cases, keys):
         remarks.append(
             f"test_parity.py leaves out {listing(left_out)}, which rounding moves too much."
         )
-    if calls:
-        functions = [assembly.steps[call.step] for call in calls]
-        batches = [
-            (f.name, side.arguments(f, c.feed)) for f, c in zip(functions, calls, strict=True)
-        ]
-        figures.write_batches(folder, batches)
+    batches = {}
+    for place in set(plan.batch_order):
+        function = assembly.steps[calls[place].step]
+        batches[place] = function.name, side.arguments(function, calls[place].feed)
+    if batches:
+        figures.write_batches(folder, batches, plan.batch_order)
     names = _write_names(draft, state, keys)
-    sections = describing.sections_of(assembly, source, names, remarks)
     wrongly_loaded = [finding for finding in loaded if not finding.passes]
-    found = dataclasses.replace(
-        found, findings=[*wrongly_loaded, *findings, *found.findings], sections=sections
+    return dataclasses.replace(
+        found,
+        findings=[*wrongly_loaded, *found.findings],
+        sections=describing.sections_of(assembly, source, names, remarks),
+        gaps=[*found.gaps, *plan.gaps],
+        omissions=[*plan.omissions, *found.omissions],
     )
-    (folder / "README.md").write_text(
-        describing.readme(assembly, draft.keras, sections, found.equal), "utf-8"
-    )
-    return found
 
 
 def _stepped(function: Function, call: Call, steps: StepJudge, side: TrainerSide) -> figures.Case:
     _, before, old, new = steps.take(call, 0)
     old, new = figures.sampled_step(old), figures.sampled_step(new)
-    nudged = figures.sampled_step(steps.nudged_step(call, before, 0, 0))
+    others = [new]
+    if old.state:
+        others.append(figures.sampled_step(steps.nudged_step(call, before, 0, 0)))
     arguments = side.arguments(function, call.feed)
-    return figures.Case(function, arguments, figures.sampled(before), old, [new, nudged])
-
-
-def _predicted(
-    function: Function, task: Task, state: GraphState, side: TrainerSide
-) -> figures.Case:
-    ran = state.run(task.inference.graph, [], task.feed, task.outputs)
-    taken = side.run(function, task.feed, ran.draws)
-    old = Taken(ran.values, {}, draws=ran.draws)
-    return figures.Case(function, side.arguments(function, task.feed), {}, old, [taken])
+    return figures.Case(function, arguments, figures.sampled(before), old, others)
 
 
 def _write_names(draft: Draft, state: GraphState, keys: dict[str, str]) -> Names:
@@ -154,6 +139,7 @@ def _write_names(draft: Draft, state: GraphState, keys: dict[str, str]) -> Names
     steps = {
         s.name: {"method": f.name, "inputs": inputs(f), "outputs": f.outputs}
         for s, f in assembly.steps.items()
+        if f is not assembly.predict or s.targets
     }
     predict = {"inputs": inputs(f), "outputs": f.outputs} if (f := assembly.predict) else {}
     name = "model.ckpt" if graph.checkpoint.thaw else graph.checkpoint.prefix.name

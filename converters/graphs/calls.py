@@ -2,16 +2,17 @@
 
 import contextlib
 import dataclasses
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from converters.graphs import feeds, op_types
 from converters.graphs.made_up import Batch, made_up_batches
-from converters.graphs.ops import node_name
 from converters.graphs.ordering import needed_ops
 from converters.graphs.pruning import inputs_needed
+from converters.graphs.recorded import KEY, Recorded
 from converters.graphs.saved import SavedGraph
 from converters.graphs.stateful import GraphState
 from converters.graphs.training import Mode, Modes, TrainingStep, find_steps
@@ -19,14 +20,13 @@ from lockstep_common import console
 from lockstep_common.checkpoints import captures
 from lockstep_common.errors import listing
 from lockstep_common.formats.traces import ArrayFile
-from lockstep_common.op_kinds import writes_a_variable
-
-_NUMBERED = re.compile(r"step(\d+)/(?!fetched/)(.+)")
 
 
 class Call(NamedTuple):
     step: TrainingStep
     feed: Batch
+    recorded: Recorded | None = None
+    """What the script really got from it."""
 
 
 @dataclasses.dataclass
@@ -38,6 +38,7 @@ class Batches:
     keys: dict[str, str]
     """What the user calls each fed tensor."""
     source: str
+    are_captured: bool
     made_up: dict[str, None] = dataclasses.field(default_factory=dict)
 
     def describe(self) -> str:
@@ -73,7 +74,8 @@ class Batches:
 
 def read_batches(graph: SavedGraph, items: Sequence[str]) -> Batches:
     """Reads `--feed`, or else a capture. Keys such as `step1/images` give each step its own."""
-    is_captured = graph.checkpoint.capture is not None and not items
+    capture = None if items else graph.checkpoint.capture
+    is_captured = capture is not None
     files = [str(graph.checkpoint.prefix.parent / captures.CALLS)] if is_captured else items
     numbered: dict[int, Batch] = {}
     plain, keys = [], dict[str, str]()
@@ -81,10 +83,10 @@ def read_batches(graph: SavedGraph, items: Sequence[str]) -> Batches:
         names = [item.partition("=")[0]]
         if item.lower().endswith(".npz") and Path(item).is_file():
             with contextlib.closing(ArrayFile(item)) as file:
-                matches = list(filter(None, map(_NUMBERED.fullmatch, file)))
-                names = [match[2] for match in matches] or list(file)
+                matches = [match for match in map(KEY.fullmatch, file) if match and not match[2]]
+                names = [match[3] for match in matches] or list(file)
                 for match in matches:
-                    if tensor := feeds.find_tensor(graph, match[2], "inputs"):
+                    if tensor := feeds.find_tensor(graph, match[3], "inputs"):
                         value = feeds.conformed(graph, tensor, file[match[0]], item)
                         numbered.setdefault(int(match[1]), {})[tensor] = value
             plain += [] if matches or is_captured else [item]
@@ -92,29 +94,26 @@ def read_batches(graph: SavedGraph, items: Sequence[str]) -> Batches:
             plain.append(item)
         keys |= {t: name for name in names if (t := feeds.find_tensor(graph, name, "inputs"))}
     shared = feeds.read_feeds(graph, plain)
-    count = len(graph.checkpoint.capture["calls"]) if is_captured else 0  # type: ignore[index]
-    numbers = sorted({*numbered, *range(count)})
+    numbers = sorted({*numbered, *range(len(capture.calls) if capture else 0)})
     given = [numbered.get(number, {}) | shared for number in numbers] or [shared]
-    return Batches(graph, given, keys, "the captured batches" if is_captured else ", ".join(items))
+    source = "the captured batches" if is_captured else ", ".join(items)
+    return Batches(graph, given, keys, source, is_captured)
 
 
 def plan_calls(
     state: GraphState, modes: Modes, batches: Batches, train_ops: Sequence[str], count: int
 ) -> list[Call]:
-    """Returns `count` calls of each train op, or the captured calls if none is named."""
-    capture = modes.graph.checkpoint.capture
-    if capture and not train_ops:
-        steps = _captured_steps(modes, capture["calls"], batches.given)
-        given = [batches.given[index % len(batches.given)] for index in range(len(steps))]
-        return [
-            Call(step, batches.completed(state, step.mode, step.targets, step.results, [batch])[0])
-            for step, batch in zip(steps, given, strict=True)
-        ]
+    """Returns `count` calls of each of these train ops, or of all that the graph offers."""
     rounds = []
     for step in find_steps(modes, train_ops):
         given = _richest(step, batches.given)
         step = TrainingStep(step.name, step.targets, modes.get(True, given[0]), tuple(given[0]))
         given = [given[index % len(given)] for index in range(count)]
+        undecided = [tensor for tensor in modes.undecided if tensor not in step.mode.switches]
+        given = [
+            dict.fromkeys(undecided, np.asarray(index % 2 == 0)) | batch
+            for index, batch in enumerate(given)
+        ]
         fed = batches.completed(state, step.mode, step.targets, step.results, given)
         step = dataclasses.replace(step, fed=tuple(fed[0]))
         rounds.append([Call(step, feed) for feed in fed])
@@ -160,55 +159,3 @@ def _richest(step: TrainingStep, given: list[Batch]) -> list[Batch]:
     lacking = [len(inputs_needed(step.mode.graph, ends, batch)) for batch in given]
     best = [batch for batch, count in zip(given, lacking, strict=True) if count == min(lacking)]
     return [batch for batch in best if batch.keys() == best[0].keys()]
-
-
-def _captured_steps(
-    modes: Modes, calls: Sequence[Mapping[str, Any]], given: list[Batch]
-) -> list[TrainingStep]:
-    """Returns each captured call's step. Calls that change the same things share one."""
-    steps, known = [], dict[object, TrainingStep]()
-    for index, call in enumerate(calls):
-        feed = given[index % len(given)]
-        mode = modes.get(True, feed)
-        fed = tuple(sorted(feed.keys() - mode.switches.keys()))
-        targets = _writing_targets(mode.graph, [*call["targets"], *call["fetches"]], fed)
-        if (key := (targets, mode, fed)) not in known:
-            name = "+".join(targets)
-            is_taken = any(step.name == name for step in known.values())
-            fetches = _worth_returning(mode.graph, call["fetches"], fed)
-            known[key] = TrainingStep(
-                f"{name}#{index}" if is_taken else name, targets, mode, fed, fetches
-            )
-        steps.append(known[key])
-    return steps
-
-
-def _writing_targets(graph: SavedGraph, ends: list[str], fed: Collection[str]) -> tuple[str, ...]:
-    """Returns the fewest of a call's ops that make all its writes."""
-    flow, names = graph.flow, [node_name(end) for end in ends if node_name(end) in graph.nodes]
-    writes = {
-        name: {op for op in needed_ops(flow, [name], fed) if writes_a_variable(op.type)}
-        for name in names
-    }
-    targets, covered = list[str](), set[Any]()
-    for name in sorted(writes, key=lambda name: -len(writes[name])):
-        fresh = sorted(writes[name] - covered, key=flow.place.__getitem__)
-        is_report = op_types.is_report(graph.nodes[name].op)
-        targets += [op.name for op in fresh] if is_report else [name] * bool(fresh)
-        covered.update(fresh)
-    return tuple(targets)
-
-
-def _worth_returning(
-    graph: SavedGraph, fetches: list[str], fed: Collection[str]
-) -> tuple[str, ...]:
-    """Leaves out summaries, and whatever a fetch computes from text."""
-    import tensorflow as tf
-
-    def is_numeric(tensor: str) -> bool:
-        ops = needed_ops(graph.flow, [tensor], fed)
-        makers = (op for op in ops if op.outputs[0] == tensor or op_types.is_report(op.type))
-        is_text = any(tf.string.as_datatype_enum in op.types for op in makers)
-        return not is_text and not any(map(is_foreign, ops))
-
-    return tuple(t for t in fetches if node_name(t) in graph.nodes and is_numeric(t))

@@ -18,6 +18,7 @@ _GRADIENT_ROOT = re.compile(
 _DATA_SOURCES = op_types.PLACEHOLDERS | op_types.READERS | op_types.RANDOM
 _COPIES = frozenset({"Identity", "Squeeze"})
 _TO_VARIABLE = op_types.COPIES | {"Switch", "Enter"}
+_MOST_DEFAULT_ELEMENTS = 16
 
 Guard = tuple[str, bool]
 """The condition of a `tf.cond`, and the value under which a branch runs."""
@@ -164,6 +165,26 @@ class Dataflow:
         value = self.constant(tensor)
         is_number = value is not None and value.size == 1 and value.dtype.kind in "fiu"
         return float(str(value.reshape(-1)[0])) if value is not None and is_number else None
+
+    def default_of(self, placeholder: Op) -> Array | None:
+        """Returns the default of a `PlaceholderWithDefault`, if it is a short constant."""
+        maker = self.producer(self.origin(placeholder.inputs[0], frozenset({"Identity"})))
+        is_plain = maker.type == "Const" and not self.is_conditional(placeholder)
+        value = self.constant(maker.outputs[0]) if is_plain else None
+        return value if value is not None and value.size <= _MOST_DEFAULT_ELEMENTS else None
+
+    @functools.cached_property
+    def shared_seeds(self) -> dict[Op, int]:
+        """Returns the seed of each random op that draws the same numbers as another."""
+        by_seeds = collections.defaultdict(list)
+        for op in (op for op in self.ops if op.type in op_types.DRAWS):
+            by_seeds[op.setting("seed", 0), op.setting("seed2", 0)].append(op)
+        shared = {seeds: ops for seeds, ops in by_seeds.items() if any(seeds) and ops[1:]}
+        return {op: op_seed for (_, op_seed), ops in shared.items() for op in ops}
+
+    def guards_of(self, tensor: str) -> frozenset[Guard]:
+        """Returns the branches that it lies in."""
+        return self._guards.get(tensor, frozenset())
 
     def conditions(self) -> list[str]:
         guards = {condition for found in self._guards.values() for condition, _ in found}

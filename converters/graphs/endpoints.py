@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import re
 from collections.abc import Collection
 from typing import Any
 
@@ -80,15 +79,11 @@ def likely_outputs(graph: SavedGraph) -> list[Endpoint]:
 
 def inference_values(graph: SavedGraph, training: bool = False) -> dict[str, bool | float]:
     """Returns the value for each mode switch and dropout input that turns dropout off."""
-    flow = graph.flow
-    values: dict[str, bool | float] = {}
-    for op in flow.ops:
-        if op.type.startswith("Placeholder") and not op.in_function:
-            found = describe(graph, op.outputs[0])
-            if found.dtype == "bool" and not found.shape:
-                is_reversed = bool(re.search("test|infer|eval", op.name.rpartition("/")[2].lower()))
-                values[op.outputs[0]] = training != is_reversed
-        elif op.type == "RandomUniform" and (dropout := read_dropout(flow, op)):
+    values: dict[str, bool | float] = {
+        tensor: for_training == training for tensor, for_training in graph.mode_switches.items()
+    }
+    for op in graph.flow.ops:
+        if op.type == "RandomUniform" and (dropout := read_dropout(graph.flow, op)):
             values[dropout.switch] = dropout.off
     return values
 

@@ -161,7 +161,7 @@ def conformed(graph: SavedGraph, tensor: str, value: Array, origin: str) -> Arra
     wanted = describe(graph, tensor)
     if wanted.dtype == "unknown":
         return value.astype(np.float32) if value.dtype == np.float64 else value
-    is_text = value.dtype.kind in "SU"
+    is_text = value.dtype.kind in "SUO"
     fits = wanted.dtype not in HANDLE_TYPES and is_text == (wanted.dtype == "string")
     if fits and is_text:
         cast = (np.char.encode(value) if value.dtype.kind == "U" else value).astype(object)

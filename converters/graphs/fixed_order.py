@@ -67,32 +67,63 @@ class Editor:
             + ":0"
         )
 
-    def record_draws(self, draws: Sequence[Op], seed: int) -> list[tuple[str, str]]:
-        """Seeds each random op and queues what it draws, also inside loops and branches."""
-        for node in self._graph.node if draws else ():
+    def take_turns_in_order(self) -> None:
+        """Keeps the turns of each loop from overlapping, in which they would draw in any order."""
+        for node in self._graph.node:
             if node.op in ("Enter", "RefEnter"):
                 node.attr["parallel_iterations"].i = 1
+
+    def record_draws(self, draws: Sequence[Op], seed: int) -> list[tuple[str, str]]:
+        """Seeds each random op and queues what it draws, also inside loops and branches."""
         return [self._record(op, seed, number + 1) for number, op in enumerate(draws)]
+
+    def replay_draws(self, op: Op, count: int) -> tuple[list[str], str]:
+        """Has a random op hand out fed values, one for each turn.
+
+        Returns:
+          The placeholders for those, and the op that queues them.
+        """
+        node, scope, dtype = self._nodes[op.name], f"{op.name}/lockstep_", op.types[0]
+        inside, outside = self._queues(scope, self._copy(node, f"{scope}drawn"), dtype)
+        placeholders, waits = [], []
+        for turn in range(count):
+            value = self._add(f"{scope}value_{turn}", "Placeholder", dtype=dtype)
+            value.attr["shape"].shape.unknown_rank = True
+            push = self._add(f"{scope}push_{turn}", "QueueEnqueueV2", outside, value.name, *waits)
+            push.attr["Tcomponents"].list.type.append(dtype)
+            placeholders.append(f"{value.name}:0")
+            waits = [f"^{push.name}"]
+        node.ClearField("attr")
+        node.op, node.input[:] = "QueueDequeueV2", [inside]
+        node.attr["component_types"].list.type.append(dtype)
+        # A closed queue fails, and does not wait, if the op is asked once too often.
+        return placeholders, self._add(f"{scope}close", "QueueCloseV2", outside, *waits).name
+
+    def _queues(self, scope: str, drawn: Any, dtype: int) -> tuple[str, str]:
+        """Adds one queue twice: in the branch or loop of a random op, and outside all."""
+        inside = self._add(f"{scope}queue", "FIFOQueueV2", f"^{drawn.name}")
+        outside = self._add(f"{scope}same_queue", "FIFOQueueV2")
+        for queue in (inside, outside):
+            queue.attr["component_types"].list.type.append(dtype)
+            queue.attr["shared_name"].s = inside.name.encode()
+        return inside.name, outside.name
 
     def _record(self, op: Op, seed: int, number: int) -> tuple[str, str]:
         node, scope, dtype = self._nodes[op.name], f"{op.name}/lockstep_", op.types[0]
         drawn = self._copy(node, f"{scope}drawn")
         drawn.attr["seed"].i, drawn.attr["seed2"].i = seed + 1, number
-        inside = self._add(f"{scope}queue", "FIFOQueueV2", f"^{drawn.name}")
-        outside = self._add(f"{scope}same_queue", "FIFOQueueV2")
-        push = self._add(f"{scope}push", "QueueEnqueueV2", inside.name, drawn.name)
-        pop = self._add(f"{scope}pop", "QueueDequeueV2", outside.name)
+        inside, outside = self._queues(scope, drawn, dtype)
+        push = self._add(f"{scope}push", "QueueEnqueueV2", inside, drawn.name)
+        pop = self._add(f"{scope}pop", "QueueDequeueV2", outside)
         push.attr["Tcomponents"].list.type.append(dtype)
-        for other in (inside, outside, pop):
-            other.attr["component_types"].list.type.append(dtype)
-        inside.attr["shared_name"].s = outside.attr["shared_name"].s = inside.name.encode()
+        pop.attr["component_types"].list.type.append(dtype)
         node.ClearField("attr")
         node.op, node.input[:], node.attr["T"].type = (
             "Identity",
             [drawn.name, f"^{push.name}"],
             dtype,
         )
-        return self._add(f"{scope}size", "QueueSizeV2", outside.name).name + ":0", f"{pop.name}:0"
+        return self._add(f"{scope}size", "QueueSizeV2", outside).name + ":0", f"{pop.name}:0"
 
     def _before(self, tensor: str) -> str:
         """Returns the same view of the variable's twin."""

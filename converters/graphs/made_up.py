@@ -75,6 +75,8 @@ class _Maker:
     def batch(self, seed: int) -> Batch:
         random = np.random.default_rng(seed)
         made = {tensor: self._value(tensor, random) for tensor in self._tensors}
+        for tensor in (t for t, value in made.items() if value.dtype == bool and not value.ndim):
+            made[tensor] = np.asarray(seed % 2 == 0)  # So that both of its branches are taken.
         for indices, values, shape in _sparse_inputs(self._graph, self._tensors):
             sizes = (self._batch, self._other)
             made[indices] = np.argwhere((random.random(sizes) < 0.5) | np.eye(*sizes, dtype=bool))
@@ -89,7 +91,8 @@ class _Maker:
         if end.dtype in ("string", "unknown", *op_types.HANDLE_TYPES):
             raise InputError(f"{tensor} is of type {end.dtype}")
         is_rate = re.search(r"(?<![a-z])(rate|lr)(?![a-z])", tensor)
-        shape = (None,) * (0 if is_rate else self._rank) if end.shape is None else end.shape
+        is_scalar = is_rate or end.dtype == "bool"
+        shape = (None,) * (0 if is_scalar else self._rank) if end.shape is None else end.shape
         sizes = sizes or [n or (self._other if i else self._batch) for i, n in enumerate(shape)]
         readers = self._graph.flow.readers(tensor, _KEEPING_VALUES)
         if "float" not in end.dtype:

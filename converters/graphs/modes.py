@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from converters.graphs import op_types
 from converters.graphs.ops import node_name, tensor_name
 from converters.graphs.saved import SavedGraph
-
-_CARRYING = ("Identity", "Squeeze", "Reshape", "Cast", "Enter", "Switch", "LogicalNot")
+from converters.graphs.switches import CARRYING
 
 
 def in_mode(graph: SavedGraph, switches: Mapping[str, bool]) -> SavedGraph:
@@ -45,10 +45,10 @@ def _decide(
         if waits_in_vain or (all(are_dead) if op.type == "Merge" else any(are_dead)):
             dead.add(op.name)
             continue
-        if op.type == "Const" and op.types == [10]:  # A bool.
+        if op.type == "Const" and op.types == [op_types.BOOL_TYPE]:
             value = graph.flow.constant(op.outputs[0])
             known |= {op.name: bool(value.item())} if value is not None and value.size == 1 else {}
-        elif op.type in _CARRYING and node_name(op.inputs[0]) in known:
+        elif op.type in CARRYING and node_name(op.inputs[0]) in known:
             known[op.name] = known[node_name(op.inputs[0])] != (op.type == "LogicalNot")
         if op.type == "Switch" and node_name(op.inputs[1]) in known:
             taken.add(op.name)

@@ -12,15 +12,16 @@ def _family(names: str) -> frozenset[str]:
 
 FLOAT_TYPES = (1, 2, 14, 19)
 """float32, float64, bfloat16 and float16, as `DataType` numbers them."""
+STRING_TYPE, BOOL_TYPE, RESOURCE_TYPE = 7, 10, 20
 HANDLE_TYPES = ("resource", "variant")
 """The dtypes of tensors that hold no array."""
 
-VARIABLES = _family("Variable VariableV2 VarHandleOp")
+VARIABLES = op_kinds.VARIABLES
 PLACEHOLDERS = _family("Placeholder PlaceholderV2")
 READERS = op_kinds.READERS
 """These wait for an input pipeline that nobody starts."""
-RANDOM = _family("RandomUniform RandomStandardNormal TruncatedNormal RandomUniformInt Multinomial")
-DRAWS = RANDOM | _family("RandomShuffle")
+DRAWS = op_kinds.DRAWS
+RANDOM = DRAWS - {"RandomShuffle"}
 SHAPE_ONLY = _family("Shape ShapeN Size Rank ZerosLike OnesLike VariableShape")
 
 TRANSPARENT = _family(
@@ -57,7 +58,7 @@ ACTIVATIONS = SCORES | _family("Relu Relu6 LeakyRelu Elu Selu Tanh Softplus Soft
 WINDOWED = CONVOLUTIONS | TRANSPOSED_CONVOLUTIONS | DEPTHWISE_CONVOLUTIONS | POOLS
 DECISIONS = SCORES | _family("ArgMax TopK TopKV2")
 """What a port may leave out at the very end."""
-PYTHON_CALLS = _family("PyFunc PyFuncStateless EagerPyFunc")
+PYTHON_CALLS = op_kinds.PYTHON_CALLS
 
 _STORING = _family("Save SaveV2 SaveSlices IsVariableInitialized VarIsInitializedOp")
 _REPORTING = re.compile(r"\w*Summary(V2)?|Assert|PrintV2|StringFormat")

@@ -12,7 +12,6 @@ from converters.graphs.ops import Op, node_name
 from converters.internals import definition_of
 from lockstep_common.op_kinds import writes_a_variable
 
-_RESOURCE = 20
 _WAITING = op_types.PLACEHOLDERS | op_types.READERS
 
 
@@ -59,8 +58,20 @@ class Order:
 
     def raced(self) -> list[str]:
         """Returns the variables for which the graph itself left the order open."""
+        return list(dict.fromkeys(variable for _, variable in self._races()))
+
+    def decided_by_races(self) -> set[str]:
+        """Returns the tensors and the variables whose values depend on such an order."""
+        affected = {op for op, _ in self._races()}
+        for op in self.ops if affected else ():
+            if any(self.flow.producer(tensor) in affected for tensor in op.inputs):
+                affected.add(op)
+        return {name for op in affected for name in (*op.outputs, *changed_by(self.flow, op))}
+
+    def _races(self) -> Iterator[tuple[Op, str]]:
+        """Yields each op that uses a variable in no fixed order with a write, and that variable."""
+        yield from ((op, v) for op in self.added for v in changed_by(self.flow, op))
         leads_to: dict[Op, int] = {}
-        found = {v: None for write in self.added for v in changed_by(self.flow, write)}
         for op in reversed(self.ops):
             reach = leads_to.get(op, 0) | self._bits.get(op, 0)
             for other in self._before(op, ()):
@@ -68,8 +79,7 @@ class Order:
             for _, variable in self.reads(op):
                 ordered = reach | self._after.get(op, 0)
                 if any(not ordered & self._bits[w] for w in self.by_variable.get(variable, ())):
-                    found[variable] = None
-        return list(found)
+                    yield op, variable
 
     def _aliased(self, tensor: str) -> str | None:
         source = self.flow.producer(self.flow.origin(tensor, op_types.ALIASES))
@@ -104,7 +114,9 @@ def written_inputs(op: Op) -> list[int]:
     """Returns the inputs through which an op changes variables."""
     definition = definition_of(op.type) if writes_a_variable(op.type) else None
     arguments = enumerate(definition.input_arg if definition else ())
-    return [index for index, given in arguments if given.is_ref or given.type == _RESOURCE]
+    return [
+        index for index, given in arguments if given.is_ref or given.type == op_types.RESOURCE_TYPE
+    ]
 
 
 def changed_by(flow: Dataflow, op: Op) -> list[str]:

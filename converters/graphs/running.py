@@ -105,7 +105,7 @@ def _run_elsewhere(
         script = shutil.copy(session.__file__, folder / "lockstep_session.py")
         (folder / "graph.pb").write_bytes(graph_bytes)
         (folder / "job.json").write_text(json.dumps(job))
-        np.savez(folder / "feeds.npz", *map(session.storable, arrays))
+        session.save_arrays(str(folder / "feeds.npz"), arrays)
         done = subprocess.run(
             [program, script, scratch],
             env=environment,
@@ -125,8 +125,7 @@ def _run_elsewhere(
             console.warn(f"{python} has TensorFlow {outcome['version']}, which is not TF1.")
         if "error" in outcome:
             raise _failure(graph, outcome["error"], outcome["version"])
-        with np.load(folder / "fetched.npz") as file:
-            return [file[f"arr_{index}"] for index in range(len(file.files))], outcome["version"]
+        return session.load_arrays(str(folder / "fetched.npz")), outcome["version"]
 
 
 def _failure(graph: SavedGraph, message: str, version: str) -> InputError:

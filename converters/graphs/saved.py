@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from converters.graphs import op_types
 from converters.graphs.dataflow import Dataflow
 from converters.graphs.ops import node_name
+from converters.graphs.switches import mode_switches
 from converters.internals import protos
 from lockstep_common import console
 from lockstep_common.checkpoints.locate import SAVED_MODEL_FILES
@@ -85,6 +86,20 @@ class SavedGraph:
         imports = (op for op in self.flow.ops if op.type.startswith("LookupTableImport"))
         found = ((op, [*map(self._restored_as, op.inputs[1:])]) for op in imports)
         return {node_name(op.inputs[0]): (k.name, v.name) for op, (k, v) in found if k and v}
+
+    @functools.cached_property
+    def mode_switches(self) -> dict[str, bool]:
+        """Returns each boolean that turns on dropout or batch statistics, and its value for that."""
+        return mode_switches(self.flow, set(self.collection("trainable_variables")))
+
+    @functools.cached_property
+    def switch_defaults(self) -> dict[str, bool]:
+        ops = (self.flow.producer(tensor) for tensor in self.mode_switches)
+        defaults = {op.outputs[0]: self.flow.default_of(op) for op in ops if op.inputs}
+        return {tensor: bool(value) for tensor, value in defaults.items() if value is not None}
+
+    def shape_of_variable(self, variable: str) -> tuple[int, ...]:
+        return tuple(dim.size for dim in self.nodes[variable].attr["shape"].shape.dim)
 
     def stored_name(self, tensor: str) -> str | None:
         """Returns the checkpoint's name for the variable that this tensor reads."""

@@ -39,7 +39,7 @@ def _run_job(session: Any, job: "dict[str, Any]", feeds: "list[Any]") -> "list[A
     for size, element in job["queues"]:
         count = session.run(size)
         values += [count] + [session.run(element) for _ in range(count)]
-    return [storable(value) for value in values]
+    return [np.asarray(value, object if isinstance(value, bytes) else None) for value in values]
 
 
 def _new_session(graph: Any) -> Any:
@@ -105,10 +105,18 @@ def _drop_later_type_attributes(graph_def: Any) -> None:
                     del node.attr[key]
 
 
-def storable(value: Any) -> Any:
-    """Converts strings to NumPy's own type, which needs no pickle."""
-    value = np.asarray(value)
-    return value.astype(bytes) if value.dtype == object else value
+def save_arrays(path: str, arrays: "list[Any]") -> None:
+    """Ends each string with a mark, because NumPy's own type drops trailing zero bytes."""
+    marked = np.vectorize(lambda text: text + b".", [object])
+    plain = (np.asarray(marked(a), bytes) if a.dtype.kind in "OS" else a for a in arrays)
+    np.savez(path, *plain)
+
+
+def load_arrays(path: str) -> "list[Any]":
+    unmarked = np.vectorize(lambda text: text[:-1], [object])
+    with np.load(path) as file:
+        arrays = [file["arr_" + str(index)] for index in range(len(file.files))]
+    return [unmarked(array) if array.dtype.kind == "S" else array for array in arrays]
 
 
 def main(folder: str) -> None:
@@ -116,13 +124,12 @@ def main(folder: str) -> None:
         job = json.load(text)
     with open(os.path.join(folder, "graph.pb"), "rb") as binary:
         graph_bytes = binary.read()
-    with np.load(os.path.join(folder, "feeds.npz")) as file:
-        feeds = [file["arr_" + str(index)] for index in range(len(file.files))]
+    feeds = load_arrays(os.path.join(folder, "feeds.npz"))
     import tensorflow
 
     outcome = {"version": tensorflow.__version__}
     try:
-        np.savez(os.path.join(folder, "fetched.npz"), *run_session(graph_bytes, job, feeds))
+        save_arrays(os.path.join(folder, "fetched.npz"), run_session(graph_bytes, job, feeds))
     except (tensorflow.errors.OpError, ValueError) as error:
         outcome["error"] = str(getattr(error, "message", error))
     with open(os.path.join(folder, "outcome.json"), "w") as text:

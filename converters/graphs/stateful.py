@@ -71,8 +71,12 @@ class GraphState:
         fetches: Sequence[str],
         seed: int = 0,
         values: Mapping[str, Array] | None = None,
+        drawn: Mapping[str, list[Array]] | None = None,
     ) -> Outcome:
-        """Runs once from the present state, with `values` in place of some, and keeps nothing."""
+        """Runs once from the present state, and keeps nothing.
+
+        `values` take the place of some variables, and `drawn` that of some random ops' numbers.
+        """
         order = Order(graph.flow, [*targets, *fetches], feed)
         pruned = prune(graph, [*(f"^{name}" for name in targets), *fetches], feed, {}, False)
         variables = [node.name for node in pruned.graph_def.node if node.op in op_types.VARIABLES]
@@ -90,15 +94,25 @@ class GraphState:
         is_unseen = any(op.in_function for op in order.ops)  # A function's writes may be missed.
         written = [name for name in variables if is_unseen or name in order.by_variable]
         later = [editor.add_reading(variable) for variable in written]
-        afterwards = running.Afterwards(targets, later, editor.record_draws(draws, seed))
+        if draws:
+            editor.take_turns_in_order()
+        numbers = {op: drawn[op.name] for op in draws if drawn and op.name in drawn}
+        for op, turns in numbers.items():
+            slots, filling = editor.replay_draws(op, len(turns))
+            placeholders |= {slot: slot for slot in slots}
+            fed |= zip(slots, turns, strict=True)
+            restores.append(filling)
+        fresh = [op for op in draws if op not in numbers]
+        afterwards = running.Afterwards(targets, later, editor.record_draws(fresh, seed))
         pruned = dataclasses.replace(pruned, placeholders=placeholders, restores=restores)
         tensors = list(dict.fromkeys(wanted.values()))
         run = running.run(graph, pruned, fed, tensors, self.tf1_python, afterwards)
         self.tensorflow = run.tensorflow
+        numbers |= zip(fresh, run.queued, strict=True)
         return Outcome(
             {t: run.values[wanted[t]] if t in wanted else np.asarray(feed[t]) for t in fetches},
             dict(zip(written, run.later, strict=True)),
-            _in_program_order(graph, draws, run.queued),
+            _in_program_order(graph, draws, [numbers[op] for op in draws]),
         )
 
 

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from converters.graphs import op_types
-from converters.graphs.endpoints import inference_values
+from converters.graphs.endpoints import describe
 from converters.graphs.gradients import Gradients, Target
 from converters.graphs.modes import in_mode
 from converters.graphs.ops import Op, node_name
@@ -23,7 +23,7 @@ class Mode:
     """A graph with its mode switches set, and what is read from it once."""
 
     def __init__(self, whole: SavedGraph, switches: Mapping[str, bool]) -> None:
-        self.switches, self.graph = dict(switches), in_mode(whole, switches)
+        self.whole, self.switches, self.graph = whole, dict(switches), in_mode(whole, switches)
 
     @functools.cached_property
     def gradients(self) -> Gradients:
@@ -37,15 +37,19 @@ class Mode:
 class Modes:
     """Hands out each mode of a graph once."""
 
-    def __init__(self, graph: SavedGraph) -> None:
-        self.graph = graph
-        self._made: dict[tuple[bool, ...], Mode] = {}
+    def __init__(self, graph: SavedGraph, undecided: Collection[str] = ()) -> None:
+        """The `undecided` switches stay inputs of a training step, unless they are fed."""
+        self.graph, self.undecided = graph, undecided
+        self._made: dict[object, Mode] = {}
 
     def get(self, training: bool, fed: Mapping[str, object] | None = None) -> Mode:
         """Returns the mode for training or for inference, unless a fed value says otherwise."""
-        values = inference_values(self.graph, training).items()
-        switches = {t: bool((fed or {}).get(t, v)) for t, v in values if isinstance(v, bool)}
-        if (key := tuple(switches.values())) not in self._made:
+        switches = {
+            tensor: bool((fed or {}).get(tensor, for_training == training))
+            for tensor, for_training in self.graph.mode_switches.items()
+            if tensor in (fed or {}) or not (training and tensor in self.undecided)
+        }
+        if (key := tuple(switches.items())) not in self._made:
             self._made[key] = Mode(self.graph, switches)
         return self._made[key]
 
@@ -61,6 +65,20 @@ class TrainingStep:
     """The tensors that the script feeds, beyond placeholders and the outputs of pipelines."""
     fetches: tuple[str, ...] = ()
     """What else the script fetched in the same call."""
+    late_reads: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The fetches that show a variable as the call leaves it, each with that variable."""
+    label: str = ""
+    """What the script calls it."""
+    place: str = ""
+    """Where the script runs it."""
+
+    @functools.cached_property
+    def trains(self) -> bool:
+        """Returns whether it moves weights, or takes gradients into variables."""
+        flow = self.mode.graph.flow
+        if self.updates or not self.order.writes:
+            return bool(self.updates)
+        return not flow.gradient_ops.isdisjoint(needed_ops(flow, self.targets, self.fed))
 
     @property
     def results(self) -> list[str]:
@@ -82,7 +100,7 @@ class TrainingStep:
 
     @functools.cached_property
     def order(self) -> Order:
-        return Order(self.mode.graph.flow, self.targets, self.fed)
+        return Order(self.mode.graph.flow, [*self.targets, *self.fetches], self.fed)
 
     @functools.cached_property
     def updates(self) -> list[Update]:
@@ -140,6 +158,17 @@ class TrainingStep:
         terms = list(dict.fromkeys(target for call in targets for target in call))
         is_one = len({tuple(call) for call in targets}) == 1 or self.towers > 1
         return terms if is_one and all(targets) and not any(t.weights for t in terms) else []
+
+    @property
+    def write_names(self) -> set[str]:
+        return {write.name for write in self.order.writes}
+
+    @property
+    def scalar_loss(self) -> str:
+        """Returns the tensor that is its whole loss, or nothing if that is a sum of several."""
+        terms = [term.tensor for term in self.losses]
+        is_scalar = len(terms) == 1 and describe(self.mode.graph, terms[0]).shape == ()
+        return terms[0] if is_scalar else ""
 
     @functools.cached_property
     def towers(self) -> int:
@@ -199,9 +228,10 @@ def writes_never_run(steps: Sequence[TrainingStep]) -> list[str]:
 
     if not steps:
         return []
-    flow = steps[0].mode.graph.flow
+    graph = next((step for step in steps if step.trains), steps[0]).mode.graph
+    flow = graph.flow
     written = {variable for step in steps for variable in step.order.by_variable}
-    collected = needed_ops(flow, steps[0].mode.graph.collection("update_ops"), ())
+    collected = needed_ops(flow, graph.collection("update_ops"), ())
     updates = (op for op in flow.ops if op in collected or moving_difference(flow, op))
     return list(
         dict.fromkeys(v for op in updates for v in changed_by(flow, op) if v not in written)

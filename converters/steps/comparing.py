@@ -8,6 +8,7 @@ from converters.diagnosis.comparing import GraphCompareOptions
 from converters.graphs.calls import Call, plan_calls, read_batches
 from converters.graphs.recipe import oddities, recipe_of
 from converters.graphs.saved import open_graph
+from converters.graphs.script_steps import read_script_steps
 from converters.graphs.stateful import GraphState
 from converters.graphs.training import Modes, find_steps
 from converters.implementations import open_checkpoint
@@ -109,11 +110,18 @@ def _calls(
 ) -> list[Call]:
     """Returns the calls of the one train op that the user means."""
     names = [options.train_op] if options.train_op else []
-    if not names and not modes.graph.checkpoint.capture:
+    capture = modes.graph.checkpoint.capture
+    if not names and not capture:
         steps = find_steps(modes)
         names = [step.name for step in steps if step.gradients] or [step.name for step in steps]
         _require_one(modes, names)
-    calls = plan_calls(state, modes, batches, names, options.steps)
+    if capture and not names:
+        script = read_script_steps(state, modes, batches, capture)
+        calls = [Call(call.step, call.feed) for call in script.calls if call.step.targets]
+        if script.errors and not calls:
+            raise script.errors[0]
+    else:
+        calls = plan_calls(state, modes, batches, names, options.steps)
     calls = [call for call in calls if call.step.gradients] or calls
     _require_one(modes, list(dict.fromkeys(call.step.name for call in calls)))
     calls = [calls[index % len(calls)] for index in range(options.steps)]

@@ -8,13 +8,20 @@ from typing import Any
 import numpy as np
 
 from converters.compare.findings import Comparison, Drift, Finding, Kind
-from converters.compare.judge import Judge, Tolerances, state_kind
+from converters.compare.judge import ROUNDING, Judge, Tolerances, state_kind, with_allowance
 from converters.compare.side_by_side import judge_pass
 from converters.diagnosis.result import Cause
 from converters.graphs.calls import Call
 from converters.graphs.ordering import needed_ops
 from converters.graphs.recipe import rate_depends_on
-from converters.graphs.stateful import GraphState
+from converters.graphs.stateful import Draw, GraphState
+from converters.steps.against_script import (
+    SCRIPT_SIDES,
+    ScriptFindings,
+    is_recorded,
+    script_phase,
+    what_the_script_got,
+)
 from converters.steps.causes import Evidence, causes_of
 from converters.steps.sides import LOSS, PortSide, Taken, graph_step, owners
 from lockstep_common import console
@@ -26,7 +33,7 @@ TOLERANCES = Tolerances(gradient=2e-4)
 SIDES = ("the graph", "the port")
 _NUDGES, _NUDGE_ROUNDINGS = 3, 8
 _NOISE_LEEWAY = 3
-_WIDEST_ALLOWANCE = 0.05
+_MOST_FLIPPED_SHARE = 1e-3
 _LATER_STEPS = (1_000, 100_000)
 _MOST_PROBES = 5
 _NEEDING_A_RATE = ("Proximal", "Ftrl")
@@ -63,18 +70,28 @@ class StepJudge:
     tolerances: Tolerances = TOLERANCES
 
     def compare(self, calls: Sequence[Call]) -> StepComparison:
-        """Judges each call from the graph's state, and then lets the port run freely."""
+        """Judges each call from one state, and then lets the port run freely.
+
+        That state is the one which the script had, where it is known, or else the graph's so far.
+        """
         findings, causes, kept = list[Finding](), list[Cause](), []
         unheld: dict[str, None] = {}
+        against_script = ScriptFindings()
         for index, call in enumerate(console.progress(calls, unit="step")):
+            if call.recorded and call.recorded.before is not None:
+                self.state.changed = dict(call.recorded.before)
             evidence = self.take(call, index)
             found = self.judge(evidence, index)
             causes = causes or causes_of(evidence, found)
             findings += found
+            if really := what_the_script_got(evidence):
+                judge = Judge(self.tolerances, SCRIPT_SIDES, script_phase(index))
+                against_script.add(call.step, self.judge(evidence, index, judge, really))
             unheld |= {v: None for v in evidence.first.state if v not in self.port.variables}
-            kept.append((evidence.first.outputs, evidence.first.draws))
+            if not call.recorded or call.recorded.continues_run:
+                kept.append((call, evidence.first.outputs, evidence.first.draws))
             self.state.changed |= evidence.first.state
-            del evidence  # It holds the whole state several times over.
+            del evidence, really  # They hold the whole state several times over.
         self.state.changed.clear()
         gaps = [f"{listing(unheld, 3)} (the port has no counterpart)"] if unheld else []
         if all(finding.passes for finding in findings):
@@ -83,13 +100,17 @@ class StepJudge:
                 causes = causes or later.causes
                 findings += later.findings
                 gaps += later.gaps
-        drift = list(self._free_run(calls, kept))
+        drift = list(self._free_run(kept))
+        script_findings, omissions = against_script.settled()
+        findings += script_findings
         raced = {v: None for call in calls for v in call.step.order.raced()}
         notes = [
             f"The graph leaves the order of the reads and writes of {listing(raced, 2)} open. "
             "Reads were taken first, and then writes in the order in which they were made."
         ]
-        return StepComparison({}, findings, drift, causes, notes if raced else [], gaps=gaps)
+        return StepComparison(
+            {}, findings, drift, causes, notes if raced else [], gaps=gaps, omissions=omissions
+        )
 
     def take(self, call: Call, seed: int) -> Evidence:
         """Takes one step on both sides from the graph's present state."""
@@ -98,11 +119,17 @@ class StepJudge:
         self.port.write(before)
         return Evidence(call, before, first, self.port.trace_step(call, first))
 
-    def judge(self, evidence: Evidence, seed: int, judge: Judge | None = None) -> list[Finding]:
+    def judge(
+        self, evidence: Evidence, seed: int, judge: Judge | None = None, really: Taken | None = None
+    ) -> list[Finding]:
+        """Judges the port against the graph, or against what the script `really` got."""
         call, before, first, second = evidence
         judge = judge or Judge(self.tolerances, SIDES, f"step {seed} ({call.step.name})")
-        found = self._findings(judge, evidence, self.port.offsets)
-        if all(finding.passes or math.isinf(finding.error) for finding in found):
+        found = self._findings(judge, evidence._replace(first=really or first), self.port.offsets)
+        if really:
+            found = [finding for finding in found if is_recorded(finding, call)]
+        flipped = {f.name for f in found if _has_few_flips(f, really or first, second)}
+        if not flipped and all(finding.passes or math.isinf(finding.error) for finding in found):
             return found
         noise: dict[tuple[Kind, str], float] = {}
         for nudge in range(_NUDGES):
@@ -111,7 +138,12 @@ class StepJudge:
             for f in self._findings(judge, Evidence(call, before, first, nudged), {}):
                 noise[f.kind, f.name] = max(noise.get((f.kind, f.name), 0), f.error)
             del nudged
-        return [_allowing(f, _NOISE_LEEWAY * noise.get((f.kind, f.name), 0)) for f in found]
+        return [
+            dataclasses.replace(f, not_judged=ROUNDING)
+            if f.name in flipped and math.isinf(noise.get((f.kind, f.name), 0))
+            else _allowing(f, _NOISE_LEEWAY * noise.get((f.kind, f.name), 0))
+            for f in found
+        ]
 
     def _findings(
         self, judge: Judge, evidence: Evidence, offsets: Mapping[str, Array]
@@ -148,7 +180,7 @@ class StepJudge:
         slots = owners(call.step)
         values = {name: nudged(value) for name, value in before.items() if name not in slots}
         feed = {tensor: nudged(value) for tensor, value in call.feed.items()}
-        taken = graph_step(self.state, Call(call.step, feed), seed, values)
+        taken = graph_step(self.state, call._replace(feed=feed), seed, values)
         for name in taken.state.keys() & values.keys():
             if values[name] is not before[name]:
                 taken.state[name] = taken.state[name] + (before[name] - values[name])
@@ -156,7 +188,7 @@ class StepJudge:
 
     def _later_steps(self, calls: Sequence[Call], trains: bool) -> Iterator[StepComparison]:
         """Judges the rate far ahead and after each boundary, where a lost schedule shows."""
-        for call in {call.step: call for call in calls}.values():
+        for call in {call.step: Call(call.step, call.feed) for call in calls}.values():
             counters, steps = _probes(call)
             for step in steps:
                 self.state.changed |= {c: np.full_like(self.state[c], step) for c in counters}
@@ -186,10 +218,10 @@ class StepJudge:
         weights = (evidence.first.state[update.nodes["var"]] for update in call.step.updates)
         return evidence if all(np.isfinite(weight).all() for weight in weights) else None
 
-    def _free_run(self, calls: Sequence[Call], kept: list[Any]) -> Iterator[Drift]:
+    def _free_run(self, kept: list[tuple[Call, dict[str, Array], list[Draw]]]) -> Iterator[Drift]:
         self.port.write({variable: self.state[variable] for variable in self.port.variables})
         judge = Judge(self.tolerances, SIDES)
-        for index, (call, (expected, draws)) in enumerate(zip(calls, kept, strict=True)):
+        for index, (call, expected, draws) in enumerate(kept):
             outputs = self.port.trace_step(call, Taken({}, {}, draws=draws)).outputs
             if LOSS in expected and np.shape(outputs.get(LOSS, [])) == ():
                 error = judge.output(LOSS, expected, outputs).error
@@ -216,9 +248,16 @@ def _allowing(finding: Finding, noise: float) -> Finding:
         return finding
     if not finding.error - finding.allowance <= finding.tolerance + noise < math.inf:
         return finding
-    if noise > _WIDEST_ALLOWANCE:
-        return dataclasses.replace(finding, not_judged="decided by rounding")
-    return dataclasses.replace(finding, allowance=finding.allowance + noise)
+    return with_allowance(finding, finding.allowance + noise)
+
+
+def _has_few_flips(finding: Finding, first: Taken, second: Taken) -> bool:
+    """Returns whether a few whole numbers differ among many, as near ties make an argmax do."""
+    if finding.passes or finding.kind is not Kind.OUTPUT:
+        return False
+    expected, got = (np.asarray(side.outputs[finding.name]) for side in (first, second))
+    is_whole = expected.dtype.kind in "biu" and expected.shape == got.shape
+    return bool(is_whole and np.mean(expected != got) <= _MOST_FLIPPED_SHARE)
 
 
 def _probes(call: Call) -> tuple[list[str], list[int]]:

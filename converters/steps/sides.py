@@ -59,9 +59,10 @@ def graph_step(
     raw = [item for gradients in step.gradients.values() for item in gradients.items()]
     wanted = [*step.results, *(t for _, parts in raw for t in parts.values())]
     wanted += [tensor for update in updates for tensor in update.inputs.values()]
-    ran = state.run(
-        step.mode.graph, step.targets, call.feed, [*dict.fromkeys(wanted)], seed, values
-    )
+    drawn = call.recorded.draws if call.recorded else None
+    wanted = list(dict.fromkeys(wanted))
+    ran = state.run(step.mode.graph, step.targets, call.feed, wanted, seed, values, drawn)
+    ran.values.update({tensor: ran.state[v] for tensor, v in step.late_reads.items()})
     taken = Taken({t: ran.values[t] for t in step.fetches}, {}, tensors=ran.values)
     for name, value in ran.state.items():
         start = values[name] if values and name in values else state[name]

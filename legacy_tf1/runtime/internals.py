@@ -10,8 +10,9 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import tensorflow.compat.v1 as tf
-from tensorflow.python.checkpoint import checkpoint_management
+from tensorflow.python.client import pywrap_tf_session as tf_session
 from tensorflow.python.client import session
+from tensorflow.python.framework import ops
 from tensorflow.python.ops import gen_nn_ops, lookup_ops
 from tensorflow.python.util import deprecation, module_wrapper, tf_export
 from tf_keras.src.layers.rnn import base_rnn, stacked_rnn_cells
@@ -74,38 +75,84 @@ def _without_coordinator(config: Any, tf_config: Any) -> None:
     raise Missing("tf.estimator with a distribution strategy is not supplied. Drop the strategy.")
 
 
-def intercept_runs(intercept: Callable[..., Any]) -> None:
-    """Sends every `Session.run` through `intercept(session, run, targets, fetches, feeds)`.
+def intercept_runs(intercept: Callable[..., Any], intercept_partial: Callable[[], None]) -> None:
+    """Sends every call of a Session through `intercept(session, run, targets, fetches, feeds)`.
 
-    `run` takes other targets, fetches and feeds, and is not intercepted. Feeds go by tensor.
+    `run` takes other targets, fetches and feeds, and is not intercepted. Feeds go by tensor. With
+    `watches`, it has TensorFlow's debugger write those tensors to files.
     """
     original = session.BaseSession._do_run
 
-    def do_run(self: Any, handle: Any, targets: Any, fetches: Any, feeds: Any, *more: Any) -> Any:
-        def run(own_targets: Any, fetches: Any, fed: Any) -> Any:
-            # The script's options and metadata serve its own run, and only once.
-            extras = more if own_targets is targets else (None,) * len(more)
+    def do_run(
+        self: Any, handle: Any, targets: Any, fetches: Any, feeds: Any, options: Any, metadata: Any
+    ) -> Any:
+        if handle is not None:
+            intercept_partial()
+            return original(self, handle, targets, fetches, feeds, options, metadata)
+
+        def run(own_targets: Any, fetches: Any, fed: Any, watches: Any = None) -> Any:
             feeds = {tensor.ref(): value for tensor, value in fed}
-            return original(self, handle, own_targets, fetches, feeds, *extras)
+            if own_targets is not targets:  # The script's options and metadata serve its own run.
+                return original(self, None, own_targets, fetches, feeds, None, None)
+            given = tf_session.TF_GetBuffer(options) if options else b""
+            added = watches.SerializeToString() if watches else b""
+            buffer = tf_session.TF_NewBufferFromString(given + added) if added else options
+            try:
+                return original(self, None, targets, fetches, feeds, buffer, metadata)
+            finally:
+                if added:
+                    tf_session.TF_DeleteBuffer(buffer)
 
         return intercept(self, run, targets, fetches, [(k.deref(), v) for k, v in feeds.items()])
 
     session.BaseSession._do_run = do_run
+    session.BaseSession.make_callable = _callable_through_run
+    session.BaseSession._make_callable_from_options = _keras_callable_through_run
 
 
-def spare_checkpoints(is_spared: Callable[[str], bool]) -> None:
-    """Keeps a Saver from deleting these checkpoints when it has too many."""
-    remove = checkpoint_management.remove_checkpoint
+def _callable_through_run(
+    self: Any, fetches: Any, feed_list: Any = None, accept_options: bool = False
+) -> Callable[..., Any]:
+    def call(*values: Any, **options: Any) -> Any:
+        return self.run(fetches, dict(zip(feed_list or (), values, strict=True)), **options)
 
-    def remove_other(prefix: str, *arguments: Any, **options: Any) -> None:
-        if not is_spared(prefix):
-            remove(prefix, *arguments, **options)
-
-    checkpoint_management.remove_checkpoint = remove_other
+    return call
 
 
-def stored_form(variable: Any) -> tuple[str, str, Any]:
-    """Returns a variable's name and slice in a checkpoint, and a tensor that reads it."""
-    part = variable._save_slice_info
-    name, spec = (part.full_name, part.spec) if part else (variable.op.name, "")
-    return name, spec, variable._as_graph_element()
+def _keras_callable_through_run(self: Any, options: Any) -> Callable[..., Any]:
+    def elements(names: Any) -> list[Any]:
+        return [self.graph.as_graph_element(name) for name in names]
+
+    feeds, fetches, targets = map(elements, (options.feed, options.fetch, options.target))
+    sources = elements(link.from_tensor for link in options.tensor_connection)
+    sinks = elements(link.to_tensor for link in options.tensor_connection)
+
+    def call(*values: Any, run_metadata: Any = None) -> Any:
+        fed = {tensor.ref(): value for tensor, value in zip(feeds, values, strict=True)}
+        piped = self._do_run(None, [], sources, fed, None, None) if sources else []
+        fed |= {tensor.ref(): value for tensor, value in zip(sinks, piped, strict=True)}
+        return self._do_run(None, targets, fetches, fed, None, None)
+
+    return call
+
+
+def on_eager_execution(notice: Callable[[], None]) -> None:
+    """Calls `notice` when the script asks for eager execution."""
+    enable = ops.enable_eager_execution_internal
+
+    def enable_after_notice(*arguments: Any, **options: Any) -> Any:
+        notice()
+        return enable(*arguments, **options)
+
+    ops.enable_eager_execution_internal = enable_after_notice
+
+
+def op_number(op: Any) -> int:
+    """Returns the graph's `version` just after the op was made."""
+    return int(op._id)
+
+
+def stored_slice(variable: Any) -> tuple[str, str] | None:
+    """Returns the name and the slice under which a part of a larger variable is stored."""
+    part = getattr(variable, "_save_slice_info", None)
+    return (part.full_name, part.spec) if part else None

@@ -9,8 +9,11 @@ from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any
 
+from legacy_tf1.runtime.capture.supervising import Recording, refuse
+from legacy_tf1.runtime.containment import Contained, contain
 from legacy_tf1.runtime.importing import OldCode
 from legacy_tf1.runtime.python2.detection import python_2_evidence
+from lockstep_common.errors import InputError
 
 _OURS = (str(Path(__file__).parent), "<frozen importlib")
 _launcher = sys.modules["__main__"]  # Kept alive while the script has its name.
@@ -26,8 +29,10 @@ def launch(
     """Runs `words[0]` as `__main__`, with the other words as its arguments."""
     sys.excepthook = _show_own_lines
     target = words[0]
-    root = Path.cwd() if is_module else Path(target).resolve()
-    root = root if root.is_dir() else root.parent
+    contained = _contain(capture, _root_of(target, is_module)) if capture else None
+    if contained and contained.is_a_copy and not is_module:
+        target = str(contained.path_to(contained.original_of(Path(target).resolve())))
+    root = _root_of(target, is_module)
     sys.path.insert(0, str(root))
     if python is None:
         entry = root.joinpath(*target.split(".")) if is_module else Path(target).resolve()
@@ -38,13 +43,25 @@ def launch(
     code.install()
     sys.argv[:] = words
     main = _main_module(target, is_module)
-    if capture is None:
+    if not (capture and contained):
         code.execute(main)
         return
-    from legacy_tf1.runtime.capture import capturing
-
-    with capturing(**capture):
+    limits = capture["calls"], capture["seconds"]
+    with Recording(contained, list(words), str(root), python == 2, *limits).running():
         code.execute(main)
+
+
+def _root_of(target: str, is_module: bool) -> Path:
+    path = Path.cwd() if is_module else Path(target).resolve()
+    return path if path.is_dir() else path.parent
+
+
+def _contain(capture: dict[str, Any], project: Path) -> Contained:
+    outlet = Path(capture["outlet"])
+    try:
+        return contain(outlet.parent, outlet, project, capture["unguarded"])
+    except (InputError, OSError) as error:
+        refuse(outlet, str(error))
 
 
 def _main_module(target: str, is_module: bool) -> ModuleType:

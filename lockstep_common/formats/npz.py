@@ -1,6 +1,7 @@
 """`.npz` files, read one array or one block of rows at a time. Pickled objects are refused."""
 
 import contextlib
+import itertools
 import math
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,6 +22,8 @@ _HEADER_READERS = {
     (2, 0): np.lib.format.read_array_header_2_0,
 }
 _BLOCK_BYTES = 2**24
+_LENGTHS = "lengths/"
+"""NumPy's strings lose their last zero bytes. Where that matters, this key gives their lengths."""
 
 
 class Header(NamedTuple):
@@ -56,16 +59,21 @@ class NpzFile(Mapping[str, Array]):
                 f"{MAX_ARRAY_BYTES // 2**30} GiB for one array. Make it smaller."
             )
         with self._opened(key) as member:
-            return np.lib.format.read_array(member, allow_pickle=False)
+            array = np.lib.format.read_array(member, allow_pickle=False)
+        if array.dtype.kind != "S" or _LENGTHS + key not in self:
+            return array
+        texts = map(bytes.ljust, array.flat, self[_LENGTHS + key].flat, [b"\0"] * array.size)
+        return np.array(list(texts), object).reshape(array.shape)
 
     def __contains__(self, key: object) -> bool:
         return key in self._members
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._members)
+        is_own = (not self._gives_lengths(key) for key in self._members)
+        return itertools.compress(self._members, is_own)
 
     def __len__(self) -> int:
-        return len(self._members)
+        return sum(1 for _ in self)
 
     def header(self, key: str) -> Header:
         """Reads an array's header and checks it against its size, so that damage allocates
@@ -110,6 +118,10 @@ class NpzFile(Mapping[str, Array]):
     def close(self) -> None:
         self._archive.close()
 
+    def _gives_lengths(self, key: str) -> bool:
+        owner = key.removeprefix(_LENGTHS)
+        return owner != key and owner in self and self.header(owner).dtype.kind == "S"
+
     @contextlib.contextmanager
     def _opened(self, key: str) -> Iterator[IO[bytes]]:
         member = self._members[key]
@@ -124,7 +136,19 @@ class NpzFile(Mapping[str, Array]):
 
 def add_array(archive: zipfile.ZipFile, key: str, value: Array) -> None:
     """Writes one array into an open `.npz` archive."""
+    if value.dtype == object:
+        texts = [text.encode() if isinstance(text, str) else text for text in value.flat]
+        if any(text.endswith(b"\0") for text in texts):
+            add_array(archive, _LENGTHS + key, np.reshape(list(map(len, texts)), value.shape))
+        value = np.array(texts, bytes).reshape(value.shape)
     add_blocks(archive, key, value.shape, [value], value.dtype)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any], is_compressed: bool = True) -> None:
+    method = zipfile.ZIP_DEFLATED if is_compressed else zipfile.ZIP_STORED
+    with zipfile.ZipFile(path, "w", method) as archive:
+        for key, value in arrays.items():
+            add_array(archive, key, np.asarray(value))
 
 
 def add_blocks(

@@ -104,6 +104,12 @@ def staged_folder(path: Path, *, force: bool, outdates: Sequence[str] = ()) -> I
             _merge(new, path, [file for pattern in outdates for file in path.glob(pattern)])
 
 
+def ignore_in_git(folder: Path, *patterns: str) -> None:
+    """Writes the folder's `.gitignore`, unless it has one."""
+    with contextlib.suppress(FileExistsError), open(folder / ".gitignore", "x") as file:
+        file.writelines(f"{pattern}\n" for pattern in patterns)
+
+
 def move_durably(source: Path, destination: Path) -> None:
     """Renames a file once its bytes are on the disk."""
     with open(source, "rb+") as file:

@@ -3,10 +3,14 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from lockstep_common.errors import InputError
 from lockstep_common.formats.guard import note_inputs
+
+Content = TypeVar("Content")
 
 
 def write_versioned(path: Path, version: int, content: Mapping[str, Any]) -> None:
@@ -23,9 +27,17 @@ def read_versioned(path: Path, newest: int, is_input: bool = True) -> dict[str, 
         check_version(content["format_version"], newest, path)
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise _damaged(path, error) from error
     return dict(content)
+
+
+def read_as(kind: type[Content], path: Path, newest: int, is_input: bool = True) -> Content:
+    """Reads one of our JSON files into a class, and checks each field against its type."""
+    try:
+        return msgspec.convert(read_versioned(path, newest, is_input), kind)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise _damaged(path, error) from error
 
 
 def check_version(version: int, newest: int, path: Path) -> None:
@@ -34,3 +46,7 @@ def check_version(version: int, newest: int, path: Path) -> None:
             f"{path} has format version {version}, and this release reads up to {newest}. "
             "Upgrade tf-lockstep."
         )
+
+
+def _damaged(path: Path, error: Exception) -> InputError:
+    return InputError(f"{path} is damaged ({error}). Restore it from a copy.")

@@ -9,7 +9,6 @@ from lockstep_common import processor, startup
 @pytest.fixture(autouse=True)
 def own_environment(monkeypatch):
     monkeypatch.setattr(os, "environ", {})
-    monkeypatch.setattr(processor.platform, "machine", lambda: "x86_64")
     monkeypatch.setattr(processor.Path, "exists", lambda _: True)
 
 
@@ -19,19 +18,16 @@ def own_environment(monkeypatch):
         ("avx2 avx512f avx512bw", {}, "1"),
         ("avx2", {}, "0"),
         ("avx2 avx512f avx512bw", {"ONEDNN_MAX_CPU_ISA": "AVX2"}, "0"),
-        ("avx2", {processor.ONEDNN: "1"}, "1"),
     ],
 )
-def test_onednn_needs_avx512_unless_the_user_chose(features, given, expected, monkeypatch):
+def test_onednn_needs_avx512(features, given, expected, monkeypatch):
     monkeypatch.setattr(processor.Path, "read_text", lambda _: features)
     os.environ.update(given)
-    processor.use_onednn_where_it_is_quick()
-    assert os.environ[processor.ONEDNN] == expected
+    assert processor.onednn_setting() == expected
 
 
 def test_a_strangers_graph_gets_tf1s_kernels_on_any_processor(monkeypatch):
     monkeypatch.setattr(processor.Path, "read_text", lambda _: "avx512bw")
     monkeypatch.delitem(sys.modules, "tensorflow")
     startup.expect_any_graph()
-    processor.use_onednn_where_it_is_quick()
     assert os.environ[processor.ONEDNN] == "0"

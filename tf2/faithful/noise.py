@@ -71,24 +71,31 @@ categorical = _replaceable("categorical", tf.random.categorical)
 shuffle = _replaceable("shuffle", tf.random.shuffle)
 
 
-def uniform(shape: Any, low: Any = 0.0, high: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
-    return _unit_uniform(shape, dtype=dtype) * (high - low) + low
+def uniform(
+    shape: Any, low: Any = 0.0, high: Any = 1.0, dtype: Any = tf.float32, seed: int | None = None
+) -> tf.Tensor:
+    """Within a `tf.function`, the draws that share a `seed` give the same numbers, as in TF1."""
+    return _unit_uniform(shape, dtype=dtype, seed=seed) * (high - low) + low
 
 
-def normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
-    return _unit_normal(shape, dtype=dtype) * stddev + mean
+def normal(
+    shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32, seed: int | None = None
+) -> tf.Tensor:
+    return _unit_normal(shape, dtype=dtype, seed=seed) * stddev + mean
 
 
 def truncated_normal(
-    shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32
+    shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32, seed: int | None = None
 ) -> tf.Tensor:
-    return _unit_truncated_normal(shape, dtype=dtype) * stddev + mean
+    return _unit_truncated_normal(shape, dtype=dtype, seed=seed) * stddev + mean
 
 
-def dropout(x: tf.Tensor, rate: Any, noise_shape: Any = None, training: bool = True) -> tf.Tensor:
+def dropout(
+    x: tf.Tensor, rate: Any, noise_shape: Any = None, training: bool = True, seed: int | None = None
+) -> tf.Tensor:
     """Zeroes a share of `rate` of the elements, and scales the others up to keep the mean."""
     if not training:
         return x
     shape = tf.shape(x) if noise_shape is None else noise_shape
-    is_kept = _unit_uniform(shape, dtype=x.dtype) >= rate
+    is_kept = _unit_uniform(shape, dtype=x.dtype, seed=seed) >= rate
     return x * (1 / (1 - rate)) * tf.cast(is_kept, x.dtype)

@@ -1,6 +1,6 @@
 """A base for TF1's optimizers that needs no Keras. Slots are saved by the variable they serve."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import tensorflow as tf
@@ -24,6 +24,15 @@ class Tf1Optimizer(tf.Module):
         self.learning_rate = learning_rate
         # Past tf.Module's tracking, because a checkpoint finds slots through `get_slot`.
         self.__dict__.update(options, _slots={})
+
+    def name_map(self, variables: Mapping[str, tf.Variable]) -> dict[str, tf.Variable]:
+        """Creates the state for variables given by TF1 name, and returns it by TF1 name."""
+        self.create_state(variables.values())
+        return {
+            f"{name}/{suffix}": self.get_slot(variable, suffix)
+            for name, variable in variables.items()
+            for suffix in self.initial_slots()
+        }
 
     def initial_slots(self) -> dict[str, float]:
         """Returns the suffix of each slot in a TF1 checkpoint, with its first value."""

@@ -1,12 +1,13 @@
 """The command line and the loop with which a generated `train.py` trains."""
 
 import argparse
+import contextlib
 import inspect
-import itertools
-import re
-import runpy
+import random
+import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,12 @@ import tensorflow as tf
 from absl import logging
 from absl.flags import argparse_flags
 
+from tf2.faithful.batches import METHOD, Batch, batches_from
 from tf2.faithful.replicas import Replicas, mirrored
 from tf2.faithful.shares import Pool
 
-Batch = Mapping[str, Any]
-METHOD = "step method"
-"""The key under which a batch may name the one step that it is for."""
+Schedule = Sequence[tuple[int, Sequence[str]]]
+"""For so many batches in a row, these methods run on each."""
 
 
 def parse_flags(words: Sequence[str]) -> argparse.Namespace:
@@ -34,6 +35,12 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--steps", type=int, help="How many batches. Default: all, once.")
     parser.add_argument("--batch_size", type=int, help="Rows of the .npz a step. Default: all.")
     parser.add_argument("--save_every", type=int, default=1000, help="Batches between checkpoints.")
+    parser.add_argument(
+        "--keep_checkpoints", type=int, default=5, help="How many of this run's checkpoints stay."
+    )
+    parser.add_argument(
+        "--schedule", metavar="METHOD,...", help="The steps for each batch. Default: the script's."
+    )
     parser.add_argument("--from_scratch", action="store_true", help="Start from new weights.")
     parser.add_argument(
         "--strategy",
@@ -50,10 +57,10 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     )
     parser.add_argument("--tf32", action="store_true", help="Let a GPU round float32 to 10 bits.")
     parser.add_argument("--deterministic", action="store_true", help="Use only repeatable ops.")
-    parser.add_argument("--seed", type=int, help="The seed of the random draws.")
+    parser.add_argument("--seed", type=int, help="The seed of new weights and of all draws.")
     logging.set_verbosity(logging.WARNING)  # TensorFlow logs every save.
     options = parser.parse_args(words[1:])
-    for name in ("steps", "batch_size", "save_every", "replicas"):
+    for name in ("steps", "batch_size", "save_every", "keep_checkpoints", "replicas"):
         if (value := getattr(options, name)) is not None and value < 1:
             parser.error(f"--{name} must be at least 1.")
     if options.strategy == "default" and (options.replicas or options.pool):
@@ -62,30 +69,39 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     if options.deterministic:
         tf.config.experimental.enable_op_determinism()
     if options.deterministic or options.seed is not None:
-        tf.random.set_seed(options.seed or 0)
+        for seed in (tf.random.set_seed, np.random.seed, random.seed):  # Keras draws from Python's.
+            seed(options.seed or 0)
     return options
 
 
-def run(build: Callable[[], Any], methods: Sequence[str], options: argparse.Namespace) -> None:
-    """Takes each of the trainer's steps on every batch, and saves as it goes and at the end."""
+def run(build: Callable[[], Any], schedule: Schedule, options: argparse.Namespace) -> None:
+    """Takes the scheduled steps on each batch, and saves as it goes and when it ends or is ended."""
     replicas = None
     if options.strategy == "mirrored":
         replicas = Replicas(mirrored(options.replicas), build, options.pool)
-    trainer, unsaved = replicas.trainer if replicas else build(), 0
-    try:
-        for number, batch in enumerate(itertools.islice(_batches(options), options.steps)):
-            for name in [str(batch[METHOD])] if METHOD in batch else methods:
-                step = getattr(trainer, name)
-                arguments = arguments_for(step, batch)
-                results = replicas.step(name, arguments) if replicas else step(**arguments)
-                numbers = (f"{k} {float(v):.7g}" for k, v in results.items() if v.shape == ())
-                print(number, name, *numbers, flush=True)
-            if (unsaved := unsaved + 1) == options.save_every:
-                _save(trainer)
-                unsaved = 0
-    finally:
-        if unsaved:
-            _save(trainer)
+    trainer = replicas.trainer if replicas else build()
+    schedule = [(1, options.schedule.split(","))] if options.schedule else schedule
+    saver, signals = _Saver(trainer, options.keep_checkpoints), _Signals()
+    batches = batches_from(options.data, options.batch_size, options.steps)
+    with signals.caught():
+        try:
+            for number, batch in enumerate(batches):
+                with signals.deferred():
+                    for name in _methods_for(batch, trainer, schedule):
+                        step = getattr(trainer, name)
+                        arguments = arguments_for(step, batch)
+                        results = replicas.step(name, arguments) if replicas else step(**arguments)
+                        print(number, name, *_scalars(results), flush=True)
+                        if not np.all(np.isfinite(results.get("loss", 0))):
+                            saver.give_up(f"The loss of {name} is not finite")
+                    if schedule[1:] and METHOD not in batch:
+                        trainer.batches_seen.assign_add(1)
+                    saver.unsaved += 1
+                    if saver.unsaved == options.save_every:
+                        saver.save()
+        finally:
+            with signals.deferred():
+                saver.save()
 
 
 def arguments_for(method: Any, batch: Batch) -> dict[str, Any]:
@@ -98,37 +114,91 @@ def arguments_for(method: Any, batch: Batch) -> dict[str, Any]:
     return {name: batch[name] for name in parameters if name in batch}
 
 
-def read_batches(file: str | Path, size: int | None = None) -> list[Batch]:
-    """Reads one batch for each prefix such as `step0/`, or else cuts the arrays into batches."""
-    with np.load(file) as archive:
-        arrays = dict(archive)
-    numbered: dict[int, dict[str, Any]] = {}
-    for match in filter(None, (re.fullmatch(r"step(\d+)/(.+)", key) for key in [*arrays])):
-        numbered.setdefault(int(match[1]), {})[match[2]] = arrays.pop(match.string)
-    if numbered or not size:
-        return [arrays | numbered[number] for number in sorted(numbered)] or [arrays]
-    lengths = {len(array) for array in arrays.values() if array.ndim}
-    if len(lengths) != 1 or min(lengths) < size:
-        sys.exit(f"--batch_size={size} does not fit {file}, whose arrays have {lengths} rows.")
-    return [
-        {key: array[start : start + size] if array.ndim else array for key, array in arrays.items()}
-        for start in range(0, min(lengths) - size + 1, size)
-    ]
+def _methods_for(batch: Batch, trainer: Any, schedule: Schedule) -> Sequence[str]:
+    known = [name for name, member in vars(trainer).items() if hasattr(member, "input_signature")]
+    known = [name for name in known if not name.startswith("_")]
+    if METHOD in batch:
+        names: Sequence[str] = [str(batch[METHOD])]
+    elif schedule:
+        ends = np.cumsum([count for count, _ in schedule])
+        position = int(trainer.batches_seen.numpy()) % ends[-1] if schedule[1:] else 0
+        names = schedule[np.searchsorted(ends, position, "right")][1]
+    else:
+        sys.exit(
+            f"No one order of the steps is known. Let each batch name one of {', '.join(known)} "
+            f"under the key {METHOD!r}, or list those for every batch in --schedule."
+        )
+    if unknown := [name for name in names if name not in known]:
+        sys.exit(f"There is no step {unknown[0]}. Choose from {', '.join(known)}.")
+    return names
 
 
-def _batches(options: argparse.Namespace) -> Iterator[Batch]:
-    is_archive = options.data.lower().endswith(".npz")
-    file, _, name = (options.data, "", "") if is_archive else options.data.rpartition(":")
-    if not Path(file).is_file():
-        sys.exit(f"--data={options.data} is neither an .npz file nor FILE.py:FUNCTION.")
-    if is_archive:
-        batches = read_batches(file, options.batch_size)
-        return itertools.cycle(batches) if options.steps else iter(batches)
-    sys.path.append(str(Path(file).resolve().parent))
-    if not callable(function := runpy.run_path(file).get(name)):
-        sys.exit(f"{file} has no function {name}.")
-    return iter(function())
+def _scalars(results: dict[str, tf.Tensor]) -> Iterator[str]:
+    for key, value in results.items():
+        if value.shape == () and value.dtype != tf.string:
+            yield f"{key} {float(value):.7g}"
 
 
-def _save(trainer: Any) -> None:
-    print("Saved", trainer.save(), flush=True)
+class _Saver:
+    """Saves only a state that can be trained on, and deletes only checkpoints that it wrote."""
+
+    def __init__(self, trainer: Any, most: int) -> None:
+        self._trainer, self._most, self._written = trainer, most, list[Path]()
+        items = tf.train.TrackableView(trainer.checkpoint).descendants()
+        variables = (item for item in items if isinstance(item, tf.Variable))
+        # One may be infinite on purpose, as a best loss so far is.
+        self._finite = [v for v in variables if v.dtype.is_floating and _is_finite(v)]
+        self.unsaved = 0
+
+    def save(self) -> None:
+        if not self.unsaved:
+            return
+        if not all(map(_is_finite, self._finite)):
+            self.give_up("Some weights are not finite")
+        self._written.append(Path(self._trainer.save()))
+        self.unsaved = 0
+        print("Saved", self._written[-1], flush=True)
+        while len(self._written) > self._most:
+            oldest = self._written.pop(0)
+            for pattern in (f"{oldest.name}.index", f"{oldest.name}.data-*-of-*"):
+                for file in oldest.parent.glob(pattern):
+                    file.unlink()
+
+    def give_up(self, cause: str) -> None:
+        self.unsaved = 0
+        sys.exit(f"{cause}, so the training stops without saving. Check the data and the rate.")
+
+
+def _is_finite(variable: tf.Variable) -> bool:
+    return bool(tf.reduce_all(tf.math.is_finite(variable)))
+
+
+class _Signals:
+    """Ends the loop on Ctrl-C or SIGTERM, but not within a batch's steps or a save."""
+
+    def __init__(self) -> None:
+        self._is_busy, self._received = False, 0
+
+    @contextlib.contextmanager
+    def caught(self) -> Iterator[None]:
+        is_main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        before = {number: signal.signal(number, self._receive) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    @contextlib.contextmanager
+    def deferred(self) -> Iterator[None]:
+        self._is_busy = True
+        yield
+        self._is_busy = False
+        if self._received:
+            sys.exit(128 + self._received)
+
+    def _receive(self, number: int, frame: object) -> None:
+        is_first, self._received = not self._received, number
+        if is_first and not self._is_busy:
+            sys.exit(128 + number)

@@ -15,16 +15,17 @@ class Dropout:
     """The value of it that turns dropout off."""
 
 
-def read_dropout(flow: Dataflow, noise: Op) -> Dropout | None:
-    """Finds the input that sets the rate of the dropout that uses this noise.
-
-    Dropout is `floor(keep + noise)` or `noise >= rate`, and either may be 1 minus an input.
-    """
+def mask_tests(flow: Dataflow, noise: Op) -> list[Op]:
+    """Returns the ops that make a dropout's mask of it: `floor(keep + noise)` or `noise >= rate`."""
     scaling = op_types.TRANSPARENT | op_types.ADDITIONS | {"Mul"}
+    readers = flow.readers(noise.outputs[0], scaling)
+    return [test for test in readers if test.type in ("Floor", "GreaterEqual")]
+
+
+def read_dropout(flow: Dataflow, noise: Op) -> Dropout | None:
+    """Finds the input that sets the rate of the dropout that uses this noise, or 1 minus that."""
     copies = op_types.TRANSPARENT - {"PlaceholderWithDefault"}
-    for test in flow.readers(noise.outputs[0], scaling):
-        if test.type not in ("Floor", "GreaterEqual"):
-            continue
+    for test in mask_tests(flow, noise):
         value = float(test.type == "Floor")
         for tensor in flow.producer(test.inputs[0]).inputs if value else test.inputs[1:]:
             source, wanted = flow.producer(flow.origin(tensor, copies)), value
