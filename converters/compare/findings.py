@@ -67,7 +67,8 @@ class Finding:
         """Spells the tolerance, with the allowance beside it."""
         if self.not_judged:
             return "not judged"
-        more = f" + {self.allowance:.1e} for rounding" if self.allowance else ""
+        is_needed = self.allowance and self.error > self.tolerance
+        more = f" + {self.allowance:.1e} for rounding" if is_needed else ""
         return f"{self.tolerance:.0e}{more}"
 
     @property

@@ -209,19 +209,21 @@ class Assembly:
 
 def _step_name(step: TrainingStep, task: Task) -> str:
     """Returns the name that the author gave its op, or else one for what it does."""
+    is_own = [other.label for other in task.steps].count(step.label) == 1  # Not a loop's variable.
+    label = step.label if is_own else ""
     if not step.targets:
         has_scalars = any(describe(step.mode.graph, t).shape == () for t in step.fetches)
-        return "evaluate" if has_scalars else f"compute_{identifier(step.label, 'outputs')}"
+        return "evaluate" if has_scalars else f"compute_{identifier(label, 'outputs')}"
     if [other for other in task.steps if other.trains or not step.trains] == [step]:
         return "train_step"
     given = hint_of(step.targets[0]) and step.targets[0]
     if not step.trains:
         first, *others = step.order.by_variable
-        return identifier(given or step.label or ("update" if others else f"assign_{first}"))
+        return identifier(given or label or ("update" if others else f"assign_{first}"))
     scopes = {update.nodes["var"].partition("/")[0] for update in step.updates}
-    if len(scopes) == 1 and not given and not step.label:
+    if len(scopes) == 1 and not given and not label:
         return f"train_{identifier(scopes.pop()).rstrip('_')}"
-    name = identifier(given or step.label or step.targets[0], "step").rstrip("_")
+    name = identifier(given or label or step.targets[0], "step").rstrip("_")
     return name if any(word in name for word in ("train_", "_train", "update")) else f"{name}_step"
 
 

@@ -168,10 +168,8 @@ def _logistic(node: Node) -> None:
         zeros = (found["zeros"], found["floor"])
         are_zeros = all(is_filled_with(v, 0) or v.node.type == "ZerosLike" for v in zeros)
         # The call does not broadcast its labels, as arithmetic by hand does.
-        is_alike = (
-            "logistic_loss" in node.name
-            or found.get("labels", found["x"]).shape == found["x"].shape
-        )
+        shapes = {found[name].shape for name in ("x", "labels") if name in found}
+        is_alike = "logistic_loss" in node.name or len(shapes) == 1
         if are_zeros and is_alike:
             form = "tf.nn.sigmoid_cross_entropy_with_logits({0:tensor}, {1})"
             labels = found.get("labels") or Value(node.derived("OnesLike", [found["x"]]))
@@ -270,7 +268,7 @@ def _piecewise_constant(node: Node) -> None:
         return _COMPARISONS[source.type](*(at(given, count) for given in source.inputs))
 
     is_plain = all(n.type in (*_COMPARISONS, "Cond", "Const") or n is step.node for n in inner)
-    is_scalar = all(np.ndim(Value(other).array) == 0 for other in inner)
+    is_scalar = all(Value(other).shape == () for other in inner if other.type == "Const")
     if step.variable and "int" in step.dtype and is_plain and is_scalar:
         rates = [float(str(at(Value(node), count))) for count in (*boundaries, boundaries[-1] + 1)]
         form = f"{_SCHEDULES}.PiecewiseConstantDecay({[*map(int, boundaries)]}, {rates})({{0}})"

@@ -11,7 +11,7 @@ import numpy as np
 from converters.generate.expressions import Constants, literal
 from converters.graphs import op_types
 from converters.graphs.ops import Op
-from converters.graphs.patterns import made_by, number
+from converters.graphs.patterns import anything, made_by, number
 from converters.graphs.saved import SavedGraph
 
 _TRUNCATION = 0.87962566103423978
@@ -29,7 +29,7 @@ _SPREADS = {
     "RandomStandardNormal": ("untruncated_normal", 1.0),
     "TruncatedNormal": ("truncated_normal", _TRUNCATION),
 }
-_FACTORED = made_by("Qr", made_by("RandomStandardNormal", name="draw"))
+_FACTORED = made_by("Qr", anything("matrix"))
 _ORTHOGONAL = made_by("Mul", number("gain"), made_by("Mul", _FACTORED, made_by("Sign")))
 _NAMES = {(1.0, "fan_avg"): "glorot", (2.0, "fan_in"): "he", (1.0, "fan_in"): "lecun"}
 
@@ -95,9 +95,10 @@ class Initializers:
         tensor = self._first_value(variable)
         through = op_types.COPIES | {"Reshape", "Transpose"}
         found = _ORTHOGONAL.match(self._flow, tensor, through=through) if tensor else None
-        if not found or not self._is_own_draw(self._flow.producer(found["draw"])):
+        start = self._of(found["matrix"]) if found else None
+        if not (found and start and start.draw and start.draw.type == "RandomStandardNormal"):
             return None
-        return self._flow.number(found["gain"])
+        return self._flow.number(found["gain"]) if start.ends[0] == 0 else None
 
     def _read_variable(self, variable: str) -> _Start | None:
         tensor = self._first_value(variable)
@@ -115,7 +116,10 @@ class Initializers:
     def _is_own_draw(self, draw: Op) -> bool:
         """Returns whether no other variable starts from the same random numbers."""
         flow = self._flow
-        later = flow.downstream([draw])
+        # Behind a `Switch` it is only what `initialized_value()` falls back on.
+        later = flow.downstream(
+            [draw], lambda op: op.type not in ("Switch", "Merge") and not op.in_function
+        )
         writes = {u for op in later for u in flow.users(op) if u.type.startswith("Assign")}
         return draw not in flow.shared_seeds and len(writes) == 1
 

@@ -85,6 +85,7 @@ class TrainerSide:
         taken.applied = {
             n: self._as_tf1(n, self._watch.applied[key]) for n, key in seen.items()
         } or None
+        taken.by_hand = set(reference.applied or ()) - seen.keys()
         taken.settings = {node: self._watch.settings[key] for node, key in seen.items()}
         # Batches in which every row occurs would not show this difference.
         for update in (u for u in call.step.updates if u.kind in _SPARING_ABSENT_ROWS):

@@ -231,10 +231,11 @@ class Dataflow:
         """Notes the loops and branches that it lies in."""
         depth = max((self._loop_depth.get(other, 0) for other in self._before(op)), default=0)
         self._loop_depth[op] = max(0, depth + (op.type == "Enter") - (op.type == "Exit"))
-        tensors = [*op.inputs, *(f"{name}:0" for name in op.controls)]
+        tensors = [*op.inputs, *(f"^{name}" for name in op.controls)]
         known = [self._guards[tensor] for tensor in tensors if tensor in self._guards]
         combine = frozenset.intersection if op.type == "Merge" else frozenset.union
         guards = combine(*known) if known else frozenset()
+        self._guards[f"^{op.name}"] = guards
         is_branch = op.type == "Switch" and self.producer(op.inputs[1]).type != "LoopCond"
         for port, tensor in enumerate(op.outputs):
             own = {(self.origin(op.inputs[1], _COPIES), bool(port))} if is_branch else set()

@@ -85,7 +85,7 @@ class Editor:
         """
         node, scope, dtype = self._nodes[op.name], f"{op.name}/lockstep_", op.types[0]
         inside, outside = self._queues(scope, self._copy(node, f"{scope}drawn"), dtype)
-        placeholders, waits = [], []
+        placeholders, waits = list[str](), list[str]()
         for turn in range(count):
             value = self._add(f"{scope}value_{turn}", "Placeholder", dtype=dtype)
             value.attr["shape"].shape.unknown_rank = True

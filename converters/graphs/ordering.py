@@ -4,6 +4,7 @@ A read sees exactly the writes that it depends on. Writes to one variable follow
 order in which they were made, and a moving average reads its variable as part of its write.
 """
 
+import functools
 from collections.abc import Collection, Iterable, Iterator
 
 from converters.graphs import op_types
@@ -68,16 +69,35 @@ class Order:
                 affected.add(op)
         return {name for op in affected for name in (*op.outputs, *changed_by(self.flow, op))}
 
+    def waits_for_late_reads(self) -> dict[str, list[str]]:
+        """Returns the writes to wait for, by op, for the racing reads that lead to no write."""
+        waits: dict[str, list[str]] = {}
+        for op, variable in self._races():
+            writes = self.by_variable[variable]
+            is_plain = not any(o.in_function or self.flow.is_in_loop(o) for o in (op, *writes))
+            if (
+                is_plain
+                and not self._leads_to[op]
+                and not any(map(self.flow.is_conditional, writes))
+            ):
+                waits.setdefault(op.name, []).extend(write.name for write in writes)
+        return waits
+
+    @functools.cached_property
+    def _leads_to(self) -> dict[Op, int]:
+        """Returns the bits of the writes that each op is, or comes before."""
+        found = {op: self._bits.get(op, 0) for op in self.ops}
+        for op in reversed(self.ops):
+            for other in self._before(op, ()):
+                found[other] = found.get(other, 0) | found[op]
+        return found
+
     def _races(self) -> Iterator[tuple[Op, str]]:
         """Yields each op that uses a variable in no fixed order with a write, and that variable."""
         yield from ((op, v) for op in self.added for v in changed_by(self.flow, op))
-        leads_to: dict[Op, int] = {}
         for op in reversed(self.ops):
-            reach = leads_to.get(op, 0) | self._bits.get(op, 0)
-            for other in self._before(op, ()):
-                leads_to[other] = leads_to.get(other, 0) | reach
             for _, variable in self.reads(op):
-                ordered = reach | self._after.get(op, 0)
+                ordered = self._leads_to[op] | self._after.get(op, 0)
                 if any(not ordered & self._bits[w] for w in self.by_variable.get(variable, ())):
                     yield op, variable
 

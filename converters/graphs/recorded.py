@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 
 from converters.graphs.saved import SavedGraph
 from converters.graphs.stateful import slice_of
-from converters.implementations import open_checkpoint
 from lockstep_common.checkpoints import captures
 from lockstep_common.checkpoints.captures import Capture, KeptCall
 from lockstep_common.errors import InputError
@@ -79,6 +78,8 @@ class _StateFiles:
         source: Mapping[str, Array]
         if key in (captures.BEFORE, captures.AFTER):
             if key not in self._checkpoints:
+                from tf2.checkpoints.reading import open_checkpoint
+
                 self._checkpoints[key] = open_checkpoint(self._folder / key)
             name, slice_spec = self._graph.storage.get(variable, (variable, ""))
             if name in (source := self._checkpoints[key]):

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import re
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -12,6 +13,7 @@ from converters.graphs.made_up import Batch
 from converters.graphs.ops import Op, node_name
 from converters.graphs.ordering import changed_by, needed_ops
 from converters.graphs.pruning import tensors_read
+from converters.graphs.races import in_the_scripts_order
 from converters.graphs.recorded import Recorded, read_recorded
 from converters.graphs.saved import SavedGraph
 from converters.graphs.stateful import GraphState
@@ -21,8 +23,9 @@ from lockstep_common.errors import InputError, listing
 from lockstep_common.op_kinds import writes_a_variable
 
 _MOST_STEPS = 64
-_OTHER_EFFECTS = ("LookupTableInsert", "LookupTableRemove", "LookupTableImport", "WriteFile")
-_OTHER_EFFECTS += ("QueueEnqueue", "Stage", "MapStage", "ResourceAccumulatorApply", "Accumulator")
+_OTHER_EFFECTS = re.compile(
+    r"LookupTable(Insert|Remove|Import)|WriteFile|QueueEnqueue|(Map)?Stage|\w*Accumulator"
+)
 
 
 @dataclasses.dataclass
@@ -75,7 +78,12 @@ def read_script_steps(
         found.of_kind[number] = steps[key]
         found.calls.append(Call(steps[key], whole, recorded))
     _limit_steps(found)
-    _find_late_reads(found.calls)
+    by_step = collections.defaultdict(list)
+    for call in found.calls:
+        by_step[call.step].append(call)
+    ordered = {step: in_the_scripts_order(state, step, calls) for step, calls in by_step.items()}
+    found.calls = [call._replace(step=ordered[call.step]) for call in found.calls]
+    found.of_kind = {number: ordered[s] for number, s in found.of_kind.items() if s in ordered}
     found.omissions = list(dict.fromkeys(found.omissions))
     return found
 
@@ -157,26 +165,6 @@ def _limit_steps(found: ScriptSteps) -> None:
     found.calls = [call for call in found.calls if call.step in steps]
 
 
-def _find_late_reads(calls: list[Call]) -> None:
-    """Notes where a fetched variable showed the value that the same call wrote.
-
-    A reference variable's fetch shares its memory, so it mostly does, whatever the graph's order.
-    """
-    sightings = collections.defaultdict(list)
-    for step, _, recorded in calls:
-        if not (recorded and recorded.after):
-            continue
-        flow = step.mode.graph.flow
-        for tensor in recorded.results.keys() & step.fetches:
-            source = flow.producer(flow.origin(tensor, op_types.COPIES)).name
-            if source in step.order.by_variable and source in recorded.after:
-                was_late = np.array_equal(recorded.results[tensor], recorded.after[source])
-                sightings[step, tensor, source].append(was_late)
-    for (step, tensor, variable), were_late in sightings.items():
-        if 2 * sum(were_late) > len(were_late):
-            step.late_reads[tensor] = variable
-
-
 def _writing_targets(graph: SavedGraph, ends: list[str], fed: Collection[str]) -> tuple[str, ...]:
     """Returns the fewest of a call's ops that make all its writes."""
     flow, names = graph.flow, [node_name(end) for end in ends if node_name(end) in graph.nodes]
@@ -227,7 +215,7 @@ def _side_effects(
     for op in (op for op in flow.ops if op in ops):
         is_read = any(t in kind.fetches for t in op.outputs) or flow.is_read(op)
         is_for_effect = op.type in op_types.PYTHON_CALLS and not is_read
-        if is_for_effect or op.type.startswith(_OTHER_EFFECTS):
+        if is_for_effect or _OTHER_EFFECTS.match(op.type):
             what = f"The {op.type} op {op.name} changes something other than a variable."
             yield Omission(kind.place, what, "Do that in Python, beside the method's call.")
 

@@ -5,13 +5,12 @@ from collections.abc import Collection, Iterator
 
 from converters.graphs import op_types
 from converters.graphs.dataflow import Dataflow, Guard
-from converters.graphs.layers.dropout import mask_tests
 from converters.graphs.ops import Op
 from converters.graphs.ordering import moving_difference
 
 CARRYING = frozenset({"Identity", "Squeeze", "Reshape", "Cast", "Enter", "Switch", "LogicalNot"})
 """These hand a boolean on, or its opposite."""
-_SELECTED = op_types.COPIES | {"Switch"}
+_SELECTED = op_types.COPIES | {"Switch", "Reshape"}
 
 
 def mode_switches(flow: Dataflow, trainable: Collection[str]) -> dict[str, bool]:
@@ -28,6 +27,13 @@ def mode_switches(flow: Dataflow, trainable: Collection[str]) -> dict[str, bool]
         if op.type.startswith("Placeholder") and not op.in_function and len(senses.get(op, ())) == 1
         if op.types == [op_types.BOOL_TYPE]
     }
+
+
+def mask_tests(flow: Dataflow, noise: Op) -> list[Op]:
+    """Returns the ops that make a mask of it: `floor(keep + noise)` or `noise >= rate`."""
+    scaling = op_types.TRANSPARENT | op_types.ADDITIONS | {"Mul"}
+    readers = flow.readers(noise.outputs[0], scaling)
+    return [test for test in readers if test.type in ("Floor", "GreaterEqual")]
 
 
 def _signs_of_a_mode(

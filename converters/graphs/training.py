@@ -1,5 +1,6 @@
 """A graph's train ops, and for each what it differentiates, applies and writes."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -24,6 +25,15 @@ class Mode:
 
     def __init__(self, whole: SavedGraph, switches: Mapping[str, bool]) -> None:
         self.whole, self.switches, self.graph = whole, dict(switches), in_mode(whole, switches)
+
+    def with_waits(self, waits: Mapping[str, Sequence[str]]) -> "Mode":
+        """Returns this mode with further control inputs, which are given by node."""
+        graph_def = copy.deepcopy(self.graph.meta.graph_def)
+        for node in graph_def.node:
+            node.input.extend(f"^{name}" for name in dict.fromkeys(waits.get(node.name, ())))
+        other = Mode(self.whole, self.switches)
+        other.graph = self.graph.with_nodes(graph_def)
+        return other
 
     @functools.cached_property
     def gradients(self) -> Gradients:

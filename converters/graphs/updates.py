@@ -9,6 +9,7 @@ import numpy as np
 
 from converters.graphs import op_types
 from converters.graphs.ops import Op
+from converters.graphs.patterns import anything, made_by, number
 from converters.graphs.saved import SavedGraph
 from converters.graphs.written_updates import written_out_updates
 from converters.internals import definition_of
@@ -32,6 +33,8 @@ _PLUMBING = op_types.PASS_THROUGH | {
 _SLOT_ORDER = ("m", "v", "ms", "mg", "mom", "accum", "accum_update", "linear")
 _POWERS = ("beta1_power", "beta2_power")
 _COPIES = op_types.TRANSPARENT - {"PlaceholderWithDefault"}
+_L2_WITH_BETA = made_by(op_types.ADDITIONS, anything("l2"), made_by("RealDiv", number("beta")))
+"""How today's `FtrlOptimizer` adds a setting that TF1's did not have."""
 _UPDATE_SCOPE = re.compile("(^|/)update[_/]")
 
 
@@ -148,6 +151,9 @@ def _update_of(graph: SavedGraph, op: Op, neighbours: dict[str, list[Op]]) -> It
     )
     names = _SETTINGS | ({"rho": "decay"} if match[2] == "RMSProp" else {})
     tensors = {names.get(key, "grad" if key == "delta" else key): t for key, t in inputs.items()}
+    l2 = _SETTINGS["l2"]
+    if l2 in tensors and (found := _L2_WITH_BETA.match(graph.flow, tensors[l2], through=_COPIES)):
+        tensors[l2] = tensors[l2] if graph.flow.number(found["beta"]) else found["l2"]
     settings: dict[str, Any] = {"centered": True} if match[1] else {}
     kind, scope, writes = match[2], op.name.rpartition("/")[0], [op]
     if op.setting("use_nesterov") and kind == "Adam":

@@ -34,7 +34,9 @@ class Evidence(NamedTuple):
         """Returns what both optimizers got, or else the gradients as they were computed."""
         if self.first.applied and self.second.applied:
             by_hand = self.first.state.keys() - self.first.applied.keys()
-            return self.first.applied, _without(self.second.applied, by_hand)
+            return _without(self.first.applied, self.second.by_hand), _without(
+                self.second.applied, by_hand
+            )
         if self.first.gradients and self.second.gradients:
             return self.first.gradients, self.second.gradients
         return {}, {}

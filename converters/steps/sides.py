@@ -26,6 +26,8 @@ class Taken:
     gradients: ByVariable = dataclasses.field(default_factory=dict)
     applied: ByVariable | None = None
     """The gradients as the optimizer got them, where one was seen."""
+    by_hand: set[str] = dataclasses.field(default_factory=set)
+    """The variables that a port moves without an optimizer, which so shows no gradient."""
     settings: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     draws: list[Draw] = dataclasses.field(default_factory=list)
     """In the graph, what it drew. In a port, those that it left unused."""

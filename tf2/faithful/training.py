@@ -122,7 +122,7 @@ def _methods_for(batch: Batch, trainer: Any, schedule: Schedule) -> Sequence[str
     elif schedule:
         ends = np.cumsum([count for count, _ in schedule])
         position = int(trainer.batches_seen.numpy()) % ends[-1] if schedule[1:] else 0
-        names = schedule[np.searchsorted(ends, position, "right")][1]
+        names = schedule[int(np.searchsorted(ends, position, "right"))][1]
     else:
         sys.exit(
             f"No one order of the steps is known. Let each batch name one of {', '.join(known)} "

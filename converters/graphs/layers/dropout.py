@@ -5,6 +5,7 @@ import dataclasses
 from converters.graphs import op_types
 from converters.graphs.dataflow import Dataflow
 from converters.graphs.ops import Op
+from converters.graphs.switches import mask_tests
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,13 +14,6 @@ class Dropout:
     """The placeholder that gives the rate or the keep probability."""
     off: float
     """The value of it that turns dropout off."""
-
-
-def mask_tests(flow: Dataflow, noise: Op) -> list[Op]:
-    """Returns the ops that make a dropout's mask of it: `floor(keep + noise)` or `noise >= rate`."""
-    scaling = op_types.TRANSPARENT | op_types.ADDITIONS | {"Mul"}
-    readers = flow.readers(noise.outputs[0], scaling)
-    return [test for test in readers if test.type in ("Floor", "GreaterEqual")]
 
 
 def read_dropout(flow: Dataflow, noise: Op) -> Dropout | None:

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from legacy_tf1.runtime.capture.ahead import Site
+from legacy_tf1.runtime.capture.kinds import Feeds
 from legacy_tf1.runtime.capture.places import spell_place
 from legacy_tf1.runtime.capture.recorder import Kept, Recorder
 from legacy_tf1.runtime.capture.states import write_checkpoint
@@ -25,7 +26,9 @@ def add_sites_ahead(recorder: Recorder, sites: Iterable[Site], root: str) -> Non
         for request in site.requests or ():
             graph = [*request.targets, *request.fetches][0].graph
             # What is fed to any other tensor is unknown, and must not pass for a boolean.
-            feeds = [(tensor, [] if value is None else value) for tensor, value in request.feeds]
+            feeds: Feeds = [
+                (tensor, [] if value is None else value) for tensor, value in request.feeds
+            ]
             found = recorder.kinds.match(graph, request.targets, request.fetches, feeds)
             found.kind.description.places = found.kind.description.places or [place]
 

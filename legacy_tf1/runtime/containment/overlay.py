@@ -122,7 +122,7 @@ class _View:
 
 
 def _mount(source: str, target: Path, kind: str, flags: int, options: str = "") -> None:
-    names = map(os.fsencode, (source, target, kind))
+    names = map(os.fsencode, (source, str(target), kind))
     call_linux("mount", *names, flags, options.encode())
 
 
