@@ -34,7 +34,7 @@ from converters.porting.filling import Port, load_into
 from converters.porting.options import PortOptions as ModelOptions
 from converters.steps.comparing import StepCompareOptions, compare_step
 from lockstep_common.cli.options import Options, flag_specs, refuse_other_flags, refuse_without
-from lockstep_common.errors import InputError
+from lockstep_common.errors import InputError, listing
 from lockstep_common.formats.guard import guarded
 from tf2.startup import load_tensorflow
 
@@ -90,6 +90,11 @@ def convert(
         return return_port(folder, source, destination, ReturnOptions.from_values(chosen))
     own = {name: chosen[name] for name in chosen.keys() & flag_specs(ConvertOptions)}
     program, checkpoint = ConvertOptions.from_values(own).program, open_checkpoint(source)
+    if checkpoint.packed_weights:
+        raise InputError(
+            f"{source} computes with {listing(checkpoint.packed_weights, 3)} in 8 bits, so a "
+            "checkpoint would lack those weights. Convert the graph from before it was quantized."
+        )
     if not is_archive(destination) and (program or belongs_to_a_program(checkpoint)):
         refuse_without(chosen, ["ema"], "a checkpoint with averaged shadows")
         rest = {name: value for name, value in chosen.items() if name not in own}

@@ -9,7 +9,9 @@ READERS = frozenset(
 )
 VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 PYTHON_CALLS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
-TABLE_LOOKUPS = frozenset({"LookupTableFind", "LookupTableFindV2"})
+TABLE_LOOKUPS = frozenset(
+    {"LookupTableFind", "LookupTableFindV2", "LookupTableSize", "LookupTableSizeV2"}
+)
 DRAWS = frozenset(
     """RandomUniform RandomStandardNormal TruncatedNormal RandomUniformInt Multinomial
     RandomShuffle""".split()  # noqa: SIM905

@@ -78,6 +78,8 @@ def _kept(assembly: Assembly) -> Iterator[str]:
         for node in served
     ):
         yield "predict draws random numbers, as the graph did for these outputs."
+    if (predict := assembly.task.predict) and predict.order.writes:
+        yield f"predict changes {listing(predict.order.by_variable, 3)}, as the graph did."
     if assembly.untaped:
         yield (
             f"{listing(sorted(assembly.untaped))} is written out op by op, since a tape gives "

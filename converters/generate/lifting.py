@@ -30,8 +30,6 @@ _COPIES = frozenset(
     }
 )
 _VIEWS = op_types.ALIASES - _COPIES
-_OVERRIDE = "_gradient_op_type"
-"""The attribute that `custom_gradient` and `gradient_override_map` leave on an op."""
 
 
 @dataclasses.dataclass
@@ -144,6 +142,8 @@ class Lifter:
             return self._top.made.get(op) or self._top.made.setdefault(op, self._constant(tensor))
         if op.type in ("IsVariableInitialized", "VarIsInitializedOp"):
             return constant(True)
+        if op_types.KNOWN_TABLE in op.attr:
+            return self._looked_up(op)
         if self._is_taped(op):
             return self._derivative(tensor)
         if op.type == "PlaceholderWithDefault" and self._flow.default_of(op) is not None:
@@ -167,6 +167,22 @@ class Lifter:
             later = reader if self.order.follows(reader, op) else None
             return self.read(node.attrs["variables"][0], later) if later else self._after(node)
         return Value(node, port).current()
+
+    def _looked_up(self, op: Op) -> Value:
+        keys, values = self._graph.vocabularies[node_name(op.inputs[0])]
+        if not op.inputs[1:]:
+            return constant(len(keys), "int64")
+        frame = self._frames[self._contexts.of(op)]
+        if op not in frame.made:
+            queries, default = (self._value(tensor, op) for tensor in op.inputs[1:])
+            content = [constant(keys), constant(values)]
+            content[0].node.name, content[1].node.name = "keys", "values"
+            form = "faithful.look_up({0:tensor}, {1:tensor}, {2:tensor}, {3:tensor})"
+            attrs = {"form": form, "stem": "found"}
+            frame.made[op] = self._placed(
+                op, "Form", [queries, *content, default], attrs, frame.block
+            )
+        return Value(frame.made[op])
 
     def _after(self, write: Node) -> Value:
         variable = write.attrs["variables"][0]
@@ -370,10 +386,9 @@ class Lifter:
 
     def _has_own_gradient(self, scope: str) -> bool:
         """Returns whether the author gave an op another gradient than a tape would take."""
-        if not any(_OVERRIDE in op.attr for op in self.order.ops):
-            return False
-        targets = (target.tensor for target in self._gradients.targets(scope))
-        return any(_OVERRIDE in op.attr for op in needed_ops(self._flow, targets, self._fed))
+        overridden = self._gradients.overridden
+        targets = [target.tensor for target in self._gradients.targets(scope)] if overridden else []
+        return not overridden.isdisjoint(needed_ops(self._flow, targets, self._fed))
 
     def _gradient_sources(self) -> Collection[str]:
         """Returns the copies whose gradient is not that of their input, which has other users."""

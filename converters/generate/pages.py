@@ -25,6 +25,7 @@ _HOMES = {
     "training": "",
     "batches": "",
     "bind_methods": "methods",
+    "look_up": "tables",
     "safe_mean": "losses",
     "pooled": "replicas",
     "save_next": "saving",

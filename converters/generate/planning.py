@@ -14,6 +14,7 @@ from converters.graphs.endpoints import describe
 from converters.graphs.saved import SavedGraph
 from converters.graphs.script_steps import ScriptSteps, loaded_from_feeds, read_script_steps
 from converters.graphs.stateful import GraphState
+from converters.graphs.tables import read_vocabularies
 from converters.graphs.training import Modes, TrainingStep, find_steps
 from lockstep_common.checkpoints.captures import Omission
 from lockstep_common.errors import InputError, listing
@@ -49,6 +50,7 @@ class Planner:
         self._state, self._graph, self._batches = state, state.graph, batches
         self._capture, self._remarks = state.graph.checkpoint.capture, list[str]()
         _forget_sizes_unlike(self._graph, batches.given)
+        read_vocabularies(state, max(batches.given, key=len))
         self._modes = Modes(self._graph, () if self._capture else _undecided(self._graph))
         self._script = ScriptSteps([], {}, [], [])
         if self._capture:

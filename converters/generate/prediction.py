@@ -19,6 +19,7 @@ from lockstep_common.tensors import Feed
 
 PREDICT = "predict"
 _MOST_OUTPUTS = 8
+_MEND = "Compute it in Python, and choose the others with --fetch."
 
 
 @dataclasses.dataclass
@@ -48,6 +49,13 @@ def choose_prediction(
         outputs = list(dict.fromkeys(feeds.read_fetches(modes.graph, fetch).values()))
     else:
         outputs = _likely(mode, given)
+    lost = (
+        [] if fetch else [t for t in mode.graph.signature("outputs").values() if t not in outputs]
+    )
+    omissions = [
+        Omission("", f"The output {tensor} needs an op that is not saved with the graph.", _MEND)
+        for tensor in lost
+    ]
     if dead := [tensor for tensor in outputs if node_name(tensor) not in mode.graph.nodes]:
         raise InputError(f"{dead[0]} is computed only in training mode. Choose another --fetch.")
     if not outputs:
@@ -61,7 +69,7 @@ def choose_prediction(
         remark = f"There is no predict, because {listing(outputs)} did not run: {error}"
         return Prediction(remarks=[remark])
     step = TrainingStep(PREDICT, (), mode, tuple(feed), tuple(outputs))
-    return Prediction(step, [Call(step, feed)])
+    return Prediction(step, [Call(step, feed)], omissions=omissions)
 
 
 def _own_prediction(calls: Sequence[Call]) -> list[Call]:
@@ -125,8 +133,11 @@ def _likely(mode: Mode, fed: Feed) -> list[str]:
     def is_portable(tensor: str) -> bool:
         cuts = foreign_inputs(graph, needed_ops(graph.flow, [tensor], fed))
         ops = needed_ops(graph.flow, [tensor], {*fed, *cuts})
-        return any(op.type in op_types.VARIABLES for op in ops) and not any(map(is_foreign, ops))
+        is_weighted = tensor in named or any(op.type in op_types.VARIABLES for op in ops)
+        return is_weighted and not any(map(is_foreign, ops))
 
     named = set(graph.signature("outputs").values())
-    found = [end.tensor for end in likely_outputs(graph)]
-    return [t for t in found if t in named] or [*filter(is_portable, found)][:_MOST_OUTPUTS]
+    found = [end.tensor for end in likely_outputs(graph) if is_portable(end.tensor)]
+    # A frozen graph holds nothing but its outputs and what they need.
+    most = None if graph.checkpoint.thaw else _MOST_OUTPUTS
+    return [tensor for tensor in found if tensor in named] or found[:most]

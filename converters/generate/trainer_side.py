@@ -52,6 +52,10 @@ def rejections() -> Iterator[None]:
     """Turns TensorFlow's refusal of the code into `Unfit`. Any other error is the generator's."""
     try:
         yield
+    except AttributeError as error:
+        if error.name not in ("indices", "values", "dense_shape"):
+            raise
+        raise Unfit("a tape gives a dense gradient where the graph had a sparse one") from error
     except (tf.errors.OpError, ValueError, TypeError, LookupError, NotImplementedError) as error:
         if isinstance(error, KeyError | IndexError):  # Only a missing gradient is a lookup's.
             raise

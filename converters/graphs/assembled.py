@@ -22,6 +22,7 @@ from lockstep_common.tensors import Array
 _TAKING_WEIGHTS = (
     op_types.PRODUCTS | op_types.WINDOWED | op_types.FUSED_NORMS | op_types.LOOKUPS | {"BiasAdd"}
 )
+_DEQUANTIZED = "_lockstep_dequantized"
 
 
 class Assembled(StoredCheckpoint):
@@ -62,17 +63,51 @@ def thawed(path: Path) -> Assembled:
     """Turns the constants that were weights back into variables."""
     note_inputs(path)
     meta = parse_graph(path, is_quiet=True)
+    _dequantize(meta)
     flow = Dataflow(meta.graph_def)
     weights = {op.name: flow.constant(op.name) for op in flow.ops if _was_variable(flow, op)}
     checkpoint = Assembled(path, {n: v for n, v in weights.items() if v is not None}, path)
     checkpoint.thaw = lambda meta: _make_variables(meta, checkpoint)
+    checkpoint.packed_weights = [op.name for op in flow.ops if _is_packed(flow, op)]
     return checkpoint
+
+
+def _dequantize(meta: Any) -> None:
+    """Turns each weight that is stored in 8 bits into the constant that the graph computes."""
+    flow, nodes = Dataflow(meta.graph_def), {node.name: node for node in meta.graph_def.node}
+    for op in (op for op in flow.ops if op.type == "Dequantize" and not op.in_function):
+        parts = [flow.producer(flow.origin(tensor, op_types.COPIES)) for tensor in op.inputs]
+        if any(part.type != "Const" for part in parts):
+            continue
+        packed, low, high = (
+            tf.io.parse_tensor(part.attr["value"].tensor.SerializeToString(), part.types[0])
+            for part in parts
+        )
+        settings = {"mode": op.setting("mode", "MIN_COMBINED"), "axis": op.setting("axis", -1)}
+        settings["narrow_range"] = op.setting("narrow_range", False)
+        values = tf.raw_ops.Dequantize(input=packed, min_range=low, max_range=high, **settings)
+        node = nodes[op.name]
+        node.ClearField("input")
+        node.ClearField("attr")
+        node.op, node.attr["dtype"].type = "Const", values.dtype.as_datatype_enum
+        node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(values.numpy()))
+        node.attr[_DEQUANTIZED].b = True
+
+
+def _is_packed(flow: Dataflow, op: Op) -> bool:
+    """Returns whether it is a matrix or a kernel of bytes that the graph still uses."""
+    if op.type != "Const" or not flow.users(op):
+        return False
+    dtype, rank = tf.as_dtype(op.types[0]), len(op.attr["value"].tensor.tensor_shape.dim)
+    return bool(dtype.is_quantized or (dtype in (tf.int8, tf.uint8) and rank > 1))
 
 
 def _was_variable(flow: Dataflow, op: Op) -> bool:
     if op.type != "Const" or op.types[0] not in op_types.FLOAT_TYPES or op.in_function:
         return False
     users = flow.users(op)
+    if _DEQUANTIZED in op.attr:
+        return True
     if any(user.name == f"{op.name}/read" or "ReadVariableOp" in user.name for user in users):
         return True
     # An optimised graph has lost those reads.
@@ -83,6 +118,7 @@ def _was_variable(flow: Dataflow, op: Op) -> bool:
 
 def _make_variables(meta: Any, weights: StoredCheckpoint) -> None:
     meta.ClearField("collection_def")
+    _dequantize(meta)
     flow = Dataflow(meta.graph_def)
     for node in (node for node in meta.graph_def.node if node.name in weights):
         node.op = "VariableV2"

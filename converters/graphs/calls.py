@@ -150,7 +150,8 @@ def _parsed_inputs(graph: SavedGraph, needed: Collection[Any], fed: Collection[s
 def is_foreign(op: Any) -> bool:
     """Returns whether a saved graph alone does not tell what an op computes."""
     is_unknown = not op.types and not op.in_function and not op_types.is_known(op.type)
-    return is_unknown or op.type in op_types.PYTHON_CALLS or op.type.startswith("LookupTableFind")
+    is_lookup = op.type in op_types.TABLE_LOOKUPS and op_types.KNOWN_TABLE not in op.attr
+    return is_unknown or is_lookup or op.type in op_types.PYTHON_CALLS
 
 
 def _richest(step: TrainingStep, given: list[Batch]) -> list[Batch]:

@@ -9,6 +9,7 @@ from converters.graphs import op_types
 from converters.graphs.endpoints import describe
 from converters.graphs.ops import Op
 from converters.graphs.ordering import changed_by
+from converters.graphs.patterns import anything, made_by
 from converters.graphs.saved import SavedGraph
 
 _SCOPE_END = re.compile(r"_grad(_\d+)?/")
@@ -18,6 +19,17 @@ _GATHERING = op_types.JOINS | {"AddN", "Identity", "UnsortedSegmentSum"}
 _SUMS = op_types.ADDITIONS | {"AddN", "Sub"}
 _COPIES = op_types.COPIES | {"Switch", "Enter"}
 _MOST_CLIMBED = 64
+_OVERRIDE = "_gradient_op_type"
+"""The attribute that `custom_gradient` and `gradient_override_map` leave on an op."""
+_TENSORFLOWS_OWN = (
+    (made_by("Tanh"), {"Abs", "Exp", "Neg", "Square", "RealDiv", "Mul", "AddV2"}),
+    (
+        made_by("Mul", anything(), made_by("Sigmoid")),
+        {"Sigmoid", "Square", "Sum", "Mul", "AddV2", "Sub", "Neg", "GreaterEqual", "SelectV2"},
+    ),
+)
+"""TensorFlow writes the true gradients of float64 tanh and of swish itself, with these ops."""
+_PLUMBING = re.compile(r"Const|Identity|NoOp|Enter|Switch|Stack\w*|Range|Rank|ZerosLike|Fill|Shape")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +66,22 @@ class Gradients:
     def scope_of(self, tensor: str) -> str | None:
         """Returns the call that computes a tensor, or None for one of the forward pass."""
         return self._scopes.get(self._flow.producer(tensor))
+
+    @functools.cached_property
+    def overridden(self) -> set[Op]:
+        """Returns the ops to which the author gave another gradient than a tape would take."""
+        used: dict[Op, set[str]] = {op: set() for op in self._flow.ops if _OVERRIDE in op.attr}
+        for op, forward in self._forward.items():
+            if forward in used and not _PLUMBING.fullmatch(op.type):
+                used[forward].add(op.type)
+
+        def is_tensorflows(op: Op) -> bool:
+            return op.type == "IdentityN" and any(
+                pattern.match(self._flow, op.inputs[0]) is not None and used[op] <= types
+                for pattern, types in _TENSORFLOWS_OWN
+            )
+
+        return {op for op in used if not is_tensorflows(op)}
 
     def _named_in(self, name: str) -> Op | None:
         """Returns the op whose gradient an op of this name helps to compute."""

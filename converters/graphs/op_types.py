@@ -59,6 +59,9 @@ WINDOWED = CONVOLUTIONS | TRANSPOSED_CONVOLUTIONS | DEPTHWISE_CONVOLUTIONS | POO
 DECISIONS = SCORES | _family("ArgMax TopK TopKV2")
 """What a port may leave out at the very end."""
 PYTHON_CALLS = op_kinds.PYTHON_CALLS
+TABLE_LOOKUPS = op_kinds.TABLE_LOOKUPS
+KNOWN_TABLE = "_lockstep_known_table"
+"""The attribute that marks a lookup in one of a graph's `vocabularies`."""
 
 _STORING = _family("Save SaveV2 SaveSlices IsVariableInitialized VarIsInitializedOp")
 _REPORTING = re.compile(r"\w*Summary(V2)?|Assert|PrintV2|StringFormat")

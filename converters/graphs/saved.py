@@ -15,6 +15,7 @@ from lockstep_common.checkpoints.locate import SAVED_MODEL_FILES
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import InputError
 from lockstep_common.formats.guard import note_inputs
+from lockstep_common.tensors import Array
 
 _ESTIMATOR_GRAPH = "graph.pbtxt"
 _UNTAGGED = "untagged"
@@ -38,12 +39,14 @@ class SavedGraph:
         if checkpoint.thaw:
             checkpoint.thaw(self.meta)
         self.nodes = {node.name: node for node in self.meta.graph_def.node}
+        self.vocabularies: dict[str, tuple[Array, Array]] = {}
+        """The keys and values of those fixed tables that have been read."""
         self._restored_columns: dict[object, list[Any]] = {}
 
     def with_nodes(self, graph_def: Any) -> "SavedGraph":
         """Returns a rewritten graph, whose variables are stored as this one's."""
         other = SavedGraph.__new__(SavedGraph)
-        kept = ("path", "checkpoint", "storage", "tables")
+        kept = ("path", "checkpoint", "storage", "tables", "vocabularies")
         vars(other).update({name: getattr(self, name) for name in kept})
         parts = {name: getattr(self.meta, name) for name in ("collection_def", "signature_def")}
         other.meta = type(self.meta)(graph_def=graph_def, **parts)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Collection
 
 from converters.graphs import op_types
+from converters.graphs.dataflow import Dataflow
 from converters.graphs.layers.variables import weighted_ops
 from converters.graphs.ops import Op
 from converters.graphs.saved import SavedGraph
@@ -37,6 +38,7 @@ class Tail:
         # What only a summary reads is an output where the layer has no other use.
         is_shown_only = self._last <= flow.only_bookkept
         self._aside = flow.only_stored if is_shown_only else flow.only_bookkept
+        self._counts = self._named_counts()
         reached = flow.downstream(
             self._last, lambda op: op not in foreign and op not in self._aside
         )
@@ -47,7 +49,7 @@ class Tail:
         """Lists where the network ends, and the tensors before a final softmax or argmax."""
         flow, final = self.flow, set[Op]()
         for op in sorted(self.network, key=flow.place.__getitem__, reverse=True):
-            is_plain = op.type in op_types.DECISIONS or op.type in op_types.PASS_THROUGH
+            is_plain = op.type in op_types.DECISIONS | op_types.PASS_THROUGH or _is_quantizer(op)
             if is_plain and final.issuperset(self.network.intersection(self._following(op))):
                 final.add(op)
 
@@ -56,16 +58,29 @@ class Tail:
             if not following or not self.network.issuperset(following):
                 return True
             decides = any(op.type in op_types.DECISIONS for op in following)
-            return decides and final.issuperset(following)
+            is_quantized = _is_named(flow.producer(tensor)) and any(map(_is_quantizer, following))
+            return (decides or is_quantized) and final.issuperset(following)
 
         found = self.tensors([op for op in self.ops if op in self.network])
-        return list(filter(is_end, found))
+        return list(dict.fromkeys([*filter(is_end, found), *self.tensors(self._counts)]))
 
     def tensors(self, ops: Collection[Op]) -> list[str]:
         found = (
             t for op in ops for t in op.outputs[: None if op.type in _WITH_SEVERAL_RESULTS else 1]
         )
         return list(filter(self.flow.is_fetchable, found))
+
+    def _named_counts(self) -> list[Op]:
+        """Returns the named ends that follow from the last layers through sizes alone."""
+        flow = self.flow
+        by_value, following = set(flow.downstream(self._last)), set(self._last)
+        for op in [*flow.ops, *flow.ops]:  # Twice, for what goes round a loop.
+            if op not in flow.gradient_ops and any(
+                flow.producer(t) in following for t in op.inputs
+            ):
+                following.add(op)
+        ends = (op for op in flow.ops if op in following and not flow.users(op) and _is_named(op))
+        return [op for op in ends if op not in by_value and op not in self._foreign]
 
     def _following(self, op: Op) -> list[Op]:
         return [other for tensor in op.outputs for other in self.flow.consumers(tensor)]
@@ -107,9 +122,7 @@ class Tail:
 
     def _is_result(self, op: Op) -> bool:
         """Returns whether it is an array that only a fetch would read, or that someone named."""
-        leaf = op.name.rpartition("/")[2]
-        is_named = op.type == "Identity" and not _UNNAMED.fullmatch(leaf) and not op.in_function
-        is_for_fetching = is_named or not self.flow.is_read(op)
+        is_for_fetching = _is_named(op) or not self.flow.is_read(op)
         is_spare = self._is_scalar(op) or _LOSS_SCOPE.search(op.name)
         return is_for_fetching and self.flow.is_fetchable(op.outputs[0]) and not is_spare
 
@@ -139,9 +152,29 @@ class Tail:
         return not any(other in later and not self._is_scalar(other) for other in siblings)
 
 
+def _is_named(op: Op) -> bool:
+    leaf = op.name.rpartition("/")[2]
+    return op.type == "Identity" and not _UNNAMED.fullmatch(leaf) and not op.in_function
+
+
+def _is_quantizer(op: Op) -> bool:
+    return op.type.startswith("FakeQuant")
+
+
+def _of_batch_statistics(flow: Dataflow) -> set[Op]:
+    """Returns the ops that know the batch only by a norm's mean and variance."""
+    norms = (op for op in flow.ops if op.type in op_types.FUSED_NORMS)
+    statistics, found = {tensor for op in norms for tensor in op.outputs[1:]}, set()
+    for op in flow.ops if statistics else ():
+        if (sources := flow.data_inputs(op)) and statistics.issuperset(sources):
+            statistics.update(op.outputs)
+            found.add(op)
+    return found
+
+
 def _last_weighted(graph: SavedGraph) -> set[Op]:
     flow = graph.flow
-    weighted = set(weighted_ops(flow, graph.storage))
+    weighted = set(weighted_ops(flow, graph.storage)) - _of_batch_statistics(flow)
     inner = set(flow.upstream(flow.producer(t) for op in weighted for t in flow.data_inputs(op)))
     # In a loop each op is upstream of itself, and what counts is whether a layer follows the loop.
     outside = [op for op in weighted if flow.is_fetchable(op.outputs[0])]

@@ -1,6 +1,6 @@
 """An open checkpoint of either kind, read one tensor at a time by TF1 name."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ class StoredCheckpoint(Mapping[str, Array]):
     """Its graph, where that does not lie beside it."""
     thaw: Callable[[Any], None] | None = None
     """For a frozen graph, turns the constants in its `MetaGraphDef` into variables."""
+    packed_weights: Sequence[str] = ()
+    """The weights of a frozen graph that are stored as bytes, and are not among its tensors."""
 
     def __init__(self, path: str | Path, load: Callable[[str], Any]) -> None:
         self.prefix = find_checkpoint(path)

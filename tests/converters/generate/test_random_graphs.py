@@ -14,6 +14,7 @@ def test_it_is_equal(seed, tmp_path, monkeypatch):
     if seed >= WITH_REPORT:  # Drawing the plots takes a fifth of a port, and the first seeds do it.
         monkeypatch.setattr("converters.generate.porting._report", lambda *_: None)
     options = GenerateOptions(train_op=("train",), fetch=("outputs",), keras=2 + seed % 2, steps=2)
-    found = port(save_random_graph(seed, tmp_path), tmp_path / "port", options).comparison
-    assert found.equal, found.verdict()
-    assert {"forward pass", "updates"} <= set(found.judged)
+    done = port(save_random_graph(seed, tmp_path), tmp_path / "port", options)
+    assert done.comparison.equal, done.comparison.verdict()
+    assert {"forward pass", "updates"} <= set(done.comparison.judged)
+    assert done.style.startswith("layers"), (done.folder / "README.md").read_text()
