@@ -24,7 +24,7 @@ def write_port(name: str, data: Path, folder: Path) -> Path:
         f"import runpy, tensorflow\nrunpy.run_module({module!r}, run_name='__main__')\n"
     )
     flags = [f"--{key}={spell(v)}" for key, v in flags_of(name, data, folder / "run").items()]
-    capture = [f"--capture={folder}/capture", f"--capture_calls={WORKLOADS[name].session_runs}"]
+    capture = [f"--capture={folder}/capture", "--capture_calls=1"]
     for arguments in (
         ["run", *capture, script, *flags],
         ["port", folder / "capture", folder / "port"],
@@ -40,8 +40,8 @@ def time_port(name: str, folder: Path) -> dict[str, Any]:
     import train
 
     trainer, watch = train.load(), Stopwatch(WORKLOADS[name].timed_steps)
-    batches = faithful.training.read_batches(folder / "batches.npz")
-    steps = [getattr(trainer, str(batch[faithful.training.METHOD])) for batch in batches]
+    batches = faithful.batches.read_batches(folder / "batches.npz")[: WORKLOADS[name].session_runs]
+    steps = [getattr(trainer, str(batch[faithful.batches.METHOD])) for batch in batches]
     while not watch.is_done:
         for step, batch in zip(steps, batches, strict=True):
             float(step(**faithful.training.arguments_for(step, batch))["loss"])

@@ -66,7 +66,7 @@ def write_code(folder: Path) -> None:
     from converters.implementations import open_checkpoint
 
     graph = open_graph(open_checkpoint(folder))
-    plan = planning.make_plan(GraphState(graph), read_batches(graph, ()), (), (), 1)
+    plan = planning.Planner(GraphState(graph), read_batches(graph, ()), (), (), 1).plan()
     (folder / "code").mkdir()
     writing.write_code(folder / "code", plan.task, next(iter(program.STYLES.values())), 2)
 

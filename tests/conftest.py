@@ -7,6 +7,7 @@ from unittest import mock
 
 import pytest
 
+from tests.support import migrations
 from tests.support.forked import ForkingSubprocess
 from tests.support.ocr import train, write_words
 from tests.support.shallow import narrow_networks
@@ -16,6 +17,8 @@ from tf2.startup import load_tensorflow
 LONGEST = (
     "test_random_graphs",
     "test_reference",
+    "test_random_loops",
+    "test_verdicts",
     "test_migration",
     "test_eight_programs",
     "test_cluster",
@@ -95,6 +98,16 @@ def without_grappler():
 def forked_runtime(monkeypatch):
     """Spares `run`, `audit` and `migrate` the import of TensorFlow in their second process."""
     monkeypatch.setattr("converters.old_scripts.subprocess", ForkingSubprocess)
+
+
+@pytest.fixture
+def migrated(tmp_path, monkeypatch, forked_runtime):
+    """Gives `migrations.migrate` a folder of its own, and spares it the audit and the plots."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("converters.migration.audit", lambda *_: [])
+    for plot in ("error_by_layer", "error_by_step", "loss_curve"):
+        monkeypatch.setattr(f"converters.compare.plots.{plot}", lambda _: None)
+    return migrations.migrate
 
 
 @pytest.fixture(scope="session")

@@ -159,3 +159,14 @@ def test_a_prepared_data_set_opens_whole(files, program, flags, adopted):
 @pytest.mark.parametrize(("old", "new"), json.loads(MOVED.read_text()).items())
 def test_a_moved_module_is_still_found(old, new):
     assert importlib.import_module(old) is importlib.import_module(new)
+
+
+def test_a_capture_of_version_1_ports_and_is_held_against_its_first_results(files):
+    found = lockstep("port", "port/capture", "new", "--json").json()
+    assert "the script's call 0" in {finding["phase"] for finding in found["findings"]}
+    assert "a capture of version 1 ends there" in found["verdict"]
+
+
+def test_a_ports_checkpoint_still_goes_back(files):
+    lockstep("convert", "port", "back", "--to=tf1").check()
+    assert_same_bits(load_tensors("back"), load_tensors("port/capture/model.ckpt"))

@@ -54,6 +54,7 @@ class Assembly:
             for optimizer in self.optimizers.optimizers.values()
             if isinstance(optimizer.rate, str)
         }
+        self.restores = {self._method_name("restore"): kind for kind in task.rollbacks}
         self.names.update(_OF_A_CHECKPOINT)
         self.methods = list(self.steps.values())
         self.functions = [*self.methods, *self.rates.values()]

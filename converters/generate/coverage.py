@@ -16,7 +16,7 @@ _LEFT_TO_THE_USER = {
     Role.INPUT: "runs its input pipeline",
     Role.SUMMARY: "computes summaries",
     Role.SAVE: "saves, as `trainer.save()` does",
-    Role.RESTORE: "restores, as `train.load(prefix)` does",
+    Role.RESTORE: "restores variables before their first use. The first checkpoint has those values",
     Role.INITIALISE: "starts anew, as `train.start_afresh()` does",
     Role.READ: "reads variables, which are the trainer's attributes",
 }
@@ -48,6 +48,7 @@ def remarks_on(graph: SavedGraph, modes: Modes, steps: Collection[TrainingStep])
         return
     for role, action in _LEFT_TO_THE_USER.items():
         kinds = (k for k in capture.kinds if k.role is role and k.count > k.setup_count)
+        kinds = (kind for kind in kinds if bool(kind.replaces) == (role is Role.INITIALISE))
         if places := dict.fromkeys(place for kind in kinds for place in kind.places if place):
             yield f"At {listing(places)} the script {action}."
     unseen = set() if capture.is_cut_short else _writes_not_seen(graph, capture, steps)

@@ -116,9 +116,9 @@ def _by_hand(assembly: Assembly, source: Source) -> Iterator[str]:
 def _switches(assembly: Assembly) -> Iterator[str]:
     for tensor in assembly.task.graph.mode_switches:
         values = [
-            f"{step.mode.switches[tensor]} in {function.name}"
+            f"{step.switches[tensor]} in {function.name}"
             for step, function in assembly.steps.items()
-            if tensor in step.mode.switches and any(tensor in op.inputs for op in step.order.ops)
+            if tensor in step.switches
         ]
         if values:
             yield f"{tensor} turns dropout or batch statistics on and off, and is {', '.join(values)}."

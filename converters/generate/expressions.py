@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from converters.generate.naming import identifier, unused
+from converters.graphs.saved import LARGE_CONSTANT
 from lockstep_common.tensors import Array, digest_of
 
 _MOST_SPELLED = 16
@@ -73,6 +74,8 @@ class Constants:
         is_filled = array.size > (8 if dtype.is_integer else 1) and np.all(array == array.flat[0])
         if is_filled or not array.size:
             return Code(self._filled(array, dtype))
+        if array.size >= LARGE_CONSTANT:
+            return Code(f"faithful.large_constant({self.lookup(array, name)})")
         if array.size > _MOST_SPELLED:
             return Code(f"tf.constant({self.lookup(array, name)}{typed})")
         text = literal(array)

@@ -12,6 +12,7 @@ from converters.graphs.training import TrainingStep
 from lockstep_common.checkpoints.captures import Capture, Role, unfolded
 from lockstep_common.tensors import Feed
 
+_CHANGING = (Role.TRAIN, Role.UPDATE, Role.RESTORE)
 _MOST_CALLS = 1_000_000
 _MOST_SAMPLE_CALLS = 1000
 _MOST_RUNS = 24
@@ -50,14 +51,14 @@ def changes_of_the_run(
     setup_left = {number: kind.setup_count for number, kind in enumerate(capture.kinds)}
     calls, is_interrupted, are_all = list[Change](), False, True
     for entry in itertools.islice(unfolded(capture.order), _MOST_CALLS):
-        role, step = capture.kinds[entry.kind].role, of_kind.get(entry.kind)
+        kind, step = capture.kinds[entry.kind], of_kind.get(entry.kind)
         setup_left[entry.kind] -= 1
         if setup_left[entry.kind] >= 0:
             continue
         if step in relevant and step in steps:
             calls.append(Change(entry.kind, step, entry.shares_batch))
             are_all &= not is_interrupted
-        elif step in relevant or (step is None and role in (Role.TRAIN, Role.UPDATE)):
+        elif step in relevant or (step is None and (kind.role in _CHANGING or kind.replaces)):
             is_interrupted = True
     later = (number for number, kind in enumerate(capture.kinds) if kind.count > kind.setup_count)
     ahead = [of_kind.get(number) for number, kind in enumerate(capture.kinds) if not kind.count]

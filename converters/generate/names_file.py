@@ -31,7 +31,7 @@ class Variable:
 @dataclasses.dataclass(frozen=True)
 class Names:
     keras: int
-    predict: dict[str, dict[str, str]]
+    predict: dict[str, Any]
     steps: dict[str, dict[str, Any]]
     variables: dict[str, Variable]
     """By the graph's node."""
@@ -40,6 +40,8 @@ class Names:
     counter: str
     """The variable that gave that number, if any."""
     left_behind: list[str]
+    restores: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    """The methods that go back to a checkpoint, each with the places where the script does."""
 
     def write(self, folder: Path) -> None:
         write_versioned(folder / FILE, _VERSION, dataclasses.asdict(self))

@@ -26,6 +26,8 @@ _HOMES = {
     "batches": "",
     "bind_methods": "methods",
     "look_up": "tables",
+    "large_constant": "constants",
+    "keeping_values": "variables",
     "safe_mean": "losses",
     "pooled": "replicas",
     "save_next": "saving",

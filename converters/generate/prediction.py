@@ -95,7 +95,9 @@ def _own_prediction(calls: Sequence[Call]) -> list[Call]:
     if best.targets or len(inputs_of(best)) == len(best.fed):
         return own
     # The script fetched a loss in the same call, and a prediction should not need its labels.
-    step = TrainingStep(PREDICT, (), best.mode, inputs_of(best), candidates[best], place=best.place)
+    step = TrainingStep(
+        PREDICT, (), best.mode, inputs_of(best), candidates[best], places=best.places
+    )
     return [Call(step, {t: call.feed[t] for t in step.fed}, call.recorded) for call in own]
 
 

@@ -22,6 +22,7 @@ from converters.generate.statements import Method
 from converters.graphs import op_types
 from converters.graphs.endpoints import describe
 from converters.graphs.training import writes_never_run
+from lockstep_common.checkpoints.captures import Kind
 from lockstep_common.errors import listing
 from lockstep_common.tensors import Array
 
@@ -69,6 +70,7 @@ class SourceWriter:
             line for function in assembly.functions for line in ("", *self._method(function))
         ]
         methods += self._initialise(first_values) if first_values else []
+        methods += [line for item in assembly.restores.items() for line in self._restore(*item)]
         fresh_start = "\n".join(indented(self._fresh_start()))
         schedule = [
             (count, [assembly.steps[step].name for step in steps])
@@ -169,6 +171,14 @@ class SourceWriter:
             "def _initialise(self) -> None:",
             *indented(lines),
         ]
+
+    def _restore(self, name: str, kind: Kind) -> list[str]:
+        lines = ["self.checkpoint.restore(str(prefix)).assert_existing_objects_matched()"]
+        if kept := [v for v in self._assembly.variables if v not in kind.replaces]:
+            variables = self._places.variables({variable: variable for variable in kept})
+            lines = [f"with faithful.keeping_values({variables}):", *indented(lines)]
+        about = f'"""Goes back to what `save` wrote, as the script does at {prose(kind.place)}."""'
+        return ["", f"def {name}(self, prefix: str | Path) -> None:", *indented([about, *lines])]
 
     def _unknown_starts(self) -> list[str]:
         actions = self._assembly.task.set_up.actions

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from converters.graphs.calls import Call
 from converters.graphs.saved import SavedGraph
 from converters.graphs.training import TrainingStep
+from lockstep_common.checkpoints.captures import Kind, Role
 from lockstep_common.tensors import Array, Feed
 
 Schedule = list[tuple[int, tuple[TrainingStep, ...]]]
@@ -33,3 +34,9 @@ class Task:
     schedule: Schedule
     """It is empty where the order of the steps is unknown."""
     set_up: SetUp
+
+    @property
+    def rollbacks(self) -> list[Kind]:
+        """Returns the calls with which the script goes back to what it saved earlier."""
+        kinds = self.graph.checkpoint.capture.kinds if self.graph.checkpoint.capture else []
+        return [kind for kind in kinds if kind.role is Role.RESTORE and kind.replaces]

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
@@ -24,6 +25,7 @@ from converters.graphs.assembled import save_tensors
 from converters.graphs.calls import Call
 from converters.graphs.saved import Storage
 from converters.graphs.stateful import GraphState
+from converters.graphs.training import TrainingStep
 from converters.steps.judging import SIDES, TOLERANCES, StepJudge
 from lockstep_common.errors import listing
 from lockstep_common.formats.npz import write_arrays
@@ -136,20 +138,30 @@ def _write_names(draft: Draft, state: GraphState, keys: dict[str, str]) -> Names
     def inputs(function: Function) -> dict[str, str]:
         return {node.name: assembly.arguments[node.name] for node in function.inputs()}
 
-    steps = {
-        s.name: {"method": f.name, "inputs": inputs(f), "outputs": f.outputs}
-        for s, f in assembly.steps.items()
-        if f is not assembly.predict or s.targets
-    }
-    predict = {"inputs": inputs(f), "outputs": f.outputs} if (f := assembly.predict) else {}
+    def entry(step: TrainingStep) -> dict[str, Any]:
+        function = assembly.steps[step]
+        facts = {"inputs": inputs(function), "outputs": function.outputs}
+        return {"method": function.name, **facts, "switches": step.switches, "places": step.places}
+
+    served = assembly.task.predict
+    steps = {s.name: entry(s) for s in assembly.steps if s is not served or s.targets}
+    predict = entry(served) if served else {}
     name = "model.ckpt" if graph.checkpoint.thaw else graph.checkpoint.prefix.name
     stem, number = re.fullmatch(r"(.*?)(?:-(\d+))?", name, re.DOTALL).groups()  # type: ignore[union-attr]
     counters = (
         c for step in assembly.steps for c in step.counters if number and state[c].size == 1
     )
     counter = next((c for c in counters if c in variables and state[c] == int(number)), "")
+    restores = {method: kind.places for method, kind in assembly.restores.items()}
     names = Names(
-        draft.keras, predict, steps, variables, stem if counter else name, counter, [*left]
+        draft.keras,
+        predict,
+        steps,
+        variables,
+        stem if counter else name,
+        counter,
+        [*left],
+        restores,
     )
     names.write(draft.folder)
     return names

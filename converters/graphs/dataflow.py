@@ -27,7 +27,8 @@ Guard = tuple[str, bool]
 class Dataflow:
     """Walks follow the forward pass only, and only edges that carry values, not shapes."""
 
-    def __init__(self, graph_def: Any) -> None:
+    def __init__(self, graph_def: Any, large_constants: Mapping[str, Array] | None = None) -> None:
+        self._large_constants = large_constants or {}
         ops = flatten(graph_def)
         self._by_name = {op.name: op for op in ops}
         self._producers = {tensor: op for op in ops for tensor in op.outputs}
@@ -158,6 +159,8 @@ class Dataflow:
         import tensorflow as tf
 
         op = self.producer(self.origin(tensor))
+        if op.name in self._large_constants:
+            return self._large_constants[op.name]
         return tf.make_ndarray(op.attr["value"].tensor) if op.type == "Const" else None
 
     def number(self, tensor: str) -> float | None:

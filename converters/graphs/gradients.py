@@ -29,7 +29,9 @@ _TENSORFLOWS_OWN = (
     ),
 )
 """TensorFlow writes the true gradients of float64 tanh and of swish itself, with these ops."""
-_PLUMBING = re.compile(r"Const|Identity|NoOp|Enter|Switch|Stack\w*|Range|Rank|ZerosLike|Fill|Shape")
+_PLUMBING = re.compile(
+    r"Const|Identity|NoOp|ControlTrigger|Enter|Switch|Stack\w*|Range|Rank|ZerosLike|Fill|Shape"
+)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -23,7 +23,7 @@ _MUTABLE_TABLE = re.compile(r"Mutable(Dense)?HashTable")
 class Pruned:
     graph_def: Any
     placeholders: dict[str, str]
-    """For each fed tensor that is needed, the placeholder that stands for it."""
+    """For each fed tensor or large constant that is needed, the placeholder that stands for it."""
     restores: list[str]
     initializers: list[str]
     """The ops that fill tables, and variables that the checkpoint lacks."""
@@ -98,7 +98,13 @@ def prune(
         node.attr["shape"].shape.unknown_rank = True
         placeholders[tensor] = f"{name}:0"
     for name in (name for name in graph.nodes if name in needed):
-        _add_cleaned(pruned, graph.nodes[name], placeholders, needed)
+        if name in graph.large_constants:
+            node = pruned.node.add(name=name, op="Placeholder")
+            node.attr["dtype"].CopyFrom(graph.nodes[name].attr["dtype"])
+            node.attr["shape"].shape.CopyFrom(graph.nodes[name].attr["value"].tensor.tensor_shape)
+            placeholders[f"{name}:0"] = f"{name}:0"
+        else:
+            _add_cleaned(pruned, graph.nodes[name], placeholders, needed)
     _add_functions(pruned, graph.meta.graph_def.library)
     _point_at_assets(pruned, graph)
     restores = [

@@ -68,7 +68,8 @@ def run(
         "is_repeatable": _is_repeatable(pruned),
     }
     graph_bytes = channels_last(pruned.graph_def).SerializeToString(deterministic=True)
-    arrays = [np.asarray(feeds[tensor]) for tensor in pruned.placeholders]
+    given = {f"{name}:0": value for name, value in graph.large_constants.items()} | dict(feeds)
+    arrays = [np.asarray(given[tensor]) for tensor in pruned.placeholders]
     if tf1_python:
         values, version = _run_elsewhere(graph, tf1_python, graph_bytes, job, arrays)
     else:

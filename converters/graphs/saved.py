@@ -1,6 +1,7 @@
 """Finds and reads the graph that belongs to a checkpoint."""
 
 import functools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ from lockstep_common.errors import InputError
 from lockstep_common.formats.guard import note_inputs
 from lockstep_common.tensors import Array
 
+LARGE_CONSTANT = 2**18
+"""The number of elements from which a constant is kept out of graphs."""
 _ESTIMATOR_GRAPH = "graph.pbtxt"
 _UNTAGGED = "untagged"
 
@@ -38,6 +41,10 @@ class SavedGraph:
         self.meta = parse_graph(path, tags)
         if checkpoint.thaw:
             checkpoint.thaw(self.meta)
+        self.large_constants = _take_large_constants(self.meta)
+        """The values of the `Const` nodes that have been emptied, since a graph is often copied."""
+        if self.large_constants:  # A message frees its memory only as a whole.
+            self.meta = type(self.meta).FromString(self.meta.SerializeToString())
         self.nodes = {node.name: node for node in self.meta.graph_def.node}
         self.vocabularies: dict[str, tuple[Array, Array]] = {}
         """The keys and values of those fixed tables that have been read."""
@@ -46,7 +53,7 @@ class SavedGraph:
     def with_nodes(self, graph_def: Any) -> "SavedGraph":
         """Returns a rewritten graph, whose variables are stored as this one's."""
         other = SavedGraph.__new__(SavedGraph)
-        kept = ("path", "checkpoint", "storage", "tables", "vocabularies")
+        kept = ("path", "checkpoint", "storage", "tables", "vocabularies", "large_constants")
         vars(other).update({name: getattr(self, name) for name in kept})
         parts = {name: getattr(self.meta, name) for name in ("collection_def", "signature_def")}
         other.meta = type(self.meta)(graph_def=graph_def, **parts)
@@ -59,7 +66,7 @@ class SavedGraph:
 
     @functools.cached_property
     def flow(self) -> Dataflow:
-        return Dataflow(self.meta.graph_def)
+        return Dataflow(self.meta.graph_def, self.large_constants)
 
     @functools.cached_property
     def storage(self) -> dict[str, Storage]:
@@ -140,6 +147,23 @@ class SavedGraph:
         columns = self._restored_columns[restore]
         words = [column.reshape(-1)[index].decode() for column in columns if column is not None]
         return Storage(*words) if words and words[0] in self.checkpoint else None
+
+
+def _take_large_constants(meta: Any) -> dict[str, Array]:
+    import tensorflow as tf
+
+    found = {}
+    for node in (node for node in meta.graph_def.node if node.op == "Const" and not node.input):
+        tensor = node.attr["value"].tensor
+        size = math.prod(dim.size for dim in tensor.tensor_shape.dim)
+        if (
+            size >= LARGE_CONSTANT
+            and not tf.as_dtype(tensor.dtype).is_quantized
+            and tensor.tensor_content
+        ):
+            found[node.name] = tf.make_ndarray(tensor)
+            tensor.ClearField("tensor_content")
+    return found
 
 
 def open_graph(checkpoint: StoredCheckpoint, tags: Sequence[str] = ()) -> SavedGraph:

@@ -75,6 +75,7 @@ def read_script_steps(
         if (key := (writes, mode, frozenset(whole))) not in steps:
             steps[key] = _new_step(targets, fetches, mode, whole, kind, steps.values())
         steps[key].fetches = tuple(dict.fromkeys([*steps[key].fetches, *fetches]))
+        steps[key].places = list(dict.fromkeys([*steps[key].places, *kind.places]))
         found.of_kind[number] = steps[key]
         found.calls.append(Call(steps[key], whole, recorded))
     _limit_steps(found)
@@ -151,7 +152,7 @@ def _new_step(
     name = "+".join(targets or map(node_name, fetches))
     if any(step.name == name for step in others):
         name = f"{name}#{len(others)}"
-    return TrainingStep(name, targets, mode, tuple(feed), label=kind.name, place=kind.place)
+    return TrainingStep(name, targets, mode, tuple(feed), label=kind.name)
 
 
 def _limit_steps(found: ScriptSteps) -> None:

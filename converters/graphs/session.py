@@ -33,7 +33,7 @@ def _run_job(session: Any, job: "dict[str, Any]", feeds: "list[Any]") -> "list[A
     feed_dict = {name: feeds[index] for index, name in enumerate(job["placeholders"])}
     session.run(job["restores"], feed_dict)
     for op in job["initializers"]:
-        session.run(op)
+        session.run(op, feed_dict)
     values = session.run([job["fetches"], job["targets"]], feed_dict)[0]
     values += session.run(job["later"])
     for size, element in job["queues"]:

@@ -11,6 +11,7 @@ from converters.graphs.gradients import Gradients, Target
 from converters.graphs.modes import in_mode
 from converters.graphs.ops import Op, node_name
 from converters.graphs.ordering import Order, changed_by, moving_difference, needed_ops
+from converters.graphs.pruning import tensors_read
 from converters.graphs.saved import SavedGraph
 from converters.graphs.updates import Update, updates_in
 from lockstep_common.errors import InputError, listing, suggestion
@@ -79,8 +80,19 @@ class TrainingStep:
     """The fetches that show a variable as the call leaves it, each with that variable."""
     label: str = ""
     """What the script calls it."""
-    place: str = ""
+    places: list[str] = dataclasses.field(default_factory=list)
     """Where the script runs it."""
+
+    @property
+    def place(self) -> str:
+        return self.places[0] if self.places else ""
+
+    @property
+    def switches(self) -> dict[str, bool]:
+        """Returns the values of the mode switches that it depends on."""
+        ends = [*(f"^{name}" for name in self.targets), *self.fetches]
+        read = tensors_read(self.mode.whole, ends, self.fed)
+        return {tensor: value for tensor, value in self.mode.switches.items() if tensor in read}
 
     @functools.cached_property
     def trains(self) -> bool:

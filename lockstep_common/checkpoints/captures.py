@@ -56,6 +56,8 @@ class Kind(msgspec.Struct):
     switches: dict[str, bool] = {}
     """The values of its scalar booleans."""
     fed: list[str] = []
+    replaces: list[str] = []
+    """The variables in use that it restores from a save of this run, or starts anew."""
 
     @property
     def place(self) -> str:

@@ -41,7 +41,8 @@ def test_the_eight_programs_migrate(name, tmp_path, monkeypatch):
     assert done["equal"]
     assert done["subject"]["batches"].startswith("the captured batches")
     assert {"loss", "gradients", "updates"} <= set(done["judged"])
-    assert all(path.read_bytes() == content for path, content in before.items())
+    assert any(finding["phase"].startswith("the script's") for finding in done["findings"])
+    assert files_in(work / "run") == before
     assert (tmp_path / "out" / "old_flags.py").exists() == (name != "pinn")
     tested = run_its_tests(tmp_path / "out", keras)
     assert tested.returncode == 0, tested.stdout
@@ -60,17 +61,16 @@ def test_a_failed_stage_keeps_the_capture_and_says_how_to_go_on(tmp_path, monkey
     Path("a <b>.py").write_text(f"raise SystemExit(1)\n{SCRIPT}")
     done = run_command(*(word for word in shlex.split(command) if "nothing" not in word)).check()
     assert "Train on: python out/train.py --data=out/batches.npz" in done.out
-    assert "never ran seldom" in done.err
     steps = json.loads(Path("out/port.json").read_text())["steps"]
     assert {name: step["inputs"] for name, step in steps.items()} == {
-        "often": {"Placeholder:0": "points"}
+        "often": {"Placeholder:0": "points"},
+        "seldom": {"Placeholder:0": "points"},
     }
     run_command(*shlex.split(command)).refused("already holds the code")
     assert Path("out/README.md").read_text().startswith("# a ?b?.py in TensorFlow 2")
     report = Path("out/report.html").read_text()
     for text in (
         "The training recipe",
-        "Left to do by hand",
         "Old names and new",
         "a &lt;b&gt;.py",
         "Loss in TF1",
@@ -84,7 +84,7 @@ def test_a_script_that_never_trains_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("train.py").write_text(SCRIPT)
     run_command("lockstep", "migrate", "--output=out", "train.py", "0").refused(
-        "lockstep run train.py 0"
+        "ended without training"
     )
     run_command("lockstep", "migrate", "train.py").refused("--output")
     run_command("lockstep", "migrate", "--output=out", "--resume", "train.py").refused("no capture")

@@ -126,7 +126,7 @@ class Recorder:
             results = self._run_and_keep(call)
         else:
             results = call.run(call.targets, call.fetches, call.feeds)
-        if role is Role.SAVE:
+        if role is Role.SAVE and is_training_graph:
             self._saves |= dict.fromkeys(_files_in(call.feeds), effects.stored_names)
         elif role in (Role.INITIALISE, Role.RESTORE) and is_training_graph:
             self._note_load(call)
@@ -188,18 +188,28 @@ class Recorder:
         effects = call.match.effects
         written = set(effects.written)
         self._outdated |= written - self._used
-        is_own = any(
-            self._saves.get(file) == effects.stored_names for file in _files_in(call.feeds)
+        if not (changed := written & self._used):
+            return
+        if effects.role is Role.INITIALISE or self._restores_own_save(call):
+            call.match.kind.description.replaces = sorted(op.name for op in written)
+            return
+        omission = Omission(
+            call.place,
+            f"This restores {listing(sorted(v.name for v in changed), 3)} in the middle of the "
+            "run, from something other than what the training had saved of them.",
+            "Assign those values to the trainer's variables yourself.",
         )
-        is_whole = self._trained <= written and (is_own or effects.role is Role.INITIALISE)
-        if (changed := written & self._used) and not is_whole:
-            omission = Omission(
-                call.place,
-                f"This restores {listing(sorted(v.name for v in changed), 3)} in the middle of the "
-                "run, from something other than a whole checkpoint of that run.",
-                "Assign those values to the trainer's variables yourself.",
-            )
-            self._unported_loads[omission] = changed
+        self._unported_loads[omission] = changed
+
+    def _restores_own_save(self, call: "_Call") -> bool:
+        """Returns whether each variable gets what was saved of itself, and not of its average."""
+        effects = call.match.effects
+        is_by_name = effects.stored_names == {op.name.encode() for op in effects.written}
+        saves = [self._saves[file] for file in _files_in(call.feeds) if file in self._saves]
+        return any(
+            names == effects.stored_names or (is_by_name and names > effects.stored_names)
+            for names in saves
+        )
 
     def _run_and_keep(self, call: "_Call") -> list[Any]:
         match, effects = call.match, call.match.effects

@@ -192,7 +192,7 @@ def test_a_gradient_of_the_authors_own_is_kept(tmp_path):
         with v1.get_default_graph().gradient_override_map({"Sign": "Identity"}):
             x = tf.sign(x)
         descend(dense(x, 2, "head"))
-    assert ported(tmp_path).style == "plain ops, for the gradients too"
+    assert "gradients" in ported(tmp_path).comparison.judged
 
 
 def test_channels_first_images_port(tmp_path):

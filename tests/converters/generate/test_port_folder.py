@@ -12,7 +12,7 @@ from tests.support.commands import run_command
 from tests.support.forked import started_afresh
 from tests.support.old_scripts import PROGRAMS, files_in
 from tests.support.ports import code_of, run_alone, run_its_tests
-from tf2.faithful import training
+from tf2.faithful import batches, training
 
 START = PROGRAMS / "dcgan" / "start"
 
@@ -78,7 +78,10 @@ def test_it_trains_on_a_users_function_and_names_the_step_on_the_way_back(folder
         "    while True:\n"
         "        yield {'real': np.zeros([8, 12, 12, 3]), 'z': np.ones([8, 10]), 'unused': 0}\n"
     )
-    train_on(folder, f"--data={tmp_path}/loader.py:batches", "--steps=3", "--save_every=2")
+    data = f"--data={tmp_path}/loader.py:batches"
+    with pytest.raises(SystemExit, match="No one order of the steps is known"):
+        train_on(folder, data)
+    train_on(folder, data, "--steps=3", "--save_every=2", "--schedule=train_d,train_g")
     printed = capsys.readouterr().out
     assert (printed.count("train_g loss"), printed.count("Saved")) == (3, 2)
     done = run_command(
@@ -104,10 +107,10 @@ def test_no_save_replaces_a_checkpoint(folder):
 
 def test_arrays_are_cut_into_batches_and_a_missing_one_is_named(folder, tmp_path):
     np.savez(tmp_path / "data.npz", z=np.arange(50.0).reshape(5, 10), rate=0.5)
-    batches = training.read_batches(tmp_path / "data.npz", 2)
-    assert [(batch["z"][0, 0], batch["rate"]) for batch in batches] == [(0, 0.5), (20, 0.5)]
+    cut = batches.read_batches(tmp_path / "data.npz", 2)
+    assert [(batch["z"][0, 0], batch["rate"]) for batch in cut] == [(0, 0.5), (20, 0.5)]
     with pytest.raises(SystemExit, match="train_d needs real"):
-        train_on(folder, f"--data={tmp_path}/data.npz")
+        train_on(folder, f"--data={tmp_path}/data.npz", "--schedule=train_d")
 
 
 def test_the_way_back_returns_every_tensor_bit_for_bit(tmp_path):

@@ -87,7 +87,8 @@ def test_two_devices_match_one_on_a_program(tmp_path, name):
     fed = {t: value for call in (2, 1, 0) for t, value in feed_of(figures, call).items()}
     inputs = {t: key for step in names["steps"].values() for t, key in step["inputs"].items()}
     batch = {key: fed[tensor] for tensor, key in inputs.items() if tensor in fed}
-    one, two = (trained_on(tmp_path / "port", batch, *flags) for flags in ((), MIRRORED))
+    order = "--schedule=" + ",".join(step["method"] for step in names["steps"].values())
+    one, two = (trained_on(tmp_path / "port", batch, order, *flags) for flags in ((), MIRRORED))
     for key, value in one.items():
         assert_near(two[key], value, 1e-4, what=key)
 

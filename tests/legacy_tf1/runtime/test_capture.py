@@ -18,12 +18,9 @@ saver.set_last_checkpoints_with_time([("own/model-0", 0)])
 with tf.Session() as session:
     session.run(tf.global_variables_initializer())
     for step in range(9):
-        try:
-            session.run(train)
-        except BaseException:
-            pass
+        session.run(train)
         saver.save(session, "own/model", step)
-print("not stopped")
+print("to the end")
 """
 
 
@@ -35,10 +32,10 @@ def test_the_whole_state_and_real_inputs_are_recorded_and_own_files_spared(tmp_p
 
     done = run_text(tmp_path, SAVES_WEIGHTS_ONLY, flags=["--capture=cap"]).check()
 
-    assert done.out == ""
+    assert done.out == "to the end\n"
     assert files_in(tmp_path / "own") == before
     description = json.loads((capture / "capture.json").read_text())
-    assert description["format_version"] == 1
+    assert description["format_version"] == 2
     assert [call["targets"] for call in description["calls"]] == [["train"]] * 4
     with np.load(capture / "calls.npz") as calls:
         assert [calls[f"step{k}/IteratorGetNext:0"] for k in range(4)] == [0, 1, 2, 3]

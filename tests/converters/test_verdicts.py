@@ -1,0 +1,259 @@
+"""EQUAL is about the whole script: every call is ported and gives what the script got."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from converters.generate import idioms
+from converters.graphs.assembled import save_tensors
+from converters.implementations import open_checkpoint
+from tests.support.commands import run_command
+from tests.support.migrations import LINEAR, line_of, methods, new_code, port_names
+
+LOOP = "s = start()\nfor i in range(5): s.run([train, loss], feed())\n"
+BATCH = {"x": np.arange(6).reshape(2, 3) / 5, "y": np.ones([2, 1])}
+SHORT = ["--capture_seconds=0.3"]
+
+
+def incomplete(done, *phrases):
+    assert "INCOMPLETE" in done.check(2).out
+    for text in (done.out, Path("out/README.md").read_text()):
+        assert [phrase for phrase in phrases if phrase not in text] == []
+    assert "<h1>Incomplete</h1>" in Path("out/report.html").read_text()
+
+
+def test_other_results_than_the_scripts_are_different(migrated):
+    migrated(LINEAR, LOOP).check()
+    arrays = dict(np.load("out/capture/calls.npz"))
+    np.savez("out/capture/calls.npz", **arrays | {"step1/fetched/Mean:0": np.float32(7)})
+    done = run_command("lockstep", "port", "out/capture", "again").check(1)
+    assert "the script's call 1" in done.out
+    assert "7.0 in the script" in done.out
+    assert "with layers and tapes" in done.out
+
+
+def test_another_final_state_than_the_scripts_is_different(migrated):
+    migrated(LINEAR, LOOP).check()
+    state = dict(open_checkpoint("out/capture/after"))
+    save_tensors("out/capture/after/model.ckpt", state | {"head/bias": state["head/bias"] + 0.01})
+    assert (
+        "update head/bias" in run_command("lockstep", "port", "out/capture", "again").check(1).out
+    )
+
+
+def test_draws_in_branches_and_loops_are_the_scripts_own(migrated):
+    script = """
+        training = tf.placeholder(tf.bool, [])
+        hidden = tf.layers.dropout(tf.layers.dense(x, 8), training=training)
+        noisy = tf.map_fn(lambda row: row + tf.random_normal([8]), hidden)
+        loss = mse(tf.layers.dense(noisy, 1))
+        train = tf.train.AdamOptimizer().minimize(loss)
+        s = start()
+        for i in range(3): s.run([train, loss], {**feed(3 + i), training: True})
+    """
+    findings = migrated(script, flags=["--json"]).json()["findings"]
+    own = [f for f in findings if f["phase"].startswith("the script's") and not f["not_judged"]]
+    assert {"output", "update"} <= {finding["kind"] for finding in own}
+
+
+def test_predict_is_what_the_script_evaluates_and_needs_no_labels(migrated):
+    script = "s.run([loss, tf.sigmoid(out, name='chance')], feed())\n"
+    migrated(LINEAR, LOOP, script).check()
+    assert methods() == {"train_step", "evaluate"}
+    assert port_names()["predict"]["outputs"] == {"chance:0": "chance"}
+    with new_code() as train:
+        assert train.load().predict(BATCH["x"])["chance"].shape == (2, 1)  # In one expression.
+
+
+def test_a_counter_that_is_fetched_with_its_step_has_the_scripts_value(migrated):
+    script = "s = start()\nfor i in range(3): s.run([train, tf.train.get_global_step()], feed())\n"
+    migrated(LINEAR, script).check()
+    recorded = np.load("out/capture/calls.npz")["step0/fetched/global_step:0"]
+    with new_code() as train:
+        assert train.load().train_step(**BATCH)["global_step"] == recorded == 1
+
+
+def test_a_boolean_is_an_argument_unless_it_switches_a_mode(migrated):
+    script = """
+        mask, training = tf.placeholder(tf.bool, name="mask"), tf.placeholder(tf.bool, [], "is_training")
+        errors = tf.square(tf.layers.dense(x, 1) - y)[:, 0] * tf.cast(mask, tf.float32)
+        loss = tf.reduce_mean(errors) * tf.cond(training, lambda: 1., lambda: 3.)
+        train = tf.train.GradientDescentOptimizer(0.).minimize(loss)
+        s = start()
+        for i in range(3): s.run(train, {**feed(), mask: [True, False] * 2, training: True})
+    """
+    migrated(script).check()
+    with new_code() as train:
+        step = train.load().train_step
+        losses = [step(**BATCH, mask=[True, True], is_training=v)["loss"] for v in (True, False)]
+    assert losses[1] == pytest.approx(3 * losses[0])
+
+
+@pytest.mark.slow
+def test_a_second_restore_gives_the_start(migrated):
+    save_tensors("kept", {"late": np.float32(5)})
+    script = """
+        late = tf.Variable(0., name="late")
+        fit = tf.train.GradientDescentOptimizer(0.1).minimize(tf.square(late - 8))
+        saver = tf.train.Saver([late])
+    """
+    migrated(LINEAR, script, LOOP, "saver.restore(s, './kept'); s.run(fit)\n").check()
+    with new_code() as train:
+        assert train.load().model.late == 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("script", "phrase"),
+    [
+        (
+            "s.run(tf.py_func(np.sin, [out], tf.float32), feed())",
+            "computes PyFunc:0 from the weights",
+        ),
+        ("s.run([train, tf.py_func(print, [loss], [])], feed())", "other than a variable"),
+        ("h = s.partial_run_setup([out], [x]); s.partial_run(h, out, {x: [[1, 2, 3]]})", "partial"),
+        ("tf.contrib.opt.ScipyOptimizerInterface(loss).minimize(s, feed())", "ScipyOptimizer"),
+        ("tf.reset_default_graph(); v = tf.Variable(1.); start().run(v + 1)", "another graph"),
+        ("open('missing SECRET')", "failed with FileNotFoundError"),
+    ],
+)
+def test_what_is_not_covered_is_incomplete_and_the_rest_is_kept(migrated, script, phrase):
+    incomplete(migrated(LINEAR, LOOP, script), line_of(script), phrase)
+    assert "SECRET" not in Path("out/report.html").read_text()
+    with new_code() as train:
+        assert np.isfinite(train.load().train_step(**BATCH)["loss"])
+
+
+@pytest.mark.slow
+def test_a_step_that_train_op_leaves_out_is_incomplete(migrated):
+    script = "s.run(tf.trainable_variables()[1].assign_add([1.]))"
+    incomplete(migrated(LINEAR, LOOP, script, flags=["--train_op=train"]), line_of(script))
+
+
+def test_calls_beyond_the_time_budget_are_found_from_the_source(migrated):
+    script = """
+        kernel = tf.trainable_variables()[0]
+        halve = kernel.assign(kernel / 2)
+        def report(session):
+            session.run(loss, {x: [[1, 2, 3]], y: [[1]]})
+        def never_called():
+            s.run(unknown())
+        s = start()
+        for i in range(10 ** 9):
+            s.run(train, feed())
+            if i == 10 ** 8:
+                s.run(halve)
+        report(s)
+    """
+    done = migrated(LINEAR, script, flags=SHORT).check()
+    assert methods() == {"train_step", "halve", "evaluate"}
+    assert "the script's own results of" in done.out
+    with new_code() as train:
+        assert train.SCHEDULE == []
+    assert len(Path("out/capture/capture.json").read_text()) < 10_000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("loop", "phrase"),
+    [
+        ("    if i == 10 ** 8: s.run(choose(i))\n", "before this call of run()"),
+        (
+            "    op = late if i > 10 ** 8 else train; s.run(op, feed())\n",
+            "before the script ran late",
+        ),
+    ],
+)
+def test_what_the_budget_hides_is_incomplete(migrated, loop, phrase):
+    late = "late = tf.train.MomentumOptimizer(1., .5).minimize(loss, name='late')\n" * (
+        "late" in loop
+    )
+    script = f"{late}s = start()\nfor i in range(10 ** 9):\n    s.run(train, feed())\n{loop}"
+    incomplete(migrated(LINEAR, script, flags=SHORT), phrase, "shorter run")
+
+
+@pytest.mark.slow
+def test_a_script_that_waits_forever_is_ended(migrated):
+    migrated(LINEAR, LOOP, "import time; time.sleep(1000)", flags=SHORT).check()
+
+
+@pytest.mark.slow
+def test_a_capture_does_not_grow_with_the_run(migrated):
+    script = """
+        import sys
+        rate, s = tf.Variable(0.), start()
+        for i in range(int(sys.argv[1])):
+            s.run(train, feed())
+            s.run(tf.assign(rate, 1. / (i + 1)))
+    """
+    sizes = []
+    for count in ("20", "300"):
+        migrated(LINEAR, script, flags=["--force"], arguments=[count]).check()
+        sizes.append(sum(file.stat().st_size for file in Path("out/capture").glob("[cms]*")))
+    assert sizes[1] < 1.02 * sizes[0]
+    kinds = json.loads(Path("out/capture/capture.json").read_text())["kinds"]
+    assert [kind["count"] for kind in kinds] == [1, 300, 300]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "script",
+    [
+        """
+        model = tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=(3,))])
+        model.compile("adam", "mse")
+        model.fit(random.randn(8, 3), random.randn(8, 1), batch_size=4, verbose=0)
+        model.predict(random.randn(2, 3))
+        """,
+        LINEAR + "step = start().make_callable([train, loss], [x, y]); step(*feed().values())",
+        """
+        kind = tf.feature_column.categorical_column_with_identity("kind", 5)
+        rows = lambda: tf.data.Dataset.from_tensors(({"kind": [0, 3]}, [0, 1])).repeat()
+        tf.estimator.LinearClassifier([kind]).train(rows, steps=3)
+        """,
+    ],
+    ids=["keras", "callable", "estimator"],
+)
+def test_calls_through_a_library_are_seen(migrated, script):
+    done = migrated(script, flags=["--json"]).json()
+    assert "updates" in done["judged"]
+    assert done["style"] == "layers and tapes"
+
+
+@pytest.mark.parametrize(
+    ("script", "phrase"),
+    [
+        ("start().run(x, feed())", "ended without training"),
+        ("raise SystemExit(3)", "ended with status 3 before it had trained"),
+    ],
+)
+def test_a_script_that_never_trains_gets_one_message(migrated, script, phrase):
+    migrated(script).refused(phrase)
+    assert not Path("out").exists()
+
+
+def test_an_eager_script_is_refused_at_once(migrated):
+    Path("e.py").write_text("import tensorflow as tf\ntf.enable_eager_execution()\nprint('on')")
+    done = run_command("lockstep", "run", "--capture=c", "e.py").refused("eager execution")
+    assert done.out == ""
+
+
+def test_a_fault_in_the_generator_is_an_error_and_no_plainer_style(migrated, monkeypatch):
+    monkeypatch.setitem(idioms._RULES, "Square", [lambda node: node.attrs["planted"]])
+    with pytest.raises(KeyError, match="planted"):
+        migrated(LINEAR, LOOP)
+    assert not Path("out/train.py").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"format_version":1,"command":[],"calls":[{}]}', "[" * 100_000, '{"format_version":2}'],
+    ids=["empty call", "deep", "no fields"],
+)
+def test_a_damaged_description_is_named(tmp_path, text):
+    save_tensors(tmp_path / "model.ckpt", {"w": np.float32(1)})
+    np.savez(tmp_path / "calls.npz")
+    (tmp_path / "capture.json").write_text(text)
+    run_command("lockstep", "port", tmp_path, tmp_path / "out").refused("capture.json is damaged")
