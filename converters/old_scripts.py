@@ -64,7 +64,7 @@ def run(
       options: The Python version, and whether to capture.
 
     Returns:
-      Its exit status, which is 128 plus the signal's number if one ended it.
+      Its exit status, which is 128 plus the signal's number if one ended it. A capture gives 0.
     """
     options = options or RunOptions()
     if options.capture:

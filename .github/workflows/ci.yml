@@ -16,7 +16,11 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          # The last one is the default.
+          python-version: |
+            3.10
+            3.13
+            3.11
           cache: pip
           cache-dependency-path: constraints.txt
       - run: .ci/run

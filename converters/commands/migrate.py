@@ -3,10 +3,10 @@
 Usage: lockstep migrate --output=OUT [flags] SCRIPT [ARGUMENTS]
        lockstep migrate --output=OUT [flags] -m MODULE [ARGUMENTS]
 
-Everything after the script is the script's own: pass what makes it train. It runs until it has
-taken a few steps, and its own checkpoints stay as they are. OUT gets model.py, train.py, a
-checkpoint, a test and a report. The exit status is 0 if the code equals the script's graph on the
-script's batches, and 1 if not.
+Everything after the script is the script's own: pass what makes it train. It runs to its end or for
+--capture_seconds, and cannot change your files. OUT gets model.py, train.py, a checkpoint, a test
+and a report. The exit status is 0 for EQUAL, 1 for DIFFERENT, and 2 for INCOMPLETE, when the script
+does something that the new code does not cover.
 """
 
 from converters.commands.arguments import split_at_script

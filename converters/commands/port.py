@@ -4,7 +4,7 @@ Usage: lockstep port SOURCE OUT [flags]
 
 SOURCE is a checkpoint with its .meta file, a SavedModel, a frozen graph, or a folder from
 `lockstep run --capture`. OUT gets model.py, train.py, a checkpoint, a test and a report. The exit
-status is 0 if the code equals the graph, and 1 if not.
+status is 0 for EQUAL, 1 for DIFFERENT, and 2 for INCOMPLETE.
 """
 
 from converters.commands.results import show_port

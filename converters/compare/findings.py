@@ -207,7 +207,8 @@ class Comparison:
         share = "all" if len(judged) == len(self.findings) else "the judged"
         agreement = f"{share} {len(judged)} tensors agree {how}."
         if self.omissions:
-            return f"INCOMPLETE: the new code does not cover all that the script does. Where it does, {agreement}"
+            gap = "the new code does not cover all that the script does"
+            return f"INCOMPLETE: {gap}. Where it does, {agreement}"
         return f"EQUAL: {agreement}"
 
     def verdict(self) -> str:

@@ -16,7 +16,7 @@ _LEFT_TO_THE_USER = {
     Role.INPUT: "runs its input pipeline",
     Role.SUMMARY: "computes summaries",
     Role.SAVE: "saves, as `trainer.save()` does",
-    Role.RESTORE: "restores variables before their first use. The first checkpoint has those values",
+    Role.RESTORE: "restores variables before their first use. The first checkpoint holds them",
     Role.INITIALISE: "starts anew, as `train.start_afresh()` does",
     Role.READ: "reads variables, which are the trainer's attributes",
 }

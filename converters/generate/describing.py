@@ -110,7 +110,8 @@ def _by_hand(assembly: Assembly, source: Source) -> Iterator[str]:
             "summaries, and values that it assigned, such as a learning rate for each epoch."
         )
     if source.unknown_starts:
-        yield f"In a new Trainer, {listing(source.unknown_starts)} start at 0. Give them their values."
+        names = listing(source.unknown_starts)
+        yield f"In a new Trainer, {names} start at 0. Give them their values."
 
 
 def _switches(assembly: Assembly) -> Iterator[str]:
@@ -121,7 +122,7 @@ def _switches(assembly: Assembly) -> Iterator[str]:
             if tensor in step.switches
         ]
         if values:
-            yield f"{tensor} turns dropout or batch statistics on and off, and is {', '.join(values)}."
+            yield f"{tensor} switches dropout or batch statistics, and is {', '.join(values)}."
 
 
 def _facts(source: Source, names: Names) -> Iterator[str]:

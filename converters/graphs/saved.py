@@ -99,7 +99,7 @@ class SavedGraph:
 
     @functools.cached_property
     def mode_switches(self) -> dict[str, bool]:
-        """Returns each boolean that turns on dropout or batch statistics, and its value for that."""
+        """Returns each boolean that turns on dropout or batch statistics, and its value then."""
         return mode_switches(self.flow, set(self.collection("trainable_variables")))
 
     @functools.cached_property

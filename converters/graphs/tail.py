@@ -71,9 +71,11 @@ class Tail:
         return list(filter(self.flow.is_fetchable, found))
 
     def _named_counts(self) -> list[Op]:
-        """Returns the named ends that follow from the last layers through sizes alone."""
+        """Returns the named ends that take at most sizes from the last layers."""
         flow = self.flow
         by_value, following = set(flow.downstream(self._last)), set(self._last)
+        if not flow.gradient_ops:  # An export keeps only the ends that were asked for.
+            following.update(o for o in flow.upstream(self._last) if o.type == "Placeholder")
         for op in [*flow.ops, *flow.ops]:  # Twice, for what goes round a loop.
             if op not in flow.gradient_ops and any(
                 flow.producer(t) in following for t in op.inputs

@@ -1,5 +1,7 @@
 """The folder that `lockstep run --capture` writes. docs/old-scripts.md describes it."""
 
+from __future__ import annotations
+
 import enum
 import re
 from collections.abc import Iterator, Sequence
@@ -86,7 +88,7 @@ class OrderEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     shares_batch: bool = False
     """Whether it was fed what the call before it was."""
     repeat: int = 1
-    calls: tuple["OrderEntry", ...] = ()
+    calls: tuple[OrderEntry, ...] = ()
 
 
 class Omission(msgspec.Struct, frozen=True):

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -50,7 +51,11 @@ def launch(main: Callable[[list[str]], int | None]) -> None:
         signal.signal(signal.SIGTERM, _terminate)
     for_absl = [word for word in before_separator(sys.argv[1:]) if _DEBUGGING_FLAG.fullmatch(word)]
     arguments = [word for word in sys.argv[1:] if word not in for_absl]
-    app.run(lambda _: exit_status(lambda: main(arguments)), ["", "--verbosity=-1", *for_absl])
+    try:
+        app.run(lambda _: exit_status(lambda: main(arguments)), ["", "--verbosity=-1", *for_absl])
+    except Exception:
+        traceback.print_exc()
+        sys.exit(2)  # Python's own status, 1, would say DIFFERENT.
 
 
 def _terminate(number: int, frame: object) -> NoReturn:

@@ -88,7 +88,7 @@ def test_a_boolean_is_an_argument_unless_it_switches_a_mode(migrated):
     with new_code() as train:
         step = train.load().train_step
         losses = [step(**BATCH, mask=[True, True], is_training=v)["loss"] for v in (True, False)]
-    assert losses[1] == pytest.approx(3 * losses[0])
+    assert float(losses[1]) == pytest.approx(3 * float(losses[0]))
 
 
 @pytest.mark.slow
@@ -136,7 +136,7 @@ def test_calls_beyond_the_time_budget_are_found_from_the_source(migrated):
     script = """
         kernel = tf.trainable_variables()[0]
         halve = kernel.assign(kernel / 2)
-        def report(session):
+        def run(session):
             session.run(loss, {x: [[1, 2, 3]], y: [[1]]})
         def never_called():
             s.run(unknown())
@@ -145,7 +145,7 @@ def test_calls_beyond_the_time_budget_are_found_from_the_source(migrated):
             s.run(train, feed())
             if i == 10 ** 8:
                 s.run(halve)
-        report(s)
+        run(s)
     """
     done = migrated(LINEAR, script, flags=SHORT).check()
     assert methods() == {"train_step", "halve", "evaluate"}

@@ -1,4 +1,6 @@
 import dataclasses
+import subprocess
+import sys
 
 import pytest
 from absl import flags
@@ -155,3 +157,10 @@ def test_only_check_args_checks_and_runs_nothing():
         cli.parse(["--only_check_args"], "", Settings)
     with pytest.raises(InputError, match="--seed"):
         cli.parse(["--only_check_args", "--seed=x"], "", Settings)
+
+
+def test_a_crash_does_not_end_with_the_status_of_different():
+    code = "from lockstep_common import cli; cli.launch(lambda _: 1 / 0)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "ZeroDivisionError" in done.stderr

@@ -75,7 +75,7 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
 
 
 def run(build: Callable[[], Any], schedule: Schedule, options: argparse.Namespace) -> None:
-    """Takes the scheduled steps on each batch, and saves as it goes and when it ends or is ended."""
+    """Takes the scheduled steps on each batch, and saves on the way and at the end."""
     replicas = None
     if options.strategy == "mirrored":
         replicas = Replicas(mirrored(options.replicas), build, options.pool)

@@ -17,9 +17,9 @@ from legacy_tf1.runtime.rewriting import read_tree
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _RUNNING = ("run", "eval")
-_RUNNING_IN_A_LIBRARY = """restore partial_run minimize fit fit_generator evaluate evaluate_generator
-    predict predict_generator predict_on_batch train train_on_batch test_on_batch train_and_evaluate
-    load load_weights set_weights set_value"""
+_RUNNING_IN_A_LIBRARY = """restore partial_run minimize fit fit_generator evaluate predict
+    evaluate_generator predict_generator predict_on_batch train train_on_batch test_on_batch
+    train_and_evaluate load load_weights set_weights set_value"""
 _LIBRARIES = ("tensorflow", "tf_keras", "tf_slim", "legacy_tf1")
 
 
@@ -168,7 +168,9 @@ def _site_of(
     try:
         owner = _values_of(method.value, code)[0]
     except _Unresolved:
-        if name in own_names or name in ("load", "minimize"):  # The latter mostly builds ops.
+        may_be_session = name in _RUNNING and ast.unparse(method.value) != "self"
+        is_own = name in own_names and not may_be_session
+        if is_own or name in ("load", "minimize"):  # The latter mostly builds ops.
             return None
         owner = None
     else:

@@ -5,8 +5,9 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -278,7 +279,14 @@ class Recorder:
             kind.description.role = Role.SAVE  # As when a Checkpoint counts its saves.
         if not kind.description.role.computes and kind.description.role is not Role.INITIALISE:
             return
-        live = names_in(caller.frames)
+        self.name_call(match, ends, feeds, caller.frames)
+        kind.varying.update(_values_assigned_in_place(effects.ops, caller))
+
+    def name_call(
+        self, match: Match, ends: list[Any], feeds: Feeds, frames: Sequence[FrameType]
+    ) -> None:
+        """Notes what the script calls a kind of call, and its feeds and fetches."""
+        kind, effects, live = match.kind, match.effects, names_in(frames)
         for group in (ends, *([end] for end in ends)):
             found = live.get(frozenset(end.name for end in group), "")
             kind.description.name = kind.description.name or found
@@ -286,7 +294,6 @@ class Recorder:
         for tensor in (*(tensor for tensor, _ in feeds), *effects.readers, *tensors):
             if name := live.get(frozenset([tensor.name])) or name_where_made(tensor):
                 self.names.setdefault((kind.graph, tensor.name), name)
-        kind.varying.update(_values_assigned_in_place(effects.ops, caller))
 
 
 @dataclasses.dataclass(frozen=True)

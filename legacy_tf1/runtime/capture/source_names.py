@@ -28,6 +28,8 @@ def names_in(frames: Sequence[FrameType]) -> dict[frozenset[str], str]:
 
 def name_where_made(tensor: Any) -> str | None:
     """Returns `labels` for `self.labels = tf.placeholder(…)`, or for `x, labels = get_next()`."""
+    if tensor.op.type.startswith("Variable"):
+        return None  # It is often made on the way, and has a name of its own.
     frames = [frame for frame in tensor.op.traceback if not is_library(frame.filename)]
     line = linecache.getline(frames[-1].filename, frames[-1].lineno) if frames else ""
     found = None if ";" in line else _TARGETS.match(line) or _KEY.match(line)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -16,7 +17,9 @@ from lockstep_common.checkpoints.captures import SHORTER_RUN, Capture, Role
 from lockstep_common.formats.traces import writing_trace
 
 
-def add_sites_ahead(recorder: Recorder, sites: Iterable[Site], root: str) -> None:
+def add_sites_ahead(
+    recorder: Recorder, sites: Iterable[Site], frames: Sequence[FrameType], root: str
+) -> None:
     """Makes a kind of each call that the script had yet to make, or else notes it as missing."""
     for site in sites:
         place = spell_place(site.file, site.line, root)
@@ -30,7 +33,9 @@ def add_sites_ahead(recorder: Recorder, sites: Iterable[Site], root: str) -> Non
                 (tensor, [] if value is None else value) for tensor, value in request.feeds
             ]
             found = recorder.kinds.match(graph, request.targets, request.fetches, feeds)
-            found.kind.description.places = found.kind.description.places or [place]
+            if not found.kind.description.places:
+                found.kind.description.places = [place]
+                recorder.name_call(found, [*request.targets, *request.fetches], feeds, frames)
 
 
 def write_capture(

@@ -69,7 +69,8 @@ def test_arithmetic_that_only_resembles_cross_entropy_is_not_taken_for_it(migrat
     """
     migrated(script, LOOP).check()
     with new_code() as train:
-        assert train.load().train_step([[-6000.0] * 3])["loss"] == pytest.approx(-5899.7, abs=0.1)
+        loss = train.load().train_step([[-6000.0] * 3])["loss"]
+    assert float(loss) == pytest.approx(-5899.7, abs=0.1)
 
 
 @pytest.mark.parametrize("keras", [2, pytest.param(3, marks=pytest.mark.slow)])

@@ -47,7 +47,8 @@ saver = tf.train.Saver(max_to_keep=1)
 saver.set_last_checkpoints_with_time([(at("run/model-0"), 0)])
 saver.save(session, at("run/model"), 1)
 manager = tf.train.CheckpointManager(tf.train.Checkpoint(model=model), at("managed"), 1)
-manager.save(), manager.save()
+with session.as_default():
+    manager.save(), manager.save()
 tf.summary.FileWriter(at("events"), session.graph).close()
 
 read = lambda name: open(at(name)).read()
@@ -60,14 +61,14 @@ assert open("../beside").read() == "old"
 print("saw its writes")
 """
 OLD = """text appended truncated removed renamed renamed_over tree/file linked array.npy mapped
-    table.h5 gfile_tree/file gfile_renamed gfile_over gfile_text records child child_removed keras.h5
-    by_an_op run/model-0.index run/model-1.index managed/ckpt-1.index"""
+    table.h5 gfile_tree/file gfile_renamed gfile_over gfile_text records child child_removed
+    keras.h5 by_an_op run/model-0.index run/model-1.index managed/ckpt-1.index"""
 SYSTEMS = {
     "as it is": "",
     "without privileges": (
         "real = overlay.call_linux\n"
         "def call(name, *words):\n"
-        "    if (name, *words) == ('unshare', overlay._NEW_MOUNT_NAMESPACE): raise PermissionError\n"
+        "    if (name, *words) == ('unshare', overlay._NEW_MOUNT_NAMESPACE): fail()\n"
         "    return real(name, *words)\n"
         "overlay.call_linux = call"
     ),
