@@ -14,7 +14,7 @@ from tests.support.commands import run_command
 
 pytestmark = pytest.mark.usefixtures("without_grappler")
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def lines_in(page, language):

@@ -1,6 +1,7 @@
 """The private TensorFlow APIs that the runtime relies on or patches, all in one place."""
 
 import contextlib
+import copy
 import functools
 import importlib
 import importlib.util
@@ -12,6 +13,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.client import pywrap_tf_session as tf_session
 from tensorflow.python.client import session
+from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 from tensorflow.python.ops import gen_nn_ops, lookup_ops
 from tensorflow.python.util import deprecation, module_wrapper, tf_export
@@ -43,6 +45,21 @@ def behave_as_tf1() -> None:
     # A Keras cell had no scope of its own: `lstm/kernel`, not `lstm/lstm_cell/kernel`.
     unscoped = SimpleNamespace(**vars(base_rnn.backend) | {"name_scope": contextlib.nullcontext})
     base_rnn.backend = stacked_rnn_cells.backend = unscoped
+    _allow_channels_first_on_a_cpu()
+
+
+def _allow_channels_first_on_a_cpu() -> None:
+    """Has every Session transpose such ops, since only oneDNN has CPU kernels for them."""
+    original = session.BaseSession.__init__
+
+    def start(self: Any, target: str = "", graph: Any = None, config: Any = None) -> None:
+        if config is None or isinstance(config, tf.ConfigProto):
+            config = copy.deepcopy(config or context.context().config)
+            rewrites = config.graph_options.rewrite_options
+            rewrites.cpu_layout_conversion = rewrites.NCHW_TO_NHWC
+        original(self, target, graph, config)
+
+    session.BaseSession.__init__ = start
 
 
 @functools.cache
@@ -50,7 +67,7 @@ def estimator_api() -> ModuleType:
     """Imports the last `tensorflow_estimator`, which was written for TensorFlow 2.15."""
     spec = importlib.util.find_spec("tensorflow_estimator")
     if spec is None:
-        raise Missing("tf.estimator needs an extra. Run `pip install 'tf-lockstep[estimator]'`.")
+        raise Missing("tf.estimator needs `pip install '.[estimator]'` in Lockstep's folder.")
     tf_export.ESTIMATOR_API_NAME = "estimator"
     for table, suffix in ((tf_export.API_ATTRS, ""), (tf_export.API_ATTRS_V1, "_v1")):
         table["estimator"] = tf_export._Attributes(
