@@ -6,7 +6,7 @@ PACKAGES = ("converters", "legacy_tf1", "lockstep_common", "tf2")
 
 setup(
     name="tf-lockstep",
-    version="0.1.0",
+    version="0.2.0",
     description="Move TensorFlow 1 training programs to TensorFlow 2 and prove nothing changed.",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -59,16 +59,18 @@ def save_graph(folder: Path, layers: int) -> int:
 
 
 def write_code(folder: Path) -> None:
-    from converters.generate import planning, program, writing
+    from converters.generate import proof
+    from converters.generate.assembly import Style
+    from converters.generate.planning import planner
     from converters.graphs.calls import read_batches
     from converters.graphs.saved import open_graph
     from converters.graphs.stateful import GraphState
     from converters.implementations import open_checkpoint
 
     graph = open_graph(open_checkpoint(folder))
-    plan = planning.Planner(GraphState(graph), read_batches(graph, ()), (), (), 1).plan()
+    plan = planner.Planner(GraphState(graph), read_batches(graph, ()), (), (), 1).plan()
     (folder / "code").mkdir()
-    writing.write_code(folder / "code", plan.task, next(iter(program.STYLES.values())), 2)
+    proof.write_code(folder / "code", plan.task, Style(), 2)
 
 
 def measure(job: str, folder: Path) -> tuple[float, float]:

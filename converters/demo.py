@@ -8,8 +8,8 @@ from pathlib import Path
 
 from converters import implementations
 from converters.checkpoints.conversion import ConvertOptions, convert
-from converters.compare.comparing import CompareOptions, compare
-from converters.compare.differencing import DiffOptions, diff
+from converters.compare.compare_program import CompareOptions, compare
+from converters.compare.diff import DiffOptions, diff
 from converters.compare.findings import Comparison
 from converters.compare.report import write_report
 from converters.datasets.preparation import with_sample_data

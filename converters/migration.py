@@ -7,8 +7,7 @@ from pathlib import Path
 
 from converters.compare.findings import Section
 from converters.flags.definitions.reading import read_definitions
-from converters.generate.names_file import CAPTURE, port_folder_of
-from converters.generate.porting import (
+from converters.generate.pipeline import (
     CodeOptions,
     GenerateOptions,
     Ported,
@@ -16,6 +15,7 @@ from converters.generate.porting import (
     check_folder,
     write_port,
 )
+from converters.generate.port_file import CAPTURE, port_folder_of
 from converters.old_scripts import AuditOptions, RecordOptions, audit, record
 from lockstep_common import console
 from lockstep_common.checkpoints import captures

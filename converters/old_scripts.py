@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from converters.implementations import legacy_folder
-from lockstep_common.checkpoints import captures
+from lockstep_common.checkpoints import captures, origins
 from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError
 from lockstep_common.formats.guard import check_readable_by_tensorflow
@@ -115,7 +115,7 @@ def _check_replaceable(folder: Path) -> None:
     if (folder / captures.DESCRIPTION).exists() and (folder / captures.CALLS).exists():
         return
     names = ("checkpoint", f"{captures.BEFORE}.*", "after", captures.DESCRIPTION)
-    for name in (*names, captures.CALLS, captures.STATES):
+    for name in (*names, captures.CALLS, captures.STATES, origins.FILE):
         for file in folder.glob(name):
             raise InputError(f"{file} is no capture's, and would be lost. Choose another folder.")
 

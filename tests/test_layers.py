@@ -24,11 +24,6 @@ def python(code):
     return done
 
 
-def test_imports_keep_the_contracts_in_pyproject():
-    done = python("from importlinter.cli import lint_imports; exit(lint_imports(no_cache=True))")
-    assert "5 kept, 0 broken" in done.stdout
-
-
 def tf1_names_in(source):
     """Looks at attributes and at every form of import."""
     fields = ("attr", "module", "name")

@@ -1,4 +1,4 @@
-"""Programs written against the first release still run, and the files that it wrote still open."""
+"""What the released manual shows still works, and the files that releases wrote still open."""
 
 import functools
 import importlib
@@ -21,7 +21,6 @@ from tests.support.own_models import lockstep, model_flag
 
 RELEASED = Path(__file__).with_name("released")
 SURFACE = json.loads((RELEASED / "surface.json").read_text())
-MOVED = RELEASED.parents[1] / "lockstep_common" / "moved.json"
 MOTIVATION = ["--data_dir=motivation", "--summary_dir=logs", "--batch_size=2"]
 
 
@@ -31,12 +30,10 @@ def find(name):
 
 
 def binds(function, arguments, keywords):
-    """Whether the call fits. A function may also take a parameter under its earlier name."""
-    renamed = getattr(function, "earlier_names", {})
     signature = inspect.signature(function)
     this = [None] * ("self" in signature.parameters)
     try:
-        signature.bind(*this, *arguments, **{renamed.get(k, k): None for k in keywords})
+        signature.bind(*this, *arguments, **dict.fromkeys(keywords))
     except TypeError:
         return False
     return True
@@ -56,8 +53,7 @@ def test_a_released_name_takes_its_released_arguments(name):
         assert binds(found, names[:positional], names[positional:])
     now = [key for key in inspect.signature(found).parameters if key != "self"]
     before = [word.strip("=") for word in words if not word.startswith("*")]
-    renamed = getattr(found, "earlier_names", {})
-    assert now[: len(before)] == [renamed.get(key, key) for key in before]
+    assert now[: len(before)] == before
 
 
 @pytest.mark.parametrize("name", SURFACE["defaults"])
@@ -154,11 +150,6 @@ def test_a_prepared_data_set_opens_whole(files, program, flags, adopted):
     settings = known.settings_with_data(known.settings_class(**flags))
     known.find_bad_data(settings)
     assert (flags | adopted).items() <= settings.values().items()
-
-
-@pytest.mark.parametrize(("old", "new"), json.loads(MOVED.read_text()).items())
-def test_a_moved_module_is_still_found(old, new):
-    assert importlib.import_module(old) is importlib.import_module(new)
 
 
 def test_a_capture_of_version_1_ports_and_is_held_against_its_first_results(files):

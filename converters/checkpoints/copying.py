@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 
 from converters.checkpoints import archives
-from converters.checkpoints.census import take_census
+from converters.checkpoints.catalog import read_catalog
 from converters.checkpoints.destination import destination_prefix, publish_copy, refuse_same_kind
 from converters.checkpoints.optimizer_states import optimizer_states
 from converters.checkpoints.step import record_of, recover_step
@@ -20,7 +20,7 @@ from lockstep_common.formats.guard import check_output_file, guarded
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class MirrorOptions(Options):
+class CopyOptions(Options):
     to: str = flag("tf2", "The kind to write.", choices=IMPLEMENTATIONS)
     ema: bool = flag(False, "Take the averaged shadows in place of the weights.")
     step: int | None = flag(None, "Batches trained so far, where the guess is wrong.", minimum=0)
@@ -28,7 +28,7 @@ class MirrorOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True)
-class Mirror:
+class CopyResult:
     source: Path
     destination: Path
     kind: str
@@ -44,11 +44,11 @@ def is_archive(destination: str | Path) -> bool:
 
 
 @guarded()
-def mirror(
-    source: str | Path, destination: str | Path, options: MirrorOptions | None = None
-) -> Mirror:
+def copy_checkpoint(
+    source: str | Path, destination: str | Path, options: CopyOptions | None = None
+) -> CopyResult:
     """Carries every tensor over bit for bit, or raises `InputError` and writes nothing."""
-    options, destination = options or MirrorOptions(), Path(destination)
+    options, destination = options or CopyOptions(), Path(destination)
     if destination.name.endswith(".weights.h5"):
         raise InputError(
             f"{destination} would be a Keras weights file, whose layout depends on the model. "
@@ -57,10 +57,10 @@ def mirror(
     checkpoint = open_checkpoint(source)
     if not checkpoint:
         raise InputError(f"{checkpoint.prefix} holds no tensors. Check the path.")
-    census = take_census(checkpoint, graph_if_any(checkpoint))
-    step = recover_step(census, optimizer_states(census))
+    catalog = read_catalog(checkpoint, graph_if_any(checkpoint))
+    step = recover_step(catalog, optimizer_states(catalog))
     step = step if options.step is None else (options.step, "given")
-    shadows = census.averaged() if options.ema else {}
+    shadows = catalog.averaged() if options.ema else {}
     sources = {path_of_key(name): shadows.get(name, name) for name in checkpoint}
     if is_archive(destination):
         if options.is_given("to"):
@@ -74,10 +74,10 @@ def mirror(
         kind = options.to
         if not options.ema and options.step is None:
             refuse_same_kind(checkpoint, kind)
-        publish_copy(written, destination, checkpoint, sources, record_of(census, kind, step))
+        publish_copy(written, destination, checkpoint, sources, record_of(catalog, kind, step))
     kept = (name for name in checkpoint if path_of_key(name) in sources)
-    roles = collections.Counter(census.roles[name].value for name in kept)
-    return Mirror(checkpoint.prefix, written, kind, *step, dict(roles))
+    roles = collections.Counter(catalog.roles[name].value for name in kept)
+    return CopyResult(checkpoint.prefix, written, kind, *step, dict(roles))
 
 
 def _arrays_among(sources: dict[str, str], checkpoint: StoredCheckpoint) -> dict[str, str]:

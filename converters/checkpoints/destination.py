@@ -11,10 +11,11 @@ from lockstep_common.checkpoints.locate import (
     has_foreign_state_file,
     list_checkpoints,
 )
-from lockstep_common.checkpoints.record import Record
+from lockstep_common.checkpoints.record import Position, Record
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import InputError
 from lockstep_common.formats.guard import check_name, check_readable_by_tensorflow, refuse_inputs
+from lockstep_common.tensors import Array
 
 
 def publish_at(prefix: Path, destination: Path, write: publishing.Writer, record: Record) -> None:
@@ -66,6 +67,16 @@ def publish_copy(
         write_streamed(staged, checkpoint, sources, record.kind, **extras)
 
     publish_at(prefix, destination, write, record)
+
+
+def publish_tf1(
+    prefix: Path, destination: Path, tensors: Mapping[str, Array], step: int | None, source: Path
+) -> None:
+    """Publishes these arrays as the TF1 checkpoint that `source` goes back to."""
+    from tf2.checkpoints.bundles import save_tensors
+
+    record = Record("", "tf1", "convert", Position(step or 0), {}, str(source.resolve()))
+    publish_at(prefix, destination, lambda staged: save_tensors(staged, tensors), record)
 
 
 def refuse_same_kind(checkpoint: StoredCheckpoint, kind: str) -> None:

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from converters.checkpoints.census import Census, take_census
+from converters.checkpoints.catalog import Catalog, read_catalog
 from converters.checkpoints.detect import detect_program
-from converters.checkpoints.optimizer_states import SLOT_COUNTS, OptimizerState, optimizer_states
+from converters.checkpoints.optimizer_states import OptimizerState, optimizer_states
 from converters.checkpoints.step import recover_step
-from converters.graphs.recipe import Recipe, oddities, recipe_of
+from converters.graphs.recipe import TrainingRecipe, oddities, recipe_of
 from converters.graphs.saved import graph_if_any
 from converters.graphs.training import Modes, find_steps
 from converters.implementations import open_checkpoint
 from lockstep_common.checkpoints.names import OBJECT_GRAPH_KEY, path_of_key
 from lockstep_common.checkpoints.roles import Role
 from lockstep_common.errors import listing
+from lockstep_common.optimizers import OPTIMIZERS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Inspection:
     """Those recorded, or else those that names and shapes reveal."""
     tensors: list[TensorEntry]
     warnings: list[str]
-    training: list[Recipe] = dataclasses.field(default_factory=list)
+    training: list[TrainingRecipe] = dataclasses.field(default_factory=list)
     """What each of the graph's train ops does."""
 
 
@@ -70,15 +71,17 @@ def inspect(path: str | Path) -> Inspection:
     """
     checkpoint = open_checkpoint(path)
     program = detect_program(checkpoint)
-    census = take_census(checkpoint, None if program else graph_if_any(checkpoint))
-    states = optimizer_states(census)
-    warnings = [*_value_warnings(census, program is not None), *_slot_warnings(states)]
-    steps = find_steps(Modes(census.graph)) if census.graph else []
+    catalog = read_catalog(checkpoint, None if program else graph_if_any(checkpoint))
+    states = optimizer_states(catalog)
+    warnings = [*_value_warnings(catalog, program is not None), *_slot_warnings(states)]
+    steps = find_steps(Modes(catalog.graph)) if catalog.graph else []
     warnings += oddities(steps)
     settings = program.settings_from_layout(checkpoint.layout) if program else {}
-    step, step_source = recover_step(census, states)
+    step, step_source = recover_step(catalog, states)
     tensors = [
-        TensorEntry(name, info.shape, info.dtype, census.roles[name].value, census.owners.get(name))
+        TensorEntry(
+            name, info.shape, info.dtype, catalog.roles[name].value, catalog.owners.get(name)
+        )
         for name, info in checkpoint.layout.items()
     ]
     if not checkpoint.has_tf1_names:
@@ -87,7 +90,7 @@ def inspect(path: str | Path) -> Inspection:
         checkpoint=str(checkpoint.prefix),
         kind=checkpoint.kind,
         program=program.name if program else None,
-        graph=str(census.graph.path) if census.graph else None,
+        graph=str(catalog.graph.path) if catalog.graph else None,
         step=step,
         step_source=step_source,
         optimizers=sorted({state.kind for state in states.values()}),
@@ -102,8 +105,8 @@ def inspect(path: str | Path) -> Inspection:
     )
 
 
-def _value_warnings(census: Census, can_recalibrate: bool) -> Iterator[str]:
-    checkpoint = census.checkpoint
+def _value_warnings(catalog: Catalog, can_recalibrate: bool) -> Iterator[str]:
+    checkpoint = catalog.checkpoint
     not_finite = []
     is_initial = collections.defaultdict(list)
     for name, info in checkpoint.layout.items():
@@ -112,11 +115,11 @@ def _value_warnings(census: Census, can_recalibrate: bool) -> Iterator[str]:
         value = checkpoint[name]
         if ("float" in info.dtype or "complex" in info.dtype) and not np.isfinite(value).all():
             not_finite.append(name)
-        if census.roles[name] is Role.STATISTIC:
+        if catalog.roles[name] is Role.STATISTIC:
             layer = path_of_key(name).removesuffix("/EMA").rpartition("/")[0] or name
             is_initial[layer].append(bool(np.all(value == 0) or np.all(value == 1)))
     if not_finite:
-        not_finite.sort(key=lambda name: not census.roles[name].is_model)
+        not_finite.sort(key=lambda name: not catalog.roles[name].is_model)
         yield f"NaN or infinity in {listing(not_finite)}."
     if untouched := [layer for layer, found in is_initial.items() if all(found)]:
         which = "" if len(untouched) == len(is_initial) else f" of {listing(untouched)}"
@@ -136,7 +139,8 @@ def _slot_warnings(states: Mapping[str, OptimizerState]) -> Iterator[str]:
         owner: None
         for state in states.values()
         for owner, slots in state.slots.items()
-        if state.is_tf1 and len(slots) < SLOT_COUNTS.get(state.kind, 0)
+        if state.is_tf1 and state.kind in OPTIMIZERS
+        if len(slots) < OPTIMIZERS[state.kind].slot_count
     }
     if lacking:
         yield f"An optimizer slot is missing for {listing(lacking)}."

@@ -6,28 +6,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from converters.checkpoints.census import Census
+from converters.checkpoints.catalog import Catalog
 from converters.graphs.updates import Update, sparse_adams_in
 from lockstep_common.checkpoints.names import path_of_key
 from lockstep_common.checkpoints.roles import KNOWN_SLOT, OBJECT_SLOT, Role
-
-ADAMS = ("Adam", "AdamW", "Nadam", "LazyAdam")
-SLOT_COUNTS = {
-    **dict.fromkeys((*ADAMS, "RMSProp", "Adadelta", "Ftrl", "AdamWeightDecay"), 2),
-    **dict.fromkeys(("Momentum", "MomentumW", "Adagrad"), 1),
-    "GradientDescent": 0,
-}
+from lockstep_common.optimizers import ADAMS, OPTIMIZERS
 
 # Keras, object-based checkpoints and BERT name each slot by what it holds.
-_KINDS_BY_SLOTS = {
-    ("m", "v"): "Adam",
-    ("adam_m", "adam_v"): "AdamWeightDecay",
-    ("momentum",): "Momentum",
-    ("rms",): "RMSProp",
-    ("momentum", "rms"): "RMSProp",
-    ("accumulator",): "Adagrad",
-    ("accumulator", "linear"): "Ftrl",
-}
+_KINDS_BY_SLOTS = {names: kind for kind, spec in OPTIMIZERS.items() for names in spec.object_slots}
 _NAMED_SLOTS = {slot for slots in _KINDS_BY_SLOTS for slot in slots}
 _NUMBERED = re.compile(r"(.*?)(?:_(\d+))?")
 
@@ -48,13 +34,13 @@ class OptimizerState:
     """The variables that its weight decay leaves alone."""
 
 
-def optimizer_states(census: Census) -> dict[str, OptimizerState]:
+def optimizer_states(catalog: Catalog) -> dict[str, OptimizerState]:
     """Returns each optimizer under a label of its own: `Adam`, `Adam_1` and so on."""
-    shown = list(_from_graph(census))
+    shown = list(_from_graph(catalog))
     taken = {slot for state in shown for slots in state.slots.values() for slot in slots}
-    rest = [s for s in census.having(Role.SLOT) if s not in taken and census.first_copy(s) == s]
+    rest = [s for s in catalog.having(Role.SLOT) if s not in taken and catalog.first_copy(s) == s]
     states = shown
-    for state in _from_names(census, rest):
+    for state in _from_names(catalog, rest):
         # TF1's sparse Adam is not one op, so the graph does not list an embedding's slots.
         siblings = [o for o in shown if o.kind == state.kind or {o.kind, state.kind} <= {*ADAMS}]
         if len(siblings) == 1 and siblings[0].slots.keys().isdisjoint(state.slots):
@@ -62,8 +48,8 @@ def optimizer_states(census: Census) -> dict[str, OptimizerState]:
         else:
             states = [*states, state]
     if not any(state.powers for state in states):  # A Saver may skip the slots and keep these.
-        states += [OptimizerState("Adam", {}, powers) for powers in _power_pairs(census)]
-    sparse = sparse_adams_in(census.graph) if census.graph else {}
+        states += [OptimizerState("Adam", {}, powers) for powers in _power_pairs(catalog)]
+    sparse = sparse_adams_in(catalog.graph) if catalog.graph else {}
     states = [_with_sparse_kind(state, sparse) for state in states]
     counts: collections.Counter[str] = collections.Counter()
     labelled = {}
@@ -79,10 +65,10 @@ def _with_sparse_kind(state: OptimizerState, sparse: dict[str, str]) -> Optimize
     return dataclasses.replace(state, kind=kinds[0], is_shown=True) if is_variant else state
 
 
-def _from_graph(census: Census) -> Iterator[OptimizerState]:
+def _from_graph(catalog: Catalog) -> Iterator[OptimizerState]:
     groups: dict[tuple[str, ...], dict[str, Update]] = {}
     seen = set()
-    for update in census.updates:
+    for update in catalog.updates:
         if (update.variable, update.slots) not in seen:  # One optimizer may have two train ops.
             seen.add((update.variable, update.slots))
             key = (update.kind.removesuffix("W"), *(update.powers or [update.scope]))
@@ -91,7 +77,7 @@ def _from_graph(census: Census) -> Iterator[OptimizerState]:
         first = max(updates.values(), key=_is_decayed)
         yield OptimizerState(
             first.kind,
-            {name: tuple(map(census.first_copy, u.slots)) for name, u in updates.items()},
+            {name: tuple(map(catalog.first_copy, u.slots)) for name, u in updates.items()},
             first.powers,
             first.settings,
             is_tf1=first.kind == "AdamWeightDecay"
@@ -107,18 +93,18 @@ def _is_decayed(update: Update) -> bool:
     return update.kind.endswith("W") or "weight_decay_rate" in update.settings
 
 
-def _from_names(census: Census, slots: list[str]) -> Iterator[OptimizerState]:
+def _from_names(catalog: Catalog, slots: list[str]) -> Iterator[OptimizerState]:
     numbered: dict[str, dict[str, list[str]]] = collections.defaultdict(dict)
     named: dict[str, dict[str, list[str]]] = collections.defaultdict(dict)
     for slot in sorted(slots, key=_number_of):
         path = path_of_key(slot)
-        stem, owner = _split(slot)[0], census.owners.get(slot, slot.rpartition("/")[0])
+        stem, owner = _split(slot)[0], catalog.owners.get(slot, slot.rpartition("/")[0])
         if match := OBJECT_SLOT.fullmatch(path):
             named[match[2]].setdefault(owner, []).append(slot)
         else:
             group = named[""] if stem in _NAMED_SLOTS else numbered[stem]
             group.setdefault(owner, []).append(slot)
-    powers = _power_pairs(census)
+    powers = _power_pairs(catalog)
     for stem, by_owner in numbered.items():
         yield from _numbered_states(stem, by_owner, powers)
     for by_owner in named.values():
@@ -141,7 +127,7 @@ def _numbered_states(
     if not KNOWN_SLOT.fullmatch(stem):
         kind = "Adam" if powers and all(n % 2 == 0 for n in counts) else f"unknown ({stem})"
     is_centered = kind == "RMSProp" and counts == {3}
-    size = 3 if is_centered else SLOT_COUNTS.get(kind, max(counts))
+    size = OPTIMIZERS[kind].slot_count + is_centered if kind in OPTIMIZERS else max(counts)
     most = -(-max(counts) // size)
     pairs = powers if kind in ADAMS else []
     for index in range(max(most, len(pairs))):
@@ -154,10 +140,10 @@ def _numbered_states(
         yield OptimizerState(kind, slots, own, {"centered": True} if is_centered else {})
 
 
-def _power_pairs(census: Census) -> list[tuple[str, ...]]:
-    firsts = sorted((n for n in census.having(Role.POWER) if "beta1_power" in n), key=_number_of)
+def _power_pairs(catalog: Catalog) -> list[tuple[str, ...]]:
+    firsts = sorted((n for n in catalog.having(Role.POWER) if "beta1_power" in n), key=_number_of)
     pairs = [(name, name.replace("beta1_power", "beta2_power")) for name in firsts]
-    return [pair for pair in pairs if pair[1] in census.checkpoint]
+    return [pair for pair in pairs if pair[1] in catalog.checkpoint]
 
 
 def _split(name: str) -> tuple[str, int]:

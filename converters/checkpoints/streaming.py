@@ -12,6 +12,7 @@ from lockstep_common.checkpoints.names import NAME_MAP_EDGE, OBJECT_GRAPH_KEY, o
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.formats.outputs import reporting_write_errors
 from lockstep_common.tensors import Array
+from tf2.checkpoints.bundles import save_tensors
 
 _LEAST_SHARD_BYTES = 4 << 20
 ObjectPath = tuple[str, ...]
@@ -43,12 +44,7 @@ def write_streamed(
             if kind == "tf2" and not parts:
                 tensors[OBJECT_GRAPH_KEY] = tf.constant(_object_graph(keys, aliases))
             parts.append(f"{prefix}_part{len(parts)}")
-            tf.raw_ops.SaveV2(
-                prefix=parts[-1],
-                tensor_names=list(tensors),
-                shape_and_slices=[""] * len(tensors),
-                tensors=list(tensors.values()),
-            )
+            save_tensors(parts[-1], tensors)
             del tensors
         tf.raw_ops.MergeV2Checkpoints(
             checkpoint_prefixes=parts, destination_prefix=str(prefix), delete_old_dirs=False

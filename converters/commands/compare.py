@@ -15,10 +15,10 @@ import dataclasses
 
 from converters.commands.arguments import parse_with_program_flags
 from converters.commands.results import ReportOptions, show_comparison
-from converters.compare.comparing import CompareOptions, compare
-from converters.diagnosis.comparing import GraphCompareOptions, compare_graph
-from converters.diagnosis.result import LayerRow
-from converters.steps.comparing import StepCompareOptions, compare_step
+from converters.compare.compare_program import CompareOptions, compare
+from converters.compare.forward.compare_graph import GraphCompareOptions, compare_graph
+from converters.compare.forward.result import LayerRow
+from converters.compare.step.compare_step import StepCompareOptions, compare_step
 from lockstep_common import console
 from lockstep_common.cli.options import flag, flag_specs, refuse_other_flags, refuse_without
 from lockstep_common.registry import program_named

@@ -14,11 +14,11 @@ import dataclasses
 
 from converters.api import convert
 from converters.checkpoints.conversion import Conversion, ConvertOptions
-from converters.checkpoints.copying import Mirror
+from converters.checkpoints.copying import CopyResult
 from converters.commands.arguments import parse_with_program_flags
 from converters.commands.results import counted
-from converters.porting.filling import Port
-from converters.porting.options import PortOptions
+from converters.weights.filling import FilledModel
+from converters.weights.options import ModelOptions
 from lockstep_common import console
 from lockstep_common.cli.options import spell
 from lockstep_common.errors import listing
@@ -28,19 +28,19 @@ Rows = list[tuple[str, str]]
 
 
 def main(arguments: list[str]) -> None:
-    shown = (PortOptions, ConvertOptions, OutputOptions)
+    shown = (ModelOptions, ConvertOptions, OutputOptions)
     line, _ = parse_with_program_flags(arguments, __doc__, *shown)
     source, destination = line.expect("SOURCE", "DEST")
     is_for_a_model = "model" in line.values or line.values.get("to") == "saved_model"
-    for options in (PortOptions, OutputOptions) if is_for_a_model else shown:
+    for options in (ModelOptions, OutputOptions) if is_for_a_model else shown:
         line.options(options)  # This names the flagfile and line of a wrong value.
     done = convert(source, destination, **{n: v for n, v in line.values.items() if n != "json"})
     if line.options(OutputOptions).json:
         console.say_json(dataclasses.asdict(done))
-    elif isinstance(done, Port):
+    elif isinstance(done, FilledModel):
         console.say(_map_table(done) + "\n\n" + console.table(_port_rows(done)))
     else:
-        rows = _mirror_rows(done) if isinstance(done, Mirror) else _program_rows(done)
+        rows = _mirror_rows(done) if isinstance(done, CopyResult) else _program_rows(done)
         console.say(console.table(rows))
 
 
@@ -58,7 +58,7 @@ def _program_rows(done: Conversion) -> Rows:
     return rows
 
 
-def _mirror_rows(done: Mirror) -> Rows:
+def _mirror_rows(done: CopyResult) -> Rows:
     return [
         ("from", str(done.source)),
         (f"to {done.kind.upper()}", str(done.destination)),
@@ -67,7 +67,7 @@ def _mirror_rows(done: Mirror) -> Rows:
     ]
 
 
-def _port_rows(done: Port) -> Rows:
+def _port_rows(done: FilledModel) -> Rows:
     return [
         ("from", str(done.source)),
         ("to", str(done.destination)),
@@ -79,11 +79,11 @@ def _port_rows(done: Port) -> Rows:
     ]
 
 
-def _step_row(done: Mirror | Port) -> tuple[str, str]:
+def _step_row(done: CopyResult | FilledModel) -> tuple[str, str]:
     return "step", done.step_source if done.step is None else f"{done.step} ({done.step_source})"
 
 
-def _map_table(done: Port) -> str:
+def _map_table(done: FilledModel) -> str:
     rows = [
         (row.variable, list(row.shape), ", ".join(row.sources), row.matched_by, row.transform)
         for row in done.map

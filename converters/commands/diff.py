@@ -6,7 +6,7 @@ The exit status is 0 if they are equal and 1 if they differ.
 """
 
 from converters.commands.results import ReportOptions, show_comparison
-from converters.compare.differencing import DiffOptions, diff
+from converters.compare.diff import DiffOptions, diff
 from lockstep_common import cli
 from lockstep_common.formats.guard import note_inputs
 

@@ -8,7 +8,7 @@ status is 0 for EQUAL, 1 for DIFFERENT, and 2 for INCOMPLETE.
 """
 
 from converters.commands.results import show_port
-from converters.generate.porting import GenerateOptions, port
+from converters.generate.pipeline import GenerateOptions, port
 from lockstep_common import cli
 from lockstep_common.runs.settings import OutputOptions
 

@@ -5,8 +5,8 @@ import shlex
 
 from converters.compare.findings import SUMMARY_HEADERS, Comparison
 from converters.compare.report import check_report_path, write_report
-from converters.generate.names_file import BATCHES
-from converters.generate.porting import Ported
+from converters.generate.pipeline import Ported
+from converters.generate.port_file import BATCHES
 from lockstep_common import console
 from lockstep_common.cli.options import flag
 from lockstep_common.runs.settings import OutputOptions

@@ -13,8 +13,8 @@ import dataclasses
 from typing import Any
 
 from converters.commands.arguments import parse_with_program_flags
-from converters.compare.graph_tracing import GraphOptions, list_endpoints, trace_graph
-from converters.compare.tracing import TraceOptions, trace
+from converters.compare.trace_graph import GraphOptions, list_endpoints, trace_graph
+from converters.compare.trace_program import TraceOptions, trace
 from lockstep_common import cli, console
 from lockstep_common.cli.options import flag_specs, refuse_other_flags, refuse_without
 from lockstep_common.registry import program_named

@@ -19,7 +19,6 @@ from lockstep_common.errors import InputError
 from lockstep_common.formats.bad_items import BadItems
 from lockstep_common.formats.outputs import staged_folder
 from lockstep_common.motivation import arrays, sample
-from lockstep_common.motivation import arrays as class_names
 from lockstep_common.motivation.arrays import StoredVectors, blocks_of
 from lockstep_common.motivation.examples import write_list
 from lockstep_common.motivation.settings import HEADS, Settings
@@ -104,7 +103,7 @@ def prepare(options: Options) -> Prepared:
             head: name_classes(labels[head], [row[HEADS[head]] for row in rows], count)
             for head, count in options.classes.items()
         }
-        class_names.write_class_names(staged, names)
+        arrays.write_class_names(staged, names)
         _write_lists(staged / _LIST_FOLDER, rows, splits, labels["mc"])
     counts = {f"{split} examples": splits.count(split) for split in _SPLITS}
     counts |= {f"{HEADS[head]} classes used": len(np.unique(labels[head])) for head in HEADS}
@@ -115,7 +114,7 @@ def _check_sources(options: Options) -> None:
     sources = [Path(name) for name in (options.table, options.vectors) if name]
     if len(sources) != (0 if options.sample else 2):
         raise InputError("Give either --table and --vectors, or --sample.")
-    written = (arrays.VECTORS_FILE, *arrays.LABEL_FILES.values(), class_names.FILE, _LIST_FOLDER)
+    written = (arrays.VECTORS_FILE, *arrays.LABEL_FILES.values(), arrays.FILE, _LIST_FOLDER)
     for source in sources:
         if any(source.resolve().is_relative_to(Path(options.output, n).resolve()) for n in written):
             raise InputError(f"The result would replace {source}. Choose another --output.")

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from converters.generate.names_file import BATCHES, CAPTURE, FIGURES
-from converters.generate.program import Function
-from converters.steps.sides import Taken
+from converters.compare.step.results import StepResult
+from converters.generate.ir.structure import Function
+from converters.generate.port_file import BATCHES, CAPTURE, FIGURES
 from lockstep_common.formats.npz import write_arrays
 from lockstep_common.tensors import Array
-from tf2.faithful.batches import METHOD, ORDER
+from tf2.faithful.trainer.batches import METHOD, ORDER
 
 TOLERANCES = {"output": 1e-4, "move": 1e-2, "rounding": 1e-6, "most_elements": 4096}
 _MARGIN = 5
@@ -25,8 +25,8 @@ class Case(NamedTuple):
     function: Function
     arguments: dict[str, Array]
     before: Mapping[str, Array]
-    graph: Taken
-    others: Sequence[Taken]
+    graph: StepResult
+    others: Sequence[StepResult]
     """The port's, and for a step the graph's own from values that are a few roundings off."""
 
 
@@ -75,8 +75,8 @@ def sampled(state: Mapping[str, Array]) -> dict[str, Array]:
     return {node: _sample(values).copy() for node, values in state.items()}
 
 
-def sampled_step(taken: Taken) -> Taken:
-    return Taken(taken.outputs, sampled(taken.state), draws=taken.draws)
+def sampled_step(taken: StepResult) -> StepResult:
+    return StepResult(taken.outputs, sampled(taken.state), draws=taken.draws)
 
 
 def _sample(values: Any) -> Array:

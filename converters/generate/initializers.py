@@ -1,4 +1,4 @@
-"""Spells how TF1 started a variable as a Keras initializer."""
+"""Finds the Keras initializer that starts a variable as TF1 did."""
 
 import collections
 import functools
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from converters.generate.expressions import Constants, literal
 from converters.graphs import op_types
 from converters.graphs.ops import Op
 from converters.graphs.patterns import anything, made_by, number
@@ -34,6 +33,12 @@ _ORTHOGONAL = made_by("Mul", number("gain"), made_by("Mul", _FACTORED, made_by("
 _NAMES = {(1.0, "fan_avg"): "glorot", (2.0, "fan_in"): "he", (1.0, "fan_in"): "lecun"}
 
 
+class Initializer(NamedTuple):
+    kind: str
+    """A class in `keras.initializers`, or without `arguments` a name such as `zeros`."""
+    arguments: tuple[Any, ...] = ()
+
+
 class _Start(NamedTuple):
     """The first values, for a unit draw of 0 and of 1."""
 
@@ -46,25 +51,24 @@ class Initializers:
         self._graph, self._flow = graph, graph.flow
         self._of_variable = functools.cache(self._read_variable)
 
-    def has_a_spelling(self, variable: str) -> bool:
+    def has_one_for(self, variable: str) -> bool:
         return self._of_variable(variable) is not None or self._gain_of(variable) is not None
 
-    def spell(self, variable: str, constants: Constants, is_bias: bool = False) -> str:
-        """Spells zeros for a variable without a spelling, which is assigned afterwards."""
+    def of(self, variable: str, is_bias: bool = False) -> Initializer:
+        """Returns zeros for a variable that has none, and is assigned afterwards."""
         shape = self._graph.shape_of_variable(variable)
         shape = (math.prod(shape),) if is_bias else shape
         if (gain := self._gain_of(variable)) is not None:
-            return '"orthogonal"' if gain == 1 else f"keras.initializers.Orthogonal({gain})"
+            return Initializer("orthogonal") if gain == 1 else Initializer("Orthogonal", (gain,))
         start = self._of_variable(variable) or _Start(None, (0, 0))
         if start.draw:
-            return max(_spellings(start, shape), key=self._popularity.__getitem__)
+            return max(_fitting(start, shape), key=self._popularity.__getitem__)
         low = np.asarray(start.ends[0])
         if low.size and np.any(low != low.flat[0]):
-            values = constants.lookup(low.reshape(shape), variable)
-            return f"keras.initializers.Constant({values})"
+            return Initializer("Constant", (low.reshape(shape),))
         value = low.flat[0] if low.size else 0
-        named = {0: '"zeros"', 1: '"ones"'}
-        return named.get(value) or f"keras.initializers.Constant({literal(value)})"
+        name = {0: "zeros", 1: "ones"}.get(value)
+        return Initializer(name) if name else Initializer("Constant", (value,))
 
     def constant_of(self, variable: str) -> Any:
         """Returns the number or the array that a variable starts at, unless it is drawn."""
@@ -78,12 +82,12 @@ class Initializers:
         return np.ravel(values)[0] if is_one else None
 
     @functools.cached_property
-    def _popularity(self) -> collections.Counter[str]:
-        """Counts the variables that each spelling fits. One often fits several by chance."""
-        found = collections.Counter[str]()
+    def _popularity(self) -> collections.Counter[Initializer]:
+        """Counts the variables that each fits. Several often fit one variable by chance."""
+        found = collections.Counter[Initializer]()
         for variable in self._graph.variables:
             if (start := self._of_variable(variable)) and start.draw:
-                found.update(_spellings(start, self._graph.shape_of_variable(variable)))
+                found.update(_fitting(start, self._graph.shape_of_variable(variable)))
         return found
 
     def _first_value(self, variable: str) -> str | None:
@@ -146,7 +150,7 @@ class Initializers:
         return _Start(draws[0] if draws else None, (low, high))
 
 
-def _spellings(start: _Start, shape: tuple[Any, ...]) -> Iterator[str]:
+def _fitting(start: _Start, shape: tuple[Any, ...]) -> Iterator[Initializer]:
     assert start.draw is not None
     draw, (low, high) = start.draw.type, map(float, start.ends)
     distribution, spread = _SPREADS[draw]
@@ -160,9 +164,12 @@ def _spellings(start: _Start, shape: tuple[Any, ...]) -> Iterator[str]:
             if not math.isclose(variance * fan, scale, rel_tol=1e-5):
                 continue
             if (scale, mode) in _NAMES and draw != "RandomStandardNormal":
-                yield f'"{_NAMES[scale, mode]}_{distribution.rpartition("_")[2]}"'
-            yield f'keras.initializers.VarianceScaling({scale:.6}, "{mode}", "{distribution}")'
-    kind = draw.replace("Standard", "")
+                yield Initializer(f"{_NAMES[scale, mode]}_{distribution.rpartition('_')[2]}")
+            yield Initializer("VarianceScaling", (_six_digits(scale), mode, distribution))
     low, high = sorted((low, high)) if draw == "RandomUniform" else (low, high)
     second = high if draw == "RandomUniform" else abs(high - low)
-    yield f"keras.initializers.{kind}({low:.6}, {second:.6})"
+    yield Initializer(draw.replace("Standard", ""), (_six_digits(low), _six_digits(second)))
+
+
+def _six_digits(number: float) -> float:
+    return float(f"{number:.6}")

@@ -6,7 +6,7 @@ import keyword
 import re
 from collections.abc import Container
 
-_TAKEN = {"self", "tf", "np", "keras", "faithful", "built", "tape", "training", "name", "l"}
+_TAKEN = {"self", "tf", "np", "keras", "faithful", "tape", "training", "name", "l"}
 _FROM_LIBRARIES = """truediv floordiv mod stack unstack concat value transpose zeros ones x y mean
     variance flatten tensordot xentropy dropout random_uniform random_normal truncated_normal read
     to_float to_double to_int32 to_int64 control_dependency with_dependency embedding_lookup shape

@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from converters.compare.step.results import StepResult
+from converters.compare.step.watch import Watch
 from converters.generate.assembly import Assembly
-from converters.generate.lifting import variable_type
-from converters.generate.program import Function, Unfit
-from converters.generate.source import Source
+from converters.generate.emit.trainer import Source
+from converters.generate.ir.structure import Function, UnsupportedPattern
 from converters.graphs.calls import Call
 from converters.graphs.stateful import Draw
 from converters.internals import checkpoint_keys, replacing_draws
-from converters.steps.sides import Taken
-from converters.steps.watching import SequenceReplay, Watch
+from lockstep_common.optimizers import OPTIMIZERS
 from lockstep_common.tensors import Array, Feed
+from tf2.faithful.noise import Replay
 
 _OWN_MODULES = ("train", "model", "faithful", "cpu_kernels")
-_SPARING_ABSENT_ROWS = ("Momentum", "RMSProp", "Adadelta", "Ftrl")
-"""The optimizers for which a row without a gradient is not one with a gradient of 0."""
+_SPARING_ABSENT_ROWS = [kind for kind, spec in OPTIMIZERS.items() if spec.spares_absent_rows]
 
 
 @contextlib.contextmanager
@@ -49,17 +49,19 @@ def imported(folder: Path) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def rejections() -> Iterator[None]:
-    """Turns TensorFlow's refusal of the code into `Unfit`. Any other error is the generator's."""
+    """Takes TensorFlow's refusal of the code as unsupported. Other errors are the generator's."""
     try:
         yield
     except AttributeError as error:
         if error.name not in ("indices", "values", "dense_shape"):
             raise
-        raise Unfit("a tape gives a dense gradient where the graph had a sparse one") from error
+        raise UnsupportedPattern(
+            "a tape gives a dense gradient where the graph had a sparse one"
+        ) from error
     except (tf.errors.OpError, ValueError, TypeError, LookupError, NotImplementedError) as error:
         if isinstance(error, KeyError | IndexError):  # Only a missing gradient is a lookup's.
             raise
-        raise Unfit(getattr(error, "message", str(error))) from error
+        raise UnsupportedPattern(getattr(error, "message", str(error))) from error
 
 
 class TrainerSide:
@@ -69,7 +71,7 @@ class TrainerSide:
         self.variables = {n: eval(code, {"self": trainer}) for n, code in source.variables.items()}
         self._optimizers = [eval(code, {"self": trainer}) for code in source.optimizers]
         self.offsets: Mapping[str, Array] = {}
-        self._watch, self._replay = Watch(), SequenceReplay()
+        self._watch, self._replay = Watch(), Replay()
 
     def keys(self) -> dict[str, str]:
         """Returns each variable's key in the trainer's checkpoints."""
@@ -83,7 +85,7 @@ class TrainerSide:
         for node, variable in self.variables.items():
             variable.assign(np.reshape(state[node], variable.shape))
 
-    def trace_step(self, call: Call, reference: Taken) -> Taken:
+    def trace_step(self, call: Call, reference: StepResult) -> StepResult:
         taken = self.run(self._assembly.steps[call.step], call.feed, reference.draws)
         seen = {node: id(v) for node, v in self.variables.items() if id(v) in self._watch.applied}
         taken.applied = {
@@ -95,15 +97,15 @@ class TrainerSide:
         for update in (u for u in call.step.updates if u.kind in _SPARING_ABSENT_ROWS):
             node = update.nodes["var"]
             if node in seen and self._watch.sparse[seen[node]] != ("indices" in update.inputs):
-                raise Unfit(
+                raise UnsupportedPattern(
                     f"{update.kind} spared the rows of {node} that a batch does not look up, and "
                     "a tape does not tell which those are, as for a lookup inside a loop"
                 )
         return taken
 
-    def run(self, function: Function, feed: Feed, draws: list[Draw]) -> Taken:
+    def run(self, function: Function, feed: Feed, draws: list[Draw]) -> StepResult:
         self._watch.clear()
-        self._replay.load_draws(draws)
+        self._replay.load((kind, values) for kind, _, values in draws)
         with replacing_draws(self._replay.instead_of), self._watch.optimizers(self._optimizers):
             method, arguments = (
                 getattr(self._trainer, function.name),
@@ -113,11 +115,12 @@ class TrainerSide:
                 results = method(**arguments)
         outputs = {tensor: np.asarray(results[key]) for tensor, key in function.outputs.items()}
         state = {node: self.value(node) for node in self.variables}
-        return Taken(outputs, state, draws=self._replay.unused(), unmatched=self._replay.unmatched)
+        unused = [draws[index] for index in self._replay.unused()]
+        return StepResult(outputs, state, draws=unused, unmatched=self._replay.unmatched())
 
     def arguments(self, function: Function, feed: Feed) -> dict[str, Array]:
         tensors = (node.name for node in function.inputs())
         return {self._assembly.arguments[t]: feed[t] for t in tensors if t in feed}
 
     def _as_tf1(self, node: str, value: Array) -> Array:
-        return np.reshape(value, variable_type(self._assembly.task.graph.nodes[node])[1])
+        return np.reshape(value, self._assembly.task.graph.shape_of_variable(node))

@@ -18,6 +18,7 @@ from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import listing
 from lockstep_common.formats.guard import note_inputs
 from lockstep_common.tensors import Array
+from tf2.checkpoints.bundles import save_tensors
 
 _TAKING_WEIGHTS = (
     op_types.PRODUCTS | op_types.WINDOWED | op_types.FUSED_NORMS | op_types.LOOKUPS | {"BiasAdd"}
@@ -34,15 +35,6 @@ class Assembled(StoredCheckpoint):
         save_tensors(prefix, tensors)
         super().__init__(prefix, tf.train.load_checkpoint)
         self.prefix, self.graph_file = name, graph
-
-
-def save_tensors(prefix: str | Path, tensors: Mapping[str, Array]) -> None:
-    """Writes arrays as a TF1 checkpoint."""
-    names = list(tensors) or ["no_weights"]  # The op refuses an empty list.
-    values = [tf.constant(tensors.get(name, False)) for name in names]
-    tf.raw_ops.SaveV2(
-        prefix=str(prefix), tensor_names=names, shape_and_slices=[""] * len(names), tensors=values
-    )
 
 
 def joined(checkpoints: Sequence[StoredCheckpoint]) -> Assembled:

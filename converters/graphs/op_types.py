@@ -39,6 +39,7 @@ REDUCTIONS = _family("Sum Mean Max Min Prod L2Loss All Any")
 
 ADDITIONS = _family("Add AddV2 BiasAdd BiasAddV1")
 ARITHMETIC = ADDITIONS | _family("Sub Mul RealDiv Div")
+SELECTS = _family("Select SelectV2")
 ROOTS = _family("Rsqrt Sqrt")
 FUSED_NORMS = _family("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 PRODUCTS = _family("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum")

@@ -67,3 +67,8 @@ def anything(name: str = "") -> Pattern:
 
 def number(name: str) -> Pattern:
     return Pattern(name=name, is_number=True)
+
+
+def variable(name: str) -> Pattern:
+    """Matches a variable in a graph, and a read of one in the generator's IR."""
+    return Pattern(op_types.VARIABLES | {"Read"}, name=name)

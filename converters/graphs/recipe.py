@@ -16,7 +16,7 @@ _SCHEDULE = re.compile(r"[A-Z]\w*Decay(Restarts)?|PiecewiseConstant")
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class TrainingRecipe:
     train_op: str
     loss: str
     penalties: int
@@ -36,7 +36,7 @@ class Recipe:
         return rows + [("writes", write) for write in self.writes]
 
 
-def recipe_of(step: TrainingStep) -> Recipe:
+def recipe_of(step: TrainingStep) -> TrainingRecipe:
     graph = step.mode.graph
     loss = listing(target.tensor for target in step.losses) or "no single scalar"
     if step.towers > 1:
@@ -48,7 +48,7 @@ def recipe_of(step: TrainingStep) -> Recipe:
     groups: dict[str, list[Update]] = {}
     for update in step.updates:
         groups.setdefault(f"{update.kind} {update.scope}", []).append(update)
-    return Recipe(
+    return TrainingRecipe(
         train_op=step.name,
         loss=loss,
         penalties=len([op for op in penalties if op.name in collected & running] or penalties),

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converters.graphs import op_types, session
-from converters.graphs.channels import channels_last
+from converters.graphs.nchw import channels_last
 from converters.graphs.pruning import Pruned
 from converters.graphs.saved import SavedGraph
 from lockstep_common import console

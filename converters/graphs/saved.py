@@ -111,6 +111,12 @@ class SavedGraph:
     def shape_of_variable(self, variable: str) -> tuple[int, ...]:
         return tuple(dim.size for dim in self.nodes[variable].attr["shape"].shape.dim)
 
+    def type_of_variable(self, variable: str) -> tuple[str, tuple[int, ...]]:
+        import tensorflow as tf
+
+        dtype = tf.as_dtype(self.nodes[variable].attr["dtype"].type)
+        return dtype.base_dtype.name, self.shape_of_variable(variable)
+
     def stored_name(self, tensor: str) -> str | None:
         """Returns the checkpoint's name for the variable that this tensor reads."""
         stored = self.storage.get(node_name(self.flow.origin(tensor)))

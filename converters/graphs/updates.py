@@ -13,6 +13,7 @@ from converters.graphs.patterns import anything, made_by, number
 from converters.graphs.saved import SavedGraph
 from converters.graphs.written_updates import written_out_updates
 from converters.internals import definition_of
+from lockstep_common.optimizers import OPTIMIZERS
 
 _APPLY = re.compile(r"(?:Resource)?(?:Sparse)?Apply(Centered)?(\w+?)(?:V2)?")
 _SETTINGS = {
@@ -30,7 +31,7 @@ _PLUMBING = op_types.PASS_THROUGH | {
     "Shape",
 }
 """What TF1's base class puts between a gradient and the op that applies it."""
-_SLOT_ORDER = ("m", "v", "ms", "mg", "mom", "accum", "accum_update", "linear")
+_SLOT_ORDER = tuple(dict.fromkeys(slot for spec in OPTIMIZERS.values() for slot in spec.slots))
 _POWERS = ("beta1_power", "beta2_power")
 _COPIES = op_types.TRANSPARENT - {"PlaceholderWithDefault"}
 _L2_WITH_BETA = made_by(op_types.ADDITIONS, anything("l2"), made_by("RealDiv", number("beta")))

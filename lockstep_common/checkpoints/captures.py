@@ -107,7 +107,7 @@ class Capture(msgspec.Struct):
     """The script and the names of its flags. Their values may be secrets."""
     calls: list[KeptCall]
     names: dict[str, str] = {}
-    """What the script calls each tensor that it feeds or fetches."""
+    """What the script calls each tensor that it feeds or fetches, and its own constants."""
     kinds: list[Kind] = []
     order: list[OrderEntry] = []
     is_order_whole: bool = False

@@ -4,6 +4,7 @@ import enum
 import re
 
 from lockstep_common.checkpoints.names import path_of_key
+from lockstep_common.optimizers import OPTIMIZERS, UNPORTED, slot_suffixes
 from lockstep_common.tensors import Layout
 
 
@@ -28,32 +29,19 @@ class Role(enum.Enum):
 
 
 # Captures the variable, the optimizer and the slot's name in an object-based checkpoint.
-
 OBJECT_SLOT = re.compile(r"(.+)/\.OPTIMIZER_SLOT/([^/]+(?:/[^/]+)*)/([^/]+)")
 
 
-KNOWN_SLOT = re.compile(
-    r"(Adam|AdamW|AdaMax|Nadam|LazyAdam|MomentumW?|RMSProp|Adagrad|AdagradDA|ProximalAdagrad|"
-    r"LARSOptimizer|Adadelta|Ftrl|adam_[mv])(_\d+)?"
-)
-
-
+_SUFFIXES = [*UNPORTED, *(suffix for kind in OPTIMIZERS for suffix in slot_suffixes(kind))]
+KNOWN_SLOT = re.compile(rf"({'|'.join(_SUFFIXES)})(_\d+)?")
 _SHADOW = re.compile(r"(ExponentialMovingAverage|EMA|ema|avg|moving_avg|average)(_\d+)?|biased")
-
-
 _STATISTIC = re.compile(
     r"((moving|running|pop|population)_?(mean|var|variance|stddev))(_\d+)?$|"
     r"(^|/)(mean|variance)(/EMA)?$",
     re.IGNORECASE,
 )
-
-
 _COUNT = re.compile(r"(^|_)(steps?|epochs?|iter|iterations?|counter)(_|$)", re.IGNORECASE)
-
-
 _POWER = re.compile(r"beta_?[12]_power(_\d+)?")
-
-
 _SETTING = re.compile(
     r"(^|_)(learning_?rate|lr|loss|acc|accuracy|decay|momentum|beta_[12]|rho)(_|$)", re.IGNORECASE
 )

@@ -10,7 +10,6 @@ from lockstep_common import cli, console
 from lockstep_common.dnagan import records
 from lockstep_common.dnagan.records import check_folder
 from lockstep_common.dnagan.settings import Settings, decayed
-from lockstep_common.moved import also_as
 
 BATCHES = 100
 
@@ -108,14 +107,12 @@ class Streams:
         self.filenames = [str(file) for file in records.record_files(self.data_dir)]
         self.attribute_names = records.attribute_names(self.data_dir)
 
-    @also_as(feature_id="feat_id", positive="pos", labels="feature_val")
     def filter_fn(self, feat_id: int, pos: bool, image: Any, feature_val: Any) -> Any:
         """Returns whether a face has the attribute (`pos`) or lacks it."""
         is_list = isinstance(feature_val, list | tuple)
         label = feature_val[feat_id] if is_list else feature_val[..., feat_id]
         return label > 0 if pos else label < 0  # In a TF1 graph, `==` compares identities.
 
-    @also_as(feature_id="feat_id", positive="pos")
     def get_filter_fn(self, feat_id: int, pos: bool) -> Callable[[Any, Any], Any]:
         return lambda image, feature_val: self.filter_fn(feat_id, pos, image, feature_val)
 

@@ -1,6 +1,7 @@
-"""TFRecord files of `tf.train.Example`s, written and examined without TensorFlow.
+"""Writes and examines TFRecord files of `tf.train.Example`s.
 
-Training reads them through `tf.data`, whose errors do not say which record is at fault.
+They are read here record by record, since TensorFlow's reader tells neither which one is at fault
+nor where one lies, and cannot go on after a bad one.
 """
 
 import functools
@@ -11,9 +12,11 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import google_crc32c
-from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, text_format
+from google.protobuf import message
 
 from lockstep_common.formats.bad_items import BadItems
+from lockstep_common.formats.outputs import reporting_write_errors
+from lockstep_common.startup import quiet_startup
 
 Features = Mapping[str, Sequence[Any]]
 """Each feature's list of bytes, integers or floats."""
@@ -21,24 +24,6 @@ Fault = Callable[[Features], str | None]
 """Says what is wrong with a record, if anything."""
 
 _RECORDIO_MAGIC = bytes.fromhex("0a23d7ce")
-
-_EXAMPLE_SCHEMA = """
-name: "example.proto" syntax: "proto3"
-message_type { name: "Bytes" field { name: "value" number: 1 label: LABEL_REPEATED
-                                     type: TYPE_BYTES } }
-message_type { name: "Floats" field { name: "value" number: 1 label: LABEL_REPEATED
-                                      type: TYPE_FLOAT } }
-message_type { name: "Integers" field { name: "value" number: 1 label: LABEL_REPEATED
-                                        type: TYPE_INT64 } }
-message_type { name: "Feature" field { name: "bytes" number: 1 type_name: ".Bytes" }
-                               field { name: "floats" number: 2 type_name: ".Floats" }
-                               field { name: "integers" number: 3 type_name: ".Integers" } }
-message_type { name: "Entry" field { name: "key" number: 1 type: TYPE_STRING }
-                             field { name: "value" number: 2 type_name: ".Feature" } }
-message_type { name: "Features" field { name: "entries" number: 1 label: LABEL_REPEATED
-                                        type_name: ".Entry" } }
-message_type { name: "Example" field { name: "features" number: 1 type_name: ".Features" } }
-"""
 
 
 class Stored(NamedTuple):
@@ -50,19 +35,7 @@ class Stored(NamedTuple):
 
 def write_records(path: Path, records: Iterable[Mapping[str, bytes | int | Sequence[int]]]) -> int:
     """Writes one example per mapping, and returns how many."""
-    count = 0
-    with open(path, "wb") as file:
-        for record in records:
-            example = _example_class()()
-            for key, value in record.items():
-                feature = example.features.entries.add(key=key).value
-                if isinstance(value, bytes):
-                    feature.bytes.value.append(value)
-                else:
-                    feature.integers.value.extend([value] if isinstance(value, int) else value)
-            file.write(_framed(example.SerializeToString()))
-            count += 1
-    return count
+    return _write(path, map(_serialized, records))
 
 
 def read_records(path: Path) -> Iterator[Features]:
@@ -79,13 +52,9 @@ def check_records(paths: Iterable[Path], fault: Fault, skip_bad: bool | None = N
 
 def copy_sound_records(paths: Sequence[Path], fault: Fault, destination: Path) -> None:
     """Copies the valid records, and names and counts the invalid ones."""
-    bad, kept = BadItems(skip=True), 0
-    with open(destination, "wb") as file:
-        for path in paths:
-            for record in sound_records(path, fault, bad):
-                file.write(_framed(record.data))
-                kept += 1
-    bad.conclude(kept, paths[0].parent)
+    bad = BadItems(skip=True)
+    sound = (record.data for path in paths for record in sound_records(path, fault, bad))
+    bad.conclude(_write(destination, sound), paths[0].parent)
 
 
 def sound_records(path: Path, fault: Fault, bad: BadItems) -> Iterator[Stored]:
@@ -111,24 +80,35 @@ def sound_records(path: Path, fault: Fault, bad: BadItems) -> Iterator[Stored]:
                 yield Stored(file.tell() - len(checksum) - len(data), data, features)
 
 
+def _write(path: Path, payloads: Iterable[bytes]) -> int:
+    tf, count = _tensorflow(), 0
+    with reporting_write_errors(tf.errors.OpError, path), tf.io.TFRecordWriter(str(path)) as writer:
+        for payload in payloads:
+            writer.write(payload)
+            count += 1
+    return count
+
+
+def _serialized(record: Mapping[str, bytes | int | Sequence[int]]) -> bytes:
+    example = _tensorflow().train.Example()
+    for key, value in record.items():
+        feature = example.features.feature[key]
+        if isinstance(value, bytes):
+            feature.bytes_list.value.append(value)
+        else:
+            feature.int64_list.value.extend([value] if isinstance(value, int) else value)
+    return bytes(example.SerializeToString(deterministic=True))
+
+
 def _features(data: bytes) -> Features | None:
     try:
-        entries = _example_class().FromString(data).features.entries
+        features = _tensorflow().train.Example.FromString(data).features.feature
     except (ValueError, message.DecodeError):
         return None
     return {
-        entry.key: [
-            *entry.value.bytes.value,
-            *entry.value.integers.value,
-            *entry.value.floats.value,
-        ]
-        for entry in entries
+        key: [*feature.bytes_list.value, *feature.int64_list.value, *feature.float_list.value]
+        for key, feature in features.items()
     }
-
-
-def _framed(data: bytes) -> bytes:
-    length = struct.pack("<Q", len(data))
-    return length + _checksum(length) + data + _checksum(data)
 
 
 def _next_payload(file: BinaryIO, size: int) -> tuple[bytes, bytes]:
@@ -151,7 +131,9 @@ def _checksum(data: bytes) -> bytes:
 
 
 @functools.cache
-def _example_class() -> Any:
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(text_format.Parse(_EXAMPLE_SCHEMA, descriptor_pb2.FileDescriptorProto()))
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+def _tensorflow() -> Any:
+    """Imports it only now, so that `--help` and flag errors stay quick."""
+    with quiet_startup():
+        import tensorflow
+
+    return tensorflow

@@ -7,15 +7,11 @@ from lockstep_common.checkpoints.record import Position
 from lockstep_common.tensors import Array, Computed, Feed, TensorInfo
 
 
-class ForwardStepper(Protocol):
-    """What a comparison needs in order to judge a forward pass."""
+class Stepper(Protocol):
+    """All state goes by TF1 checkpoint names, and all values are NumPy arrays."""
 
     def trace_inference(self, feed: Feed) -> Computed:
         """Runs the network once, and changes no state."""
-
-
-class Stepper(ForwardStepper, Protocol):
-    """All state goes by TF1 checkpoint names, and all values are NumPy arrays."""
 
     def layout(self) -> dict[str, TensorInfo]: ...
 

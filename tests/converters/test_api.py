@@ -20,10 +20,7 @@ def test_convert_takes_the_commands_flags(zoo, tmp_path):
 
     source, model = zoo("unnamed").prefix, model_flag(unnamed_port, tf_keras).partition("=")[2]
     assert api.convert(source, tmp_path / "plain").kind == "tf2"
-    assert (
-        api.convert(tmp_path / "plain", tmp_path / "back", api.ConvertOptions(to="tf1")).kind
-        == "tf1"
-    )
+    assert api.convert(tmp_path / "plain", tmp_path / "back", to="tf1").kind == "tf1"
     assert len(api.convert(source, tmp_path / "filled", model=model).map) == 6
     with pytest.raises(api.InputError, match="--map needs --model"):
         api.convert(source, tmp_path / "other", map="map.json")

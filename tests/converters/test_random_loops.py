@@ -76,7 +76,7 @@ def replayed(train, names, calls, saves):
 def test_what_is_called_equal_repeats_the_whole_run(seed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("converters.migration.audit", lambda *_: [])
-    monkeypatch.setattr("converters.generate.porting._report", lambda *_: None)
+    monkeypatch.setattr("converters.generate.pipeline._report", lambda *_: None)
     script = Script(seed)
     Path("loop.py").write_text(script.text)
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from converters.generate import idioms
-from converters.graphs.assembled import save_tensors
+from converters.generate.passes import idioms
 from converters.implementations import open_checkpoint
 from tests.support.commands import run_command
 from tests.support.migrations import LINEAR, line_of, methods, new_code, port_names
+from tf2.checkpoints.bundles import save_tensors
 
 LOOP = "s = start()\nfor i in range(5): s.run([train, loss], feed())\n"
 BATCH = {"x": np.arange(6).reshape(2, 3) / 5, "y": np.ones([2, 1])}

@@ -52,7 +52,7 @@ class ReferenceCase:
         """The same tensors without their file, which takes gigabytes."""
         tensors = {}
         keeping = contextlib.nullcontext(tensors.__setitem__)
-        with mock.patch("converters.compare.tracing.writing_trace", return_value=keeping):
+        with mock.patch("converters.compare.trace_program.writing_trace", return_value=keeping):
             self.trace(impl)
         return tensors
 

@@ -15,7 +15,7 @@ from tf2.arcface.model import ResNet50
 from tf2.checkpoints.name_map import NameMap, Transposed, weights_of
 from tf2.training import trainer
 from tf2.training.distribution import apply_gradients, batch_mean, gradients_of
-from tf2.training.loop import Loop
+from tf2.training.hooks import Loop
 from tf2.training.trainer import Batch
 
 _FEATURES = {

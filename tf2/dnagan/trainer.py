@@ -18,7 +18,7 @@ from tf2.dnagan.dataset import Dataset
 from tf2.dnagan.model import DnaGan, Taps, counted_twice, not_counted
 from tf2.training import trainer
 from tf2.training.distribution import apply_gradients, batch_mean, gradients_of
-from tf2.training.loop import Loop
+from tf2.training.hooks import Loop
 from tf2.training.trainer import Batch
 
 PerAttribute = Sequence[Mapping[str, tf.Tensor]]

@@ -7,58 +7,94 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-_replays: list["Replay"] = []
+_KINDS = ("uniform", "normal", "truncated_normal", "integers", "categorical", "shuffle")
+_MOST_AXES = 8
+Substitute = Callable[[str, tf.Tensor], tf.Tensor]
+"""Takes the kind of a draw and its fresh values, and returns the values to use."""
+_substitutes: list[Substitute] = []
 
 
 class Replay:
-    """Hands out recorded draws: for each request, the first one left of that kind and shape."""
+    """Hands out recorded draws: for each request, the first one left of that kind and shape.
+
+    They lie in variables and are chosen by ops, so that XLA can compile a step that replays.
+    """
 
     def __init__(self) -> None:
+        def store(dtype: tf.DType, *row: int) -> tf.Variable:
+            return tf.Variable(tf.zeros([0, *row], dtype), trainable=False, shape=[None, *row])
+
+        self._values = {dtype: store(dtype) for dtype in (tf.float64, tf.int64, tf.string)}
+        self._requests = store(tf.int64, 1 + _MOST_AXES)
+        self._starts, self._is_left = store(tf.int64), store(tf.bool)
+        self._last_miss = tf.Variable(tf.zeros([1 + _MOST_AXES], tf.int64), trainable=False)
         self.load([])
-        self._turn = tf.Variable(0.0, trainable=False)
 
     def load(self, draws: Iterable[tuple[str, Any]]) -> None:
-        self.left = list(draws)
-        self.unmatched: list[tuple[str, tuple[int, ...]]] = []
-        """The requests for which nothing was recorded. They got fresh numbers."""
+        # Each store starts with an entry that no request gets, so that none is ever empty.
+        parts = {dtype: [tf.zeros([1], dtype)] for dtype in self._values}
+        requests, starts = [tf.fill([1 + _MOST_AXES], np.int64(-1))], [0]
+        for kind, drawn in draws:
+            values = tf.constant(drawn)
+            dtype = _stored_as(values.dtype)
+            requests.append(_request(kind, values))
+            starts.append(sum(len(part) for part in parts[dtype]))
+            parts[dtype].append(tf.reshape(tf.cast(values, dtype), [-1]))
+        for dtype, store in self._values.items():
+            store.assign(tf.concat(parts[dtype], 0))
+        self._requests.assign(tf.stack(requests))
+        self._starts.assign(starts)
+        self._is_left.assign(np.arange(len(starts)) > 0)
+        self._last_miss.assign(requests[0])
 
     def instead_of(self, kind: str, fresh: tf.Tensor) -> tf.Tensor:
-        """Returns the recorded values in place of a fresh draw, also inside a `tf.function`."""
+        """Returns the recorded values, or the fresh ones if none are left that fit."""
+        request, store = _request(kind, fresh), self._values[_stored_as(fresh.dtype)]
+        fits = self._is_left & tf.reduce_all(self._requests == request, axis=1)
+        is_found, chosen = tf.reduce_any(fits), tf.argmax(tf.cast(fits, tf.int32))
+        self._is_left.assign(self._is_left & (tf.range(tf.size(fits, tf.int64)) != chosen))
+        self._last_miss.assign(tf.where(is_found, self._last_miss, request))
+        places = tf.gather(self._starts, chosen) + tf.range(tf.size(fresh, tf.int64))
+        recorded = tf.gather(store, tf.where(is_found, places, 0))
+        recorded = tf.reshape(tf.cast(recorded, fresh.dtype), tf.shape(fresh))
+        return tf.ensure_shape(tf.stop_gradient(tf.where(is_found, recorded, fresh)), fresh.shape)
 
-        def choose(values: Any) -> Any:
-            if (found := self.take(kind, np.shape(values))) is None:
-                self.unmatched.append((kind, np.shape(values)))
-                return values
-            return np.asarray(found, fresh.dtype.as_numpy_dtype)
+    def unused(self) -> list[int]:
+        """Returns the places of the draws that nothing has asked for."""
+        return [int(place) for place in np.flatnonzero(self._is_left.numpy()[1:])]
 
-        # A `tf.function` keeps two loops in order only if both write to one variable.
-        with tf.control_dependencies([self._turn.assign(0.0)]):
-            chosen = tf.numpy_function(choose, [tf.stop_gradient(fresh)], fresh.dtype)
-        with tf.control_dependencies([chosen]):
-            self._turn.assign(0.0)
-        return tf.ensure_shape(chosen, fresh.shape)
+    def unmatched(self) -> list[tuple[str, tuple[int, ...]]]:
+        """Returns the kind and shape of the last request that got fresh values, if one did."""
+        kind, *sizes = self._last_miss.numpy().tolist()
+        return [(_KINDS[kind], tuple(size for size in sizes if size >= 0))] if kind >= 0 else []
 
-    def take(self, kind: str, shape: tuple[int, ...]) -> Any:
-        for index, (other, values) in enumerate(self.left):
-            if (other, values.shape) == (kind, shape):
-                return self.left.pop(index)[1]
-        return None
+
+def _stored_as(dtype: tf.DType) -> tf.DType:
+    if dtype == tf.string:
+        return dtype
+    return tf.float64 if dtype.is_floating else tf.int64
+
+
+def _request(kind: str, values: tf.Tensor) -> tf.Tensor:
+    """Returns a kind and a shape as one row of a fixed length."""
+    padding = tf.fill([_MOST_AXES - tf.rank(values)], np.int64(-1))
+    return tf.concat([[np.int64(_KINDS.index(kind))], tf.shape(values, tf.int64), padding], 0)
 
 
 @contextlib.contextmanager
-def replaying(replay: Replay) -> Iterator[Replay]:
-    """Makes the functions that run or are first traced inside the block draw from `replay`."""
-    _replays.append(replay)
+def replaying(substitute: Substitute) -> Iterator[None]:
+    """Replaces the draws of the functions that run or are first traced inside the block."""
+    _substitutes.append(substitute)
     try:
-        yield replay
+        yield
     finally:
-        _replays.pop()
+        _substitutes.pop()
 
 
 def _replaceable(kind: str, draw: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
     def drawn(*arguments: Any, **options: Any) -> tf.Tensor:
         fresh = draw(*arguments, **options)
-        return _replays[-1].instead_of(kind, fresh) if _replays else fresh
+        return _substitutes[-1](kind, fresh) if _substitutes else fresh
 
     return drawn
 

@@ -21,7 +21,7 @@ from tf2.motivation.losses import report_on
 from tf2.motivation.model import HeadOutput, MotivationModel
 from tf2.training import trainer
 from tf2.training.distribution import apply_gradients, batch_mean, gradients_of
-from tf2.training.loop import Loop
+from tf2.training.hooks import Loop
 from tf2.training.trainer import Batch
 
 

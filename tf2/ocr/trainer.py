@@ -15,7 +15,7 @@ from tf2.ocr.data import word_batches
 from tf2.ocr.model import Recognizer
 from tf2.training import trainer
 from tf2.training.distribution import apply_gradients, batch_mean, gradients_of
-from tf2.training.loop import Loop
+from tf2.training.hooks import Loop
 from tf2.training.trainer import Batch
 
 

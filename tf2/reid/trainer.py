@@ -20,7 +20,7 @@ from tf2.reid.resnet import Taps
 from tf2.reid.utils import for_training, loss_terms, weight_penalty
 from tf2.training import trainer
 from tf2.training.distribution import apply_gradients, gradients_of
-from tf2.training.loop import Loop
+from tf2.training.hooks import Loop
 from tf2.training.trainer import Batch
 
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from lockstep_common.errors import InputError
 from lockstep_common.runs.settings import Settings
-from tf2.faithful.replicas import devices_for
+from tf2.faithful.trainer.replicas import devices_for
 from tf2.internals import sums_in_fixed_order
 from tf2.training.cluster import check_tf_config
 

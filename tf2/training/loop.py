@@ -59,10 +59,10 @@ class TrainerState:
 def run_training(trainer_class: type[Trainer[Any]], settings: Settings) -> TrainingResult:
     """Trains from the start, from `--checkpoint`, or from where the run's folder left off."""
     start = trainer_class.program.start(settings, open_checkpoint)
-    return Loop(trainer_class, start).train()
+    return _TrainingLoop(trainer_class, start).train()
 
 
-class Loop:
+class _TrainingLoop:
     """Drives a trainer, whose hooks use it to save, to write summaries and to compile steps."""
 
     def __init__(self, trainer_class: type[Trainer[Any]], start: Start[Any]) -> None:

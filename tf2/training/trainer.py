@@ -2,8 +2,8 @@
 
 import abc
 import functools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Generic
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, Generic
 
 import tensorflow as tf
 import tf_keras
@@ -15,12 +15,7 @@ from lockstep_common.tensors import Computed
 from tf2.checkpoints.name_map import NameMap
 from tf2.internals import ensure_global_seed, variables_without_values
 from tf2.pipelines import without_autotuner
-
-if TYPE_CHECKING:
-    from tf2.training.loop import Loop
-
-Batch = Mapping[str, tf.Tensor]
-"""The entries of the program's `feed_layout`. Noise is among them, so a trace can replace it."""
+from tf2.training.hooks import Batch, Loop
 
 
 class Trainer(abc.ABC, Generic[S]):
@@ -102,15 +97,15 @@ class Trainer(abc.ABC, Generic[S]):
 
     # The original's log lines, summaries and checkpoints belong in these.
 
-    def before_training(self, loop: "Loop") -> None: ...
+    def before_training(self, loop: Loop) -> None: ...
 
-    def before_step(self, loop: "Loop", batch: Batch) -> None: ...
+    def before_step(self, loop: Loop, batch: Batch) -> None: ...
 
-    def after_step(self, loop: "Loop", batch: Batch, scalars: dict[str, float]) -> None: ...
+    def after_step(self, loop: Loop, batch: Batch, scalars: dict[str, float]) -> None: ...
 
-    def after_epoch(self, loop: "Loop") -> None: ...
+    def after_epoch(self, loop: Loop) -> None: ...
 
-    def after_training(self, loop: "Loop") -> None:
+    def after_training(self, loop: Loop) -> None:
         """Runs when `is_finished` ended the run, and not when the step limit did."""
 
     def batches(self, position: Position) -> Iterator[Batch]:

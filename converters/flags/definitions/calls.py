@@ -19,7 +19,7 @@ _Names = MutableMapping[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
-class Call:
+class DefiningCall:
     name: str
     line: int
     arguments: list[Any]
@@ -33,7 +33,7 @@ class Call:
         return next((self.keywords[name] for name in names if name in self.keywords), None)
 
 
-def find_calls(source: PythonSource) -> list[Call]:
+def find_calls(source: PythonSource) -> list[DefiningCall]:
     """Lists the flag-defining calls in running order, through constant loops and helpers."""
     walker = _Walker(source)
     walker.run(source.tree.body, walker.globals)
@@ -50,7 +50,7 @@ class _Walker:
         self._floors_division = source.floors_division
         self._definers = _definers(source.tree)
         self.globals: _Names = {}
-        self.calls: list[Call] = []
+        self.calls: list[DefiningCall] = []
         self.functions: list[ast.FunctionDef] = []
         self.entered: set[ast.FunctionDef] = set()
         self._running: list[ast.FunctionDef] = []
@@ -143,7 +143,7 @@ class _Walker:
         else:
             self.enter(helper, self._parameters(helper, call))
 
-    def _evaluated(self, node: ast.Call, name: str, names: _Names) -> Call:
+    def _evaluated(self, node: ast.Call, name: str, names: _Names) -> DefiningCall:
         arguments, keywords, is_complete = list[Any](), dict[str, Any](), True
         for argument in node.args:
             if not isinstance(argument, ast.Starred):
@@ -158,9 +158,9 @@ class _Walker:
                 keywords |= {keyword.arg: value} if keyword.arg else value
             else:
                 is_complete = False
-        return Call(name, node.lineno, arguments, keywords, is_complete)
+        return DefiningCall(name, node.lineno, arguments, keywords, is_complete)
 
-    def _parameters(self, function: ast.FunctionDef, call: Call) -> _Names:
+    def _parameters(self, function: ast.FunctionDef, call: DefiningCall) -> _Names:
         signature = function.args
         order = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
         defaults = [self._value(default, self.globals) for default in signature.defaults]

@@ -4,7 +4,7 @@ import ast
 import re
 from typing import Any
 
-from converters.flags.definitions.calls import Call
+from converters.flags.definitions.calls import DefiningCall
 from converters.flags.definitions.constants import Unknown
 from converters.flags.definitions.definition import Definition, Unreadable, attribute_name
 from converters.flags.dialects import OldFlag, Repeat
@@ -22,7 +22,7 @@ _CONSTANTS = {"store_true": True, "store_false": False}
 _REPEATS = {"append": Repeat.APPENDS, "extend": Repeat.APPENDS, "count": Repeat.COUNTS}
 
 
-def from_argparse(call: Call) -> Definition | None:
+def from_argparse(call: DefiningCall) -> Definition | None:
     """Reads an `add_argument` call. Returns None for the help and version options."""
     options, keywords = call.arguments, call.keywords
     if not options or not all(isinstance(option, str) and option.strip("-") for option in options):

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from converters.flags.definitions.calls import Call
+from converters.flags.definitions.calls import DefiningCall
 from converters.flags.definitions.definition import Definition, Unreadable, attribute_name
 from converters.flags.dialects import OldFlag, Repeat, tf13_boolean
 from converters.flags.readers import READERS, CommaList, Reader
@@ -12,13 +12,13 @@ _LISTS = {"list": CommaList(), "spaceseplist": Reader(str.split)}
 _OF_TF_13 = ("DEFINE_string", "DEFINE_integer", "DEFINE_float", "DEFINE_boolean", "DEFINE_bool")
 
 
-def needs_absl(call: Call) -> bool:
+def needs_absl(call: DefiningCall) -> bool:
     """Returns whether the call uses something that TF 1.3 did not have."""
     is_definition = call.name.startswith("DEFINE_")
     return is_definition and (call.name not in _OF_TF_13 or "short_name" in call.keywords)
 
 
-def from_tf_flags(call: Call) -> Definition:
+def from_tf_flags(call: DefiningCall) -> Definition:
     name, variety = call.argument(0, "flag_name", "name"), call.name.removeprefix("DEFINE_")
     if not isinstance(name, str) or not name.strip("-"):
         raise Unreadable("its name shows only when the program runs")

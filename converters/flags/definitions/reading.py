@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from converters.flags.definitions.absl_module import absl_module
-from converters.flags.definitions.calls import Call, find_calls
+from converters.flags.definitions.calls import DefiningCall, find_calls
 from converters.flags.definitions.definition import (
     Definition,
     Unreadable,
@@ -27,7 +27,7 @@ class Definitions:
     path: Path
     flags: Sequence[Definition]
     general_notes: Sequence[str]
-    calls: Sequence[Call]
+    calls: Sequence[DefiningCall]
     is_partial: bool
     """Whether some definition could not be read."""
 
@@ -110,7 +110,7 @@ def read_definitions(path: str | Path) -> Definitions:
     return Definitions(path, list(found.values()), notes + remarks, calls, is_partial)
 
 
-def _definition(call: Call, calls: Sequence[Call]) -> Definition | None:
+def _definition(call: DefiningCall, calls: Sequence[DefiningCall]) -> Definition | None:
     if call.name == "add_subparsers":
         name = dest if isinstance(dest := call.keywords.get("dest"), str) else "command"
         commands = [other.argument(0, "name") for other in calls if other.name == "add_parser"]
@@ -153,7 +153,7 @@ def _add(definition: Definition, found: dict[str, Definition]) -> None:
         first.notes.append(f"Line {definition.line} defines it again with another default.")
 
 
-def _amend(call: Call, found: dict[str, Definition]) -> None:
+def _amend(call: DefiningCall, found: dict[str, Definition]) -> None:
     if call.name == "set_defaults":
         for name in call.keywords.keys() & found.keys():
             found[name].default = call.keywords[name]
@@ -165,7 +165,7 @@ def _amend(call: Call, found: dict[str, Definition]) -> None:
                 definition.required = True
 
 
-def _remarks(call: Call) -> list[str]:
+def _remarks(call: DefiningCall) -> list[str]:
     if call.name == "add_mutually_exclusive_group":
         return [f"Line {call.line}: the flags of this group no longer exclude each other."]
     if call.name == "add_argument" and call.keywords.get("action") == "version":

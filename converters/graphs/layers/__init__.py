@@ -1,4 +1,5 @@
-"""A graph's layers as typed descriptions, which matching and diagnosis both use.
+"""What each kind of layer looks like in a graph.
 
-Each module reads one kind of layer from the op at its heart, and returns None for any other op.
+A `read_…` function describes a layer from the op at its heart, for matching and diagnosis, and
+returns None for any other op. A pattern fits only the exact cluster that the generator may replace.
 """

@@ -1,11 +1,25 @@
-"""Dropout whose rate is an input of the graph."""
+"""Dropout, as each version of TensorFlow built it."""
 
 import dataclasses
 
 from converters.graphs import op_types
 from converters.graphs.dataflow import Dataflow
 from converters.graphs.ops import Op
+from converters.graphs.patterns import anything, made_by, number
 from converters.graphs.switches import mask_tests
+
+_X, _NOISE = anything("x"), made_by("RandomUniform", anything("shape"), name="noise")
+_MASK_BY_KEEP = made_by("Floor", made_by(op_types.ADDITIONS, _NOISE, anything("kept")))
+_MASK_BY_RATE = made_by("GreaterEqual", _NOISE, anything("rate"))
+_DIVIDED = made_by(frozenset({"RealDiv", "Div"}), _X, anything("keep"))
+_SCALED = [made_by("Mul", _X, anything("scale")), _DIVIDED]
+DROPOUTS = [
+    made_by("Mul", _DIVIDED, _MASK_BY_KEEP),
+    *(made_by("Mul", scaled, made_by("Cast", _MASK_BY_RATE)) for scaled in _SCALED),
+    *(made_by(op_types.SELECTS, _MASK_BY_RATE, scaled, number("zero")) for scaled in _SCALED),
+]
+UNSCALED = made_by("Mul", _X, _MASK_BY_KEEP)
+"""What is left of a dropout that keeps everything, once its division by 1 is gone."""
 
 
 @dataclasses.dataclass(frozen=True)

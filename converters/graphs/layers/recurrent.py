@@ -5,6 +5,25 @@ import dataclasses
 from converters.graphs import op_types
 from converters.graphs.dataflow import Dataflow
 from converters.graphs.ops import Op
+from converters.graphs.patterns import Pattern, anything, made_by, number, variable
+
+
+def _gate(function: str, name: str) -> Pattern:
+    return made_by(function, anything(name))
+
+
+_JOINED = made_by("ConcatV2", anything("x"), anything("h"), number("joined"))
+_PRODUCT = made_by("MatMul", _JOINED, variable("kernel"), name="product")
+GATES = made_by("Split", number("axis"), made_by(op_types.ADDITIONS, _PRODUCT, variable("bias")))
+FORGET_BIAS = made_by(op_types.ADDITIONS, made_by("Split", name="gate"), number("added"))
+_CELL_STATE = made_by(
+    op_types.ADDITIONS,
+    made_by("Mul", anything("c"), _gate("Sigmoid", "forget")),
+    made_by("Mul", _gate("Sigmoid", "entry"), _gate("Tanh", "candidate")),
+    name="new_c",
+)
+PLAIN_CELL = made_by("Mul", made_by("Tanh", _CELL_STATE), _gate("Sigmoid", "exit"))
+"""The output of a cell without peepholes, clipping or a projection, from its four gates."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,9 +47,8 @@ def read_lstm(flow: Dataflow, product: Op) -> Lstm | None:
     extra = _extra_of(flow, gates)
     for op in flow.readers(gates.outputs[2]):
         if op.type in op_types.ADDITIONS:
-            return Lstm(
-                next((n for n in map(flow.number, op.inputs) if n is not None), None), extra
-            )
+            found = FORGET_BIAS.match(flow, op.outputs[0])
+            return Lstm(flow.number(found["added"]) if found else None, extra)
     return Lstm(0.0, extra)
 
 

@@ -1,15 +1,20 @@
 """Finds where in the user's source a call comes from."""
 
+import collections
 import dataclasses
 import functools
 import os
 import sys
+from collections.abc import Iterable
 from types import FrameType, ModuleType
 from typing import Any
 
 from legacy_tf1.runtime.importing import is_library
+from lockstep_common.checkpoints.origins import Frame, Origin
 
 _SAVING = ("save", "save_weights", "save_model", "write")
+_WRAPPERS = ("error_handler", "op_dispatch_handler", "new_func", "wrapper", "func_with_args")
+"""TensorFlow's decorators, which stand between a line and the function that it calls."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +43,21 @@ def caller_of(frame: FrameType | None) -> Caller:
             library_call = frame
         frame = frame.f_back
     return Caller(frames, library_call if frames else None)
+
+
+def ops_by_origin(ops: Iterable[Any], root: str) -> dict[Origin, list[str]]:
+    found = collections.defaultdict(list)
+    for op in ops:
+        frames, library_call = [], ""
+        for frame in op.traceback:
+            if not is_library(frame.filename):
+                frames.append(Frame(spell_place(frame.filename, frame.lineno, root), frame.name))
+                library_call = ""
+            elif frame.name not in _WRAPPERS:
+                library_call = library_call or frame.name
+        if frames:
+            found[Origin(tuple(frames), library_call)].append(op.name)
+    return found
 
 
 def source_modules() -> dict[str, dict[str, Any]]:

@@ -48,7 +48,7 @@ class Recorder:
         self, folder: Path, root: str, calls_per_kind: int, on_training: Callable[[], None]
     ) -> None:
         """`root` is the folder to which places are relative."""
-        self._root, self._calls_per_kind, self._on_training = root, calls_per_kind, on_training
+        self.root, self._calls_per_kind, self._on_training = root, calls_per_kind, on_training
         self.kinds, self.order, self.store = Kinds(), FoldedOrder(), StateStore(folder)
         self.kept: list[Kept] = []
         self.names: dict[tuple[Any, str], str] = {}
@@ -79,7 +79,7 @@ class Recorder:
             return ""
         file, line = caller.frames[0].f_code.co_filename, caller.frames[0].f_lineno
         self.reached.add((file, line))
-        return spell_place(file, line, self._root)
+        return spell_place(file, line, self.root)
 
     def run(self, session: Any, run: Run, targets: Any, fetches: Any, feeds: Feeds) -> list[Any]:
         caller = caller_of(sys._getframe())
@@ -294,6 +294,9 @@ class Recorder:
         for tensor in (*(tensor for tensor, _ in feeds), *effects.readers, *tensors):
             if name := live.get(frozenset([tensor.name])) or name_where_made(tensor):
                 self.names.setdefault((kind.graph, tensor.name), name)
+        for op in (op for op in effects.ops if op.type == "Const"):
+            if name := live.get(frozenset([op.outputs[0].name])):
+                self.names.setdefault((kind.graph, op.outputs[0].name), name)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -145,7 +145,7 @@ class Recording:
         if is_out_of_time:
             frames = [f for top in sys._current_frames().values() for f in caller_of(top).frames]
             sites = ahead.sites_ahead(frames, modules, recorder.reached, self.is_python_2)
-            writing.add_sites_ahead(recorder, sites, frames, self.root)
+            writing.add_sites_ahead(recorder, sites, frames)
         if failure:
             recorder.omit(
                 self._place_of(failure),

@@ -9,20 +9,19 @@ import tensorflow.compat.v1 as tf
 
 from legacy_tf1.runtime.capture.ahead import Site
 from legacy_tf1.runtime.capture.kinds import Feeds
-from legacy_tf1.runtime.capture.places import spell_place
+from legacy_tf1.runtime.capture.places import ops_by_origin, spell_place
 from legacy_tf1.runtime.capture.recorder import Kept, Recorder
 from legacy_tf1.runtime.capture.states import write_checkpoint
 from lockstep_common.checkpoints import captures
 from lockstep_common.checkpoints.captures import SHORTER_RUN, Capture, Role
+from lockstep_common.checkpoints.origins import write_origins
 from lockstep_common.formats.traces import writing_trace
 
 
-def add_sites_ahead(
-    recorder: Recorder, sites: Iterable[Site], frames: Sequence[FrameType], root: str
-) -> None:
+def add_sites_ahead(recorder: Recorder, sites: Iterable[Site], frames: Sequence[FrameType]) -> None:
     """Makes a kind of each call that the script had yet to make, or else notes it as missing."""
     for site in sites:
-        place = spell_place(site.file, site.line, root)
+        place = spell_place(site.file, site.line, recorder.root)
         if site.requests is None:
             what = f"The recording ended before this call of {site.method}()."
             recorder.omit(place, what, SHORTER_RUN)
@@ -52,6 +51,8 @@ def write_capture(
         meta.graph_def, {op.name for op in recorder.kinds.repeated_ops if op.graph is graph}
     )
     (folder / f"{captures.BEFORE}.meta").write_bytes(meta.SerializeToString())
+    ops = (graph.get_operation_by_name(node.name) for node in meta.graph_def.node)
+    write_origins(folder, ops_by_origin(ops, recorder.root))
     kept = [call for call in recorder.kept if call.kind.graph is graph]
     with writing_trace(folder / captures.CALLS, "") as add:
         for number, call in enumerate(kept):

@@ -1,6 +1,7 @@
 """What the batches of a proof would not show."""
 
 import re
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -109,7 +110,9 @@ def test_every_variable_starts_as_in_tf1(migrated, keras):
     assert new["left"].std() > 0.5
 
 
-def test_a_new_start_repeats_the_scripts_set_up_and_follows_the_seed(migrated, capsys):
+def test_a_new_start_repeats_the_scripts_set_up_and_follows_the_seed(migrated, capsys, monkeypatch):
+    # Another test may have given Keras a generator of its own.
+    monkeypatch.setattr("tf_keras.src.backend._SEED_GENERATOR", threading.local())
     script = """
         rate, table = tf.Variable(0., trainable=False, name="rate"), tf.get_variable("table", [3])
         loss = mse(tf.layers.dense(x * table, 1))

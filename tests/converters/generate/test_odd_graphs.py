@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from converters.api import GenerateOptions, port
-from converters.generate import public_calls, spelling
+from converters.generate.emit import public_calls
 from converters.generate.trainer_side import imported
 from converters.implementations import open_checkpoint
 from tests.support.commands import run_command
@@ -235,7 +235,7 @@ def test_momentum_on_a_lookup_in_a_loop_is_refused_although_all_rows_occur(tmp_p
 def test_code_that_differs_in_every_style_is_not_called_equal(tmp_path, monkeypatch):
     with saving(tmp_path):
         descend(dense(inputs(), 2, "head"))
-    monkeypatch.setattr(spelling, "SAME_NAME", public_calls.SAME_NAME - {"Tanh"})
+    monkeypatch.setattr("converters.generate.emit.ops.SAME_NAME", public_calls.SAME_NAME - {"Tanh"})
     monkeypatch.setitem(public_calls.CALLS, "Tanh", ("tf.sigmoid({0})", {}))
     done = run_command("lockstep", "port", tmp_path, tmp_path / "port", "--steps=1").check(1)
     assert "DIFFERENT" in done.out

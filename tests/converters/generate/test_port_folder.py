@@ -12,7 +12,7 @@ from tests.support.commands import run_command
 from tests.support.forked import started_afresh
 from tests.support.old_scripts import PROGRAMS, files_in
 from tests.support.ports import code_of, run_alone, run_its_tests
-from tf2.faithful import batches, training
+from tf2.faithful.trainer import batches, training
 
 START = PROGRAMS / "dcgan" / "start"
 

@@ -12,9 +12,11 @@ SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= QUICK)) for seed
 @pytest.mark.parametrize("seed", SEEDS)
 def test_it_is_equal(seed, tmp_path, monkeypatch):
     if seed >= WITH_REPORT:  # Drawing the plots takes a fifth of a port, and the first seeds do it.
-        monkeypatch.setattr("converters.generate.porting._report", lambda *_: None)
+        monkeypatch.setattr("converters.generate.pipeline._report", lambda *_: None)
     options = GenerateOptions(train_op=("train",), fetch=("outputs",), keras=2 + seed % 2, steps=2)
     done = port(save_random_graph(seed, tmp_path), tmp_path / "port", options)
     assert done.comparison.equal, done.comparison.verdict()
     assert {"forward pass", "updates"} <= set(done.comparison.judged)
-    assert done.style.startswith("layers"), (done.folder / "README.md").read_text()
+    assert done.style in ("layers and tapes", "layers, tapes and stated shapes"), (
+        done.folder / "README.md"
+    ).read_text()

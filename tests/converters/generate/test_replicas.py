@@ -133,6 +133,6 @@ def test_a_fixed_batch_size_needs_a_batch_for_each_device_and_the_pool(tmp_path)
 def test_a_step_that_lost_its_pooling_is_refused(tmp_path):
     folder = ported(tmp_path)
     text = (folder / "train.py").read_text()
-    (folder / "train.py").write_text(text.replace("faithful.pooled(", "("))
+    (folder / "train.py").write_text(text.replace("faithful.all_reduce_gradients(", "("))
     with pytest.raises(SystemExit, match="each device its own"):
         trained(folder, *MIRRORED)

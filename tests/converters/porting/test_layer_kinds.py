@@ -3,7 +3,7 @@
 import pytest
 import tensorflow as tf
 
-from converters.porting.filling import load_into
+from converters.weights.filling import load_into
 from tests.support.checkpoints import load_tensors, save_tensors
 from tests.support.own_models import assert_close, lockstep, model_flag, save_graph
 from tests.support.zoo import ZOO, both_keras, recurrent_port

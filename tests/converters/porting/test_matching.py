@@ -7,12 +7,12 @@ import pytest
 import tensorflow as tf
 import tf_keras as k
 
-from converters.porting import recipes
-from converters.porting.filling import load_into
-from converters.porting.layers import Layer
-from converters.porting.matching import Matcher
-from converters.porting.name_scores import NameScores
-from converters.porting.options import PortOptions
+from converters.weights import recipes
+from converters.weights.filling import load_into
+from converters.weights.layers import Layer
+from converters.weights.matching import Matcher
+from converters.weights.name_scores import NameScores
+from converters.weights.options import ModelOptions
 from legacy_tf1.compat import tf as v1
 from lockstep_common.errors import InputError
 from tests.support.checkpoints import save_tensors
@@ -31,7 +31,7 @@ def stored(folder, *names):
 
 
 def filled(model, prefix, **options):
-    load_into(model, prefix, options=PortOptions(**options))
+    load_into(model, prefix, options=ModelOptions(**options))
     return [int(kernel[0, 0]) for kernel in model.get_weights()]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from converters.porting.map_file import read_map
+from converters.weights.map_file import read_map
 from tests.support.own_models import lockstep
 
 ROOT = Path(__file__).resolve().parents[3]

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 import tf_keras
 
-from converters.porting.filling import load_into
+from converters.weights.filling import load_into
 from legacy_tf1.compat import tf as v1
 from tests.support.own_models import assert_close, lockstep, model_flag, noise
 from tests.support.zoo import WORDS, recurrent, recurrent_port, stack

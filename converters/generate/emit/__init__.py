@@ -1,0 +1,1 @@
+"""Turns the finished IR into Python source."""

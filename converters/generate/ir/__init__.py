@@ -1,0 +1,1 @@
+"""The intermediate representation (IR), in which a graph is rewritten before it becomes text."""

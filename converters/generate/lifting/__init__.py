@@ -1,0 +1,1 @@
+"""Turns the ops of each Session call into the IR."""
