@@ -42,7 +42,7 @@ setup(
         "estimator": ["tensorflow-estimator==2.15.0"],
         "dev": [
             "hypothesis>=6.100,<7",
-            "import-linter>=2.7,<3",
+            "import-linter>=2.18,<3",
             "mypy>=1.11",
             "pytest>=8,<10",
             "pytest-xdist>=3.8,<4",

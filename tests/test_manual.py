@@ -70,6 +70,12 @@ def test_the_page_on_porting(run_page, forked_runtime):
     assert open_checkpoint("outputs/back")["global_step"] == 20
 
 
+def test_the_guide_for_contributors_quotes_real_code():
+    source = "".join(file.read_text("utf-8") for file in ROOT.glob("converters/generate/*/*.py"))
+    quoted = [*lines_in("CONTRIBUTING.md", "python"), *lines_in("CONTRIBUTING.md", "text")]
+    assert quoted and [line for line in quoted if line not in source] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):

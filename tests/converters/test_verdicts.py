@@ -8,6 +8,7 @@ import pytest
 
 from converters.generate.passes import idioms
 from converters.implementations import open_checkpoint
+from lockstep_common.checkpoints.origins import read_origins
 from tests.support.commands import run_command
 from tests.support.migrations import LINEAR, line_of, methods, new_code, port_names
 from tf2.checkpoints.bundles import save_tensors
@@ -257,3 +258,25 @@ def test_a_damaged_description_is_named(tmp_path, text):
     np.savez(tmp_path / "calls.npz")
     (tmp_path / "capture.json").write_text(text)
     run_command("lockstep", "port", tmp_path, tmp_path / "out").refused("capture.json is damaged")
+
+
+@pytest.mark.slow
+def test_a_wrong_pattern_costs_only_its_own_pass(migrated, monkeypatch):
+    monkeypatch.setitem(idioms._RULES, "Square", [lambda node: node.inputs[0]])
+    done = migrated(LINEAR, LOOP).check()
+    assert "with layers and tapes, but without the pass for idioms" in done.out
+    assert "Dense" in Path("out/model.py").read_text()
+    assert "faithful.Adam" in Path("out/train.py").read_text()
+
+
+@pytest.mark.slow
+def test_each_op_has_its_origin_in_the_source(migrated):
+    script = """
+        def tally(value):
+            return tf.Variable(0, name="tally").count_up_to(9)
+        counted = tally(loss)
+    """
+    migrated(LINEAR, script, LOOP, "s.run(counted)\n")
+    (origin,) = {o for op, o in read_origins(Path("out/capture")).items() if op == "CountUpTo"}
+    assert [frame.function for frame in origin.frames] == ["<module>", "tally"]
+    assert (origin.place, origin.library_call) == (line_of("count_up_to"), "count_up_to")

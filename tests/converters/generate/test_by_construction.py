@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from tests.support.migrations import LINEAR, new_code, port_names, train_with
 
@@ -194,3 +195,34 @@ def test_convolutions_get_kernels_that_suit_their_shape(migrated, width, choice)
 def test_a_port_without_convolutions_leaves_the_choice_to_tensorflow(migrated):
     migrated(LINEAR, LOOP).check()
     assert "ONEDNN" not in Path("out/train.py").read_text()
+
+
+@pytest.mark.slow
+def test_a_constant_that_the_script_named_stays_a_parameter(migrated):
+    script = """
+        weight = tf.constant(1.)
+        loss = weight * mse(tf.layers.dense(x, 1))
+        train = tf.train.GradientDescentOptimizer(0.).minimize(loss)
+    """
+    migrated(script, LOOP).check()
+    code, losses = Path("out/model.py").read_text(), []
+    for value in ("1.0", "3.0"):
+        Path("out/model.py").write_text(code.replace("WEIGHT = 1.0", f"WEIGHT = {value}"))
+        with new_code() as train:
+            losses.append(float(train.load().train_step([[1, 2, 3]], [[9]])["loss"]))
+    assert losses[1] == pytest.approx(3 * losses[0])
+
+
+@pytest.mark.slow
+def test_xla_compiles_a_step_that_replays_its_draws(migrated):
+    migrated("loss = mse(tf.layers.dense(tf.nn.dropout(x, rate=.5), 1))\n", DESCEND, LOOP).check()
+    batch, losses = (tf.ones([4, 3]), tf.zeros([4, 1])), []
+    with new_code() as train:
+        for is_compiled in (False, True):
+            replay, trainer = train.faithful.noise.Replay(), train.load()
+            replay.load([("normal", np.zeros([4, 3], "f")), ("uniform", np.eye(4, 3, dtype="f"))])
+            step = tf.function(trainer.train_step.python_function, jit_compile=is_compiled)
+            with train.faithful.noise.replaying(replay.instead_of):
+                losses.append(float(step(*batch)["loss"]))
+            assert (replay.unused(), replay.unmatched()) == ([0], [])
+    assert losses[1] == pytest.approx(losses[0], rel=1e-5)

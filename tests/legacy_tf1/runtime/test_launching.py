@@ -139,3 +139,15 @@ def test_a_latex_preamble_may_be_a_list(tmp_path):
     source = "import matplotlib as m\nm.rcParams['pgf.preamble'] = ['a', 'b']\n"
 
     assert run_text(tmp_path, source + "print(m.rcParams['pgf.preamble'])").check().out == "a\nb\n"
+
+
+@pytest.mark.slow
+def test_a_channels_first_script_trains_on_any_processor(tmp_path):
+    source = """import tensorflow as tf
+maps = tf.layers.conv2d(tf.ones([2, 3, 8, 8]), 4, 3, data_format="channels_first")
+pooled = tf.layers.max_pooling2d(maps, 2, 2, data_format="channels_first")
+train, session = tf.train.AdamOptimizer().minimize(pooled), tf.Session()
+session.run(tf.global_variables_initializer())
+print(session.run([pooled, train])[0].shape)
+"""
+    assert run_text(tmp_path, source).check().out == "(2, 4, 3, 3)\n"
