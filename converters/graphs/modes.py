@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from converters.graphs import op_types
-from converters.graphs.ops import node_name, tensor_name
+from converters.graphs.dataflow import Dataflow
+from converters.graphs.ops import Op, node_name, tensor_name
 from converters.graphs.saved import SavedGraph
 from converters.graphs.switches import CARRYING
+from lockstep_common.op_kinds import writes_a_variable
 
 
 def in_mode(graph: SavedGraph, switches: Mapping[str, bool]) -> SavedGraph:
@@ -14,6 +16,7 @@ def in_mode(graph: SavedGraph, switches: Mapping[str, bool]) -> SavedGraph:
     known, dead, taken = _decide(graph, switches)
     if not taken and not switches:
         return graph
+    orphans = _writes_behind_dead_branches(graph.flow, dead)
     fixed = type(graph.meta.graph_def)(versions=graph.meta.graph_def.versions)
     fixed.library.CopyFrom(graph.meta.graph_def.library)
     for node in (node for node in graph.meta.graph_def.node if node.name not in dead):
@@ -29,6 +32,7 @@ def in_mode(graph: SavedGraph, switches: Mapping[str, bool]) -> SavedGraph:
             copy.attr["N"].i = sum(not tensor.startswith("^") for tensor in live)
             if copy.attr["N"].i == 1:
                 _make_identity(copy)
+                copy.input.extend(f"^{write}" for write in orphans.get(node.name, ()))
     return graph.with_nodes(fixed)
 
 
@@ -54,6 +58,30 @@ def _decide(
             taken.add(op.name)
             dead.add(op.outputs[not known[node_name(op.inputs[1])]])
     return known, dead, taken
+
+
+def _writes_behind_dead_branches(flow: Dataflow, dead: set[str]) -> dict[str, list[str]]:
+    """Returns, by `Merge`, the writes that only its dead side needs.
+
+    They were built outside the `tf.cond`, and so TF1 ran them in either mode.
+    """
+
+    def is_plain(op: Op) -> bool:
+        return op.name not in dead and not op.in_function and not flow.is_in_loop(op)
+
+    writes = [op for op in flow.ops if writes_a_variable(op.type) and is_plain(op)]
+    bits = {op: 1 << place for place, op in enumerate(writes) if not flow.is_conditional(op)}
+    needed, live, orphans = dict(bits), dict(bits), {}  # The writes before each op, as bits.
+    for op in flow.ops:
+        for tensor in (*op.inputs, *op.controls):
+            source = flow.producer(tensor)
+            needed[op] = needed.get(op, 0) | needed.get(source, 0)
+            if tensor not in dead and source.name not in dead:
+                live[op] = live.get(op, 0) | live.get(source, 0)
+        if op.type == "Merge" and is_plain(op) and (lost := needed[op] & ~live.get(op, 0)):
+            orphans[op.name] = [write.name for write, bit in bits.items() if bit & lost]
+            live[op] = needed[op]
+    return orphans
 
 
 def _make_constant(node: Any, value: bool) -> None:

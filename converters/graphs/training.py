@@ -94,6 +94,15 @@ class TrainingStep:
         read = tensors_read(self.mode.whole, ends, self.fed)
         return {tensor: value for tensor, value in self.mode.switches.items() if tensor in read}
 
+    @property
+    def fetches_gradients(self) -> bool:
+        flow = self.mode.graph.flow
+        return any(
+            self.mode.gradients.derivative(t)
+            for t in self.fetches
+            if flow.producer(t) in flow.gradient_ops
+        )
+
     @functools.cached_property
     def trains(self) -> bool:
         """Returns whether it moves weights, or takes gradients into variables."""

@@ -280,3 +280,20 @@ def test_each_op_has_its_origin_in_the_source(migrated):
     (origin,) = {o for op, o in read_origins(Path("out/capture")).items() if op == "CountUpTo"}
     assert [frame.function for frame in origin.frames] == ["<module>", "tally"]
     assert (origin.place, origin.library_call) == (line_of("count_up_to"), "count_up_to")
+
+
+@pytest.mark.slow
+def test_a_write_that_only_the_other_mode_needs_still_runs(migrated):
+    script = """
+        training, count = tf.placeholder(tf.bool, []), tf.Variable(0., trainable=False, name="count")
+        with tf.control_dependencies([count.assign_add(1.)]):
+            counted = x + 0.5
+        out = tf.layers.dense(tf.cond(training, lambda: tf.nn.dropout(counted, rate=.5), lambda: x), 1)
+        train, s = tf.train.AdamOptimizer().minimize(mse(out)), start()
+        for i in range(2): s.run(train, {**feed(), training: True}); s.run(out, {x: [[1, 2, 3]], training: False})
+    """
+    migrated(script).check()
+    with new_code() as train:
+        trainer = train.load()
+        trainer.predict(BATCH["x"])
+        assert trainer.count == 1

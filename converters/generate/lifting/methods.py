@@ -94,6 +94,9 @@ class MethodLifter:
             late = step.late_reads.get(tensor)
             body.results += (lifter.last_value(late) if late else lifter.values([tensor])[0],)
             preferred = identifier(keys[tensor]) if tensor in keys else _output_name(lifter, tensor)
+            derivative = step.mode.gradients.derivative(tensor)
+            if derivative and (variable := lifter.order.flow.variable_behind(derivative.of)):
+                preferred = identifier(f"gradient_of_{variable}")
             function.outputs[tensor] = unused(preferred, function.outputs.values())
         return function
 
@@ -141,6 +144,8 @@ def _step_name(step: TrainingStep, task: Task) -> str:
     """Returns the name that the author gave its op, or else one for what it does."""
     is_own = [other.label for other in task.steps].count(step.label) == 1  # Not a loop's variable.
     label = step.label if is_own else ""
+    if not step.targets and step.fetches_gradients:
+        return "compute_gradients"
     if not step.targets:
         has_scalars = any(describe(step.mode.graph, t).shape == () for t in step.fetches)
         return "evaluate" if has_scalars else f"compute_{identifier(label, 'outputs')}"

@@ -113,7 +113,9 @@ def _arrays_of(call: Call) -> tuple[str, ...]:
         is_weighted = any(op.type in op_types.VARIABLES for op in ops)
         return shape != () and is_weighted and bool(batch & tensors_read(graph, [tensor], step.fed))
 
-    return () if step.trains else tuple(filter(is_prediction, step.fetches))
+    return (
+        () if step.trains or step.fetches_gradients else tuple(filter(is_prediction, step.fetches))
+    )
 
 
 def _for_inference(mode: Mode, batch: Feed) -> Feed:
