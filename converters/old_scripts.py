@@ -143,7 +143,8 @@ def audit(path: str | Path, options: AuditOptions | None = None) -> list[AuditEn
     Returns:
       By file and line, what `run` supplies, what it lacks, and where TF2 would change numbers.
     """
-    if not Path(path).is_file() and not any(Path(path).rglob("*.py")):
+    files = (file for pattern in ("*.py", "*.ipynb") for file in Path(path).rglob(pattern))
+    if not Path(path).is_file() and not any(files):
         raise InputError(f"{path} holds no Python files. Check the path.")
     job = {"audit": str(path), "python": (options or AuditOptions()).python}
     done = subprocess.run(_runtime(job), capture_output=True, text=True, errors="replace")

@@ -74,7 +74,8 @@ def likely_outputs(graph: SavedGraph) -> list[Endpoint]:
     notes = {t: f"`{key}` in the signature" for key, t in graph.signature("outputs").items()}
     found = tail_of(graph).outputs()
     ends = [describe(graph, t, notes.get(t, "")) for t in dict.fromkeys([*notes, *found])]
-    return [end for end in ends if end.tensor in notes or _may_be_a_prediction(end)]
+    named = {*notes, *(op.outputs[0] for op in tail_of(graph).counts if graph.checkpoint.thaw)}
+    return [end for end in ends if end.tensor in named or _may_be_a_prediction(end)]
 
 
 def inference_values(graph: SavedGraph, training: bool = False) -> dict[str, bool | float]:

@@ -27,6 +27,7 @@ class Tail:
     Attributes:
       ops: Those that need nothing but the network's own inputs, first to last.
       network: Those of them that are not part of a loss.
+      counts: The named ends that take at most sizes from the last layers.
     """
 
     def __init__(
@@ -38,7 +39,7 @@ class Tail:
         # What only a summary reads is an output where the layer has no other use.
         is_shown_only = self._last <= flow.only_bookkept
         self._aside = flow.only_stored if is_shown_only else flow.only_bookkept
-        self._counts = self._named_counts()
+        self.counts = self._named_counts()
         reached = flow.downstream(
             self._last, lambda op: op not in foreign and op not in self._aside
         )
@@ -62,7 +63,7 @@ class Tail:
             return (decides or is_quantized) and final.issuperset(following)
 
         found = self.tensors([op for op in self.ops if op in self.network])
-        return list(dict.fromkeys([*filter(is_end, found), *self.tensors(self._counts)]))
+        return list(dict.fromkeys([*filter(is_end, found), *self.tensors(self.counts)]))
 
     def tensors(self, ops: Collection[Op]) -> list[str]:
         found = (
@@ -71,7 +72,6 @@ class Tail:
         return list(filter(self.flow.is_fetchable, found))
 
     def _named_counts(self) -> list[Op]:
-        """Returns the named ends that take at most sizes from the last layers."""
         flow = self.flow
         by_value, following = set(flow.downstream(self._last)), set(self._last)
         if not flow.gradient_ops:  # An export keeps only the ends that were asked for.

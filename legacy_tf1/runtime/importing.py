@@ -10,12 +10,12 @@ import sysconfig
 from collections.abc import Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from legacy_tf1.runtime import rewriting
 from legacy_tf1.runtime.names import supply_for
-from legacy_tf1.runtime.views import Missing
+from legacy_tf1.runtime.views import Absent, Missing
 
 _OWN_PACKAGES = ("converters", "legacy_tf1", "lockstep_common", "tf2")
 _real_import = builtins.__import__
@@ -38,7 +38,7 @@ class OldCode:
     def execute(self, module: ModuleType) -> None:
         """Runs a module's file in its namespace. No bytecode is written beside the file."""
         code = rewriting.compile_old(str(module.__file__), self.is_python_2)
-        vars(module)["__builtins__"] = rewriting.builtins_for(self.is_python_2)
+        vars(module).update(rewriting.globals_for(self.is_python_2))
         exec(code, vars(module))
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -73,14 +73,23 @@ class OldCode:
         supply = supply_for(self.is_python_2)
         if not supply.covers(top) or _is_own_module(top):
             return _real_import(name, globals, locals, fromlist or (), 0)
-        try:
-            module = supply.find(name)
-            for wanted in fromlist or ():
-                if wanted != "*":
-                    supply.find(f"{name}.{wanted}")
-        except Missing as error:
-            raise ModuleNotFoundError(str(error), name=name) from None
-        return module if fromlist else supply.find(top)
+        caller = sys._getframe(1)
+        is_optional = (caller.f_code.co_filename, caller.f_lineno) in rewriting.optional_imports
+
+        def found(path: str) -> Any:
+            try:
+                return supply.find(path)
+            except Missing as error:
+                if is_optional:
+                    raise ModuleNotFoundError(str(error), name=name) from None
+                return Absent(path, supply)  # Old code imports much that it never uses.
+
+        module = found(name)
+        if not fromlist:
+            return found(top)
+        values = {wanted: found(f"{name}.{wanted}") for wanted in fromlist if wanted != "*"}
+        has_gaps = any(isinstance(value, Absent) for value in values.values())
+        return SimpleNamespace(**values) if has_gaps else module
 
 
 class _Loader(SourceFileLoader):
@@ -102,6 +111,8 @@ def _library_folders() -> tuple[str, ...]:
     root = Path(__file__).parents[2]
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     folders += [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
+    # As `pip install --target` fills one. The script's own folder comes first on the path.
+    folders += [entry for entry in sys.path[1:] if entry and any(Path(entry).glob("*.dist-info"))]
     folders += [str(root / package) for package in _OWN_PACKAGES]
     return tuple(os.path.realpath(folder) + os.sep for folder in folders)
 

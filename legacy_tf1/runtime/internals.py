@@ -1,34 +1,42 @@
 """The private TensorFlow APIs that the runtime relies on or patches, all in one place."""
 
-import contextlib
 import copy
 import functools
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable
-from types import ModuleType, SimpleNamespace
+from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import tensorflow.compat.v1 as tf
+from tensorflow.core.framework.variable_pb2 import VariableDef
+from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.python.client import pywrap_tf_session as tf_session
 from tensorflow.python.client import session
 from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
-from tensorflow.python.ops import gen_nn_ops, lookup_ops
+from tensorflow.python.framework.meta_graph import import_scoped_meta_graph
+from tensorflow.python.ops import lookup_ops, nn
 from tensorflow.python.util import deprecation, module_wrapper, tf_export
-from tf_keras.src.layers.rnn import base_rnn, stacked_rnn_cells
+from tf_keras.src import backend
 
 from legacy_tf1.runtime.names.tensorflow import PRIVATE
 from legacy_tf1.runtime.views import Missing, load
 
-__all__ = ["lookup_ops"]
-
-_FUSED_EPSILON_FLOOR = 1.001e-5
+__all__ = [
+    "AssetFileDef",
+    "SavedModel",
+    "VariableDef",
+    "import_scoped_meta_graph",
+    "lookup_ops",
+    "nn",
+]
 
 
 def behave_as_tf1() -> None:
-    """Switches to graphs, reference variables and TF1's control flow, with 1.15's numerics."""
+    """Switches to graphs, reference variables and TF1's control flow."""
     deprecation._PRINT_DEPRECATION_WARNINGS = False
     module_wrapper._PER_MODULE_WARNING_LIMIT = 0
     tf.disable_v2_behavior()
@@ -36,16 +44,27 @@ def behave_as_tf1() -> None:
     for path, target in PRIVATE.items():
         module, _, name = path.rpartition(".")
         setattr(importlib.import_module(module), name, load(target))
-    fused = gen_nn_ops.fused_batch_norm_v3
-
-    def with_floor(*arguments: Any, epsilon: float = 1e-4, **options: Any) -> Any:
-        return fused(*arguments, epsilon=max(epsilon, _FUSED_EPSILON_FLOOR), **options)
-
-    gen_nn_ops.fused_batch_norm_v3 = with_floor
-    # A Keras cell had no scope of its own: `lstm/kernel`, not `lstm/lstm_cell/kernel`.
-    unscoped = SimpleNamespace(**vars(base_rnn.backend) | {"name_scope": contextlib.nullcontext})
-    base_rnn.backend = stacked_rnn_cells.backend = unscoped
     _allow_channels_first_on_a_cpu()
+
+
+def replace(
+    module: str, name: str, wrap: Callable[[Any], Any], also_in: Sequence[ModuleType] = ()
+) -> None:
+    """Replaces a function in a private module, so that TensorFlow's own layers call ours."""
+    home = importlib.import_module(f"tensorflow.python.{module}")
+    replacement = wrap(getattr(home, name))
+    for holder in (home, *also_in):
+        setattr(holder, name, replacement)
+
+
+def replace_gradient(op_type: str, gradient: Callable[..., Any]) -> None:
+    ops._gradient_registry._registry[op_type]["type"] = gradient
+
+
+def initialise_with_keras(variables: Sequence[Any]) -> None:
+    """Has Keras's session initialise variables that are no layer's weights."""
+    for variable in variables:
+        backend.track_variable(variable)
 
 
 def _allow_channels_first_on_a_cpu() -> None:

@@ -1,8 +1,10 @@
 """Starts a script or a module as `python` would have."""
 
 import importlib.util
+import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -11,11 +13,12 @@ from typing import Any
 
 from legacy_tf1.runtime.capture.supervising import Recording, refuse
 from legacy_tf1.runtime.containment import Contained, contain
-from legacy_tf1.runtime.importing import OldCode
+from legacy_tf1.runtime.importing import OldCode, is_library
 from legacy_tf1.runtime.python2.detection import python_2_evidence
 from lockstep_common.errors import InputError
 
 _OURS = (str(Path(__file__).parent), "<frozen importlib")
+_TODAYS = ("tensorflow", "tf_keras", "keras", "tf_slim", "numpy", "scipy", "absl", "legacy_tf1")
 _launcher = sys.modules["__main__"]  # Kept alive while the script has its name.
 
 
@@ -39,6 +42,8 @@ def launch(
         if evidence := python_2_evidence(entry, root):
             print(f"Running as Python 2: {evidence}. --python=3 overrides this.", file=sys.stderr)
         python = 2 if evidence else 3
+    if python == 2 and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape")  # It prints any bytes.
     code = OldCode(python == 2, tuple(packages))
     code.install()
     sys.argv[:] = words
@@ -101,6 +106,23 @@ def _show_own_lines(kind: type[BaseException], error: BaseException, trace: Any)
             link.__traceback__ = _without_ours(link.__traceback__)
             pending += filter(None, (link.__cause__, link.__context__))
     sys.__excepthook__(kind, error, error.__traceback__)
+    if isinstance(error, ImportError | AttributeError | SyntaxError) and (
+        name := _package_of(error)
+    ):
+        print(f"If {name} is old code too, pass --packages={name} to Lockstep.", file=sys.stderr)
+
+
+def _package_of(error: BaseException) -> str:
+    """Returns the installed package in which an error arose, unless it is one of today's."""
+    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    file = getattr(error, "filename", None) or (files[-1] if files else "")
+    folders = (entry for entry in sys.path if entry and file.startswith(entry + os.sep))
+    folder = max(folders, key=len, default="")
+    name = file[len(folder) + 1 :].partition(os.sep)[0].removesuffix(".py")
+    is_known = name in (*sys.stdlib_module_names, *_TODAYS) or "_lockstep" in getattr(
+        sys.modules.get(name), "__dict__", ()
+    )
+    return name if folder and is_library(file) and not is_known else ""
 
 
 def _without_ours(trace: TracebackType | None) -> TracebackType | None:

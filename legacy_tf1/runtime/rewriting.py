@@ -1,46 +1,51 @@
-"""Compiles the user's files in memory, with the few changes that a table of names cannot make."""
+"""Compiles the user's files in memory, with the changes that a table of names cannot make."""
 
 import ast
 import builtins
 import functools
 import sys
-import tokenize
-from collections.abc import Callable, Collection, Mapping
 from types import CodeType
 from typing import Any
 
+from legacy_tf1.runtime import hooks
+from legacy_tf1.runtime.old_operators import OldOperators
 from legacy_tf1.runtime.python2 import semantics
-from legacy_tf1.runtime.python2.translation import Python2Meaning, call
+from legacy_tf1.runtime.python2.translation import Python2Meaning, future_features
+from legacy_tf1.runtime.sources import read_tree
 from lockstep_common.formats.python2 import modernised, parse
 
-REMOVED_METHODS: Mapping[str, Callable[[Any], Any]] = {
-    "tostring": lambda owner: owner.tobytes,
-    "fromstring": lambda owner: owner.frombytes,
-}
-"""Methods that types written in C have lost, and what stands for each."""
-
-
-def read_tree(file: str, is_python_2: bool) -> ast.Module:
-    with tokenize.open(file) as source:
-        text = source.read()
-    return parse(modernised(text, file) if is_python_2 else text, file)
+optional_imports: set[tuple[str, int]] = set()
+"""The files and lines of the imports whose failure the user's code is ready for."""
 
 
 def compile_old(file: str, is_python_2: bool) -> CodeType:
-    return _compiled(read_tree(file, is_python_2), file, is_python_2)
+    tree = read_tree(file, is_python_2)
+    optional_imports.update((file, line) for line in lines_of_optional_imports(tree))
+    return _compiled(tree, file, is_python_2)
+
+
+def lines_of_optional_imports(tree: ast.Module) -> set[int]:
+    attempts = (node for node in ast.walk(tree) if isinstance(node, ast.Try) and node.handlers)
+    tried = (inner for node in attempts for line in node.body for inner in ast.walk(line))
+    return {node.lineno for node in tried if isinstance(node, ast.Import | ast.ImportFrom)}
 
 
 def _compiled(tree: ast.Module, file: str, is_python_2: bool, mode: str = "exec") -> CodeType:
-    methods = {*REMOVED_METHODS, *(semantics.METHODS if is_python_2 else ())}
-    tree = _OldCalls(methods).visit(Python2Meaning(tree).visit(tree) if is_python_2 else tree)
-    whole = ast.Expression(tree.body[-1].value) if mode == "eval" else tree
+    rounds_down = is_python_2 and "division" not in future_features(tree)
+    operators = OldOperators(tree, rounds_down)
+    if is_python_2:
+        Python2Meaning(tree, file).visit(tree)
+    operators.visit(tree)
+    last = tree.body[-1] if mode == "eval" else None
+    whole = ast.Expression(last.value) if isinstance(last, ast.Expr) else tree
     return compile(ast.fix_missing_locations(whole), file, mode, dont_inherit=True)
 
 
 def _compile_text(text: Any, mode: str, divides_exactly: bool) -> Any:
     """Compiles what Python 2 code hands to `eval` or `exec`."""
-    if not isinstance(text, str):
+    if not isinstance(text, str | bytes):
         return text
+    text = text if isinstance(text, str) else text.decode()
     tree = parse(modernised(text.strip() if mode == "eval" else text))
     tree.body[:0] = parse("from __future__ import division").body if divides_exactly else []
     return _compiled(tree, "<string>", True, mode)
@@ -51,63 +56,21 @@ def _execfile(file: str, *namespaces: Any) -> None:
     exec(compile_old(file, True), *namespaces or (caller.f_globals, caller.f_locals))
 
 
+def globals_for(is_python_2: bool) -> dict[str, Any]:
+    """Returns what each of the user's modules starts with.
+
+    The hooks are among them so that cloudpickle takes them along to another process.
+    """
+    return {"_lockstep": hooks, "__builtins__": _builtins_for(is_python_2)}
+
+
 @functools.cache
-def builtins_for(is_python_2: bool) -> Any:
-    """Returns the built-in names for the user's modules, with those that the rewriting calls."""
-    vars(builtins).update(
-        _lockstep_method=_method, _lockstep_number=_number, _lockstep_format=_format
-    )
-    own = {"_lockstep_compile": _compile_text, "execfile": _execfile, **semantics.BUILTINS}
-    vars(builtins).update({name: own[name] for name in own if name.startswith("_lockstep")})
+def _builtins_for(is_python_2: bool) -> Any:
+    vars(builtins).update(_lockstep=hooks, _lockstep_compile=_compile_text)
+    own = {"execfile": _execfile, **semantics.BUILTINS}
     return _Builtins(vars(builtins) | own) if is_python_2 else builtins
 
 
 class _Builtins(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         return vars(builtins)[name]  # Added later, as gettext's `_` is.
-
-
-class _OldCalls(ast.NodeTransformer):
-    def __init__(self, names: Collection[str]) -> None:
-        self._names = names
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        self.generic_visit(node)
-        if node.attr not in self._names or not isinstance(node.ctx, ast.Load):
-            return node
-        return call("_lockstep_method", node, node.value, ast.Constant(node.attr))
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        self.generic_visit(node)
-        match node:
-            case ast.BinOp(left=ast.Constant(value=str()), op=ast.Mod()):
-                return call("_lockstep_format", node, node.left, node.right)
-        return node
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        self.generic_visit(node)
-        match node:
-            case ast.Call(func=ast.Name(id="float" | "int"), args=[value]):
-                if not isinstance(value, ast.Starred):
-                    node.args = [call("_lockstep_number", value, value)]
-        return node
-
-
-def _number(value: Any) -> Any:
-    """Unwraps an array of one element, which NumPy once took for a number."""
-    is_single = type(value).__module__ == "numpy" and getattr(value, "size", 0) == 1
-    return value.item() if is_single else value
-
-
-def _format(template: str, values: Any) -> str:
-    try:
-        return template % values
-    except TypeError:
-        return template % tuple(map(_number, values if isinstance(values, tuple) else (values,)))
-
-
-def _method(owner: Any, name: str) -> Any:
-    if name in semantics.METHODS:
-        return semantics.method(owner, name)
-    is_lost = not hasattr(owner, name) and hasattr(owner, "tobytes")
-    return REMOVED_METHODS[name](owner) if is_lost else getattr(owner, name)

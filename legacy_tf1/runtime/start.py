@@ -20,11 +20,22 @@ def start_tf1() -> None:
     warnings.filterwarnings("ignore", r"`(tf\.|layer\.|Model\.)")  # Advice to leave TF1.
     expect_any_graph()
     with quiet_startup():
-        from legacy_tf1.runtime import internals
+        from legacy_tf1.runtime import internals, numerics
+        from legacy_tf1.runtime.old_keras.shared import restore_keras
     logging.getLogger("tensorflow").setLevel(logging.NOTSET)  # The script's own warnings show.
     logging.getLogger("tensorflow").addFilter(lambda record: "deprecated" not in str(record.msg))
 
     internals.behave_as_tf1()
+    numerics.restore_numerics()
+    restore_keras()
     os.environ.pop("TF2_BEHAVIOR", None)  # It would turn a child process's real TF1 eager.
     for callback in after_start:
         callback()
+
+
+@functools.cache
+def start_separate_keras() -> None:
+    start_tf1()
+    from legacy_tf1.runtime.old_keras.separate import become_separate
+
+    become_separate()

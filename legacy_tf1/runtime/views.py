@@ -128,6 +128,27 @@ class View(ModuleType):
         raise self.__supply.missing(path, [] if name.startswith("__") else dir(self))
 
 
+class Absent:
+    """What the import of a missing name gives. Any use of it raises `Missing`."""
+
+    __all__: tuple[str, ...] = ()
+
+    def __init__(self, path: str, supply: Supply) -> None:
+        self.__find = functools.partial(supply.find, path)
+
+    def __getattr__(self, name: str) -> Any:
+        return self.__find()
+
+    def __call__(self, *_: Any, **__: Any) -> Any:
+        return self.__find()
+
+    def __bool__(self) -> bool:
+        return self.__find()
+
+    def __mro_entries__(self, bases: Any) -> tuple[type]:
+        return (type("Absent", (), {"__new__": lambda *_, **__: self.__find()}),)
+
+
 def load(target: str) -> Any:
     return pkgutil.resolve_name(_RUNTIME + target if target.startswith(".") else target)
 

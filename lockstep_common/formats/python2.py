@@ -6,7 +6,8 @@ import re
 import warnings
 from typing import Any
 
-_SYNTAX_FIXERS = "except exec ne numliterals paren print raise repr tuple_params unicode"
+_SYNTAX_FIXERS = "except exec ne numliterals paren print raise repr tuple_params"
+_STRING = re.compile(r"""([A-Za-z]{0,2})(["'].*)""", re.DOTALL)
 _LATER_KEYWORDS = ("async", "await", "nonlocal")
 
 
@@ -28,9 +29,23 @@ def modernised(text: str, file: str = "") -> str:
         raise SyntaxError(error.msg, (file, line, column + 1, None)) from None
     except tokenize.TokenError:
         return text  # Python's own parser words this error better.
+    are_unicode = "unicode_literals" in text
     for leaf in tree.leaves():
-        leaf.value += "_" * (leaf.value in _LATER_KEYWORDS)
+        if leaf.value in _LATER_KEYWORDS:
+            leaf.value += "_"
+        elif literal := _STRING.fullmatch(leaf.value):
+            leaf.value = _modern_string(literal[1].lower(), literal[2], are_unicode)
     return str(tree)
+
+
+def _modern_string(prefix: str, quoted: str, are_unicode: bool) -> str:
+    if prefix == "ur":  # It was raw but for its \\u escapes.
+        return "u" + re.sub(r"\\(?!u[0-9a-fA-F]{4}|['\"])", r"\\\\", quoted)
+    if not quoted.isascii():
+        prefix = prefix.replace("b", "")
+    if not prefix and not are_unicode:  # These escapes were only for unicode.
+        quoted = re.sub(r"\\(.)", lambda m: "\\" + m[0] if m[1] in "uUN" else m[0], quoted)
+    return prefix + quoted
 
 
 @functools.cache

@@ -29,6 +29,7 @@ _HOMES = {
     "large_constant": "constants",
     "keeping_values": "variables",
     "safe_mean": "losses",
+    **dict.fromkeys(("elu", "selu", "xlogy", "determinant", "inverse"), "gradients"),
     "all_reduce_gradients": "replicas",
     "save_next": "saving",
     "with_weights": "layers",

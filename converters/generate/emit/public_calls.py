@@ -5,12 +5,12 @@ the attributes that are added as keywords where they are not the default. An op 
 setting is written with `tf.raw_ops`.
 """
 
-_SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atan2 Atanh Ceil Cos Cosh Digamma Elu Equal Erf Erfc
+_SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atan2 Atanh Ceil Cos Cosh Digamma Equal Erf Erfc
     Exp Expm1 Floor Identity IsFinite IsInf IsNan L2Loss Lgamma Log Log1p LogSoftmax Maximum Minimum
-    NotEqual OnesLike Rank Reciprocal Relu Relu6 Reshape Rint Round Rsqrt Selu Sigmoid Sign Sin Sinh
+    NotEqual OnesLike Rank Reciprocal Relu Relu6 Reshape Rint Round Rsqrt Sigmoid Sign Sin Sinh
     Softmax Softplus Softsign Sqrt Square SquaredDifference StopGradient Tan Tanh Tile Transpose
     ZerosLike ExpandDims Fill Range Slice Pad BroadcastTo ClipByValue GatherNd ScatterNd ReverseV2
-    InvertPermutation SegmentSum SegmentMean SegmentMax SegmentMin UnsortedSegmentSum Xlogy Xdivy
+    InvertPermutation SegmentSum SegmentMean SegmentMax SegmentMin UnsortedSegmentSum Xdivy
     UnsortedSegmentMax UnsortedSegmentMin Cholesky Cross Roll"""
 SAME_NAME = frozenset(_SAME_NAME.split())
 
@@ -64,8 +64,11 @@ BatchMatMul BatchMatMulV2 | tf.matmul({0}, {1}) | adj_x=adjoint_a adj_y=adjoint_
 MatrixBandPart | tf.linalg.band_part({0}, {1}, {2})
 MatrixDiag | tf.linalg.diag({0})
 MatrixDiagPart | tf.linalg.diag_part({0})
-MatrixInverse | tf.linalg.inv({0}) | adjoint
-MatrixDeterminant | tf.linalg.det({0})
+MatrixInverse | faithful.inverse({0:tensor}) | adjoint
+MatrixDeterminant | faithful.determinant({0:tensor})
+Elu | faithful.elu({0:tensor})
+Selu | faithful.selu({0:tensor})
+Xlogy | faithful.xlogy({0}, {1})
 Diag | tf.linalg.tensor_diag({0})
 DiagPart | tf.linalg.tensor_diag_part({0})
 LeakyRelu | tf.nn.leaky_relu({0}, {alpha})

@@ -137,8 +137,12 @@ def _likely(mode: Mode, fed: Feed) -> list[str]:
     def is_portable(tensor: str) -> bool:
         cuts = foreign_inputs(graph, needed_ops(graph.flow, [tensor], fed))
         ops = needed_ops(graph.flow, [tensor], {*fed, *cuts})
-        is_weighted = tensor in named or any(op.type in op_types.VARIABLES for op in ops)
-        return is_weighted and not any(map(is_foreign, ops))
+        is_weighted = (
+            tensor in named
+            or graph.checkpoint.thaw
+            or any(op.type in op_types.VARIABLES for op in ops)
+        )
+        return bool(is_weighted) and not any(map(is_foreign, ops))
 
     named = set(graph.signature("outputs").values())
     found = [end.tensor for end in likely_outputs(graph) if is_portable(end.tensor)]

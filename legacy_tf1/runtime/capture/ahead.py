@@ -13,7 +13,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from legacy_tf1.runtime.capture.source_names import is_users_object
-from legacy_tf1.runtime.rewriting import read_tree
+from legacy_tf1.runtime.sources import read_tree
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _RUNNING = ("run", "eval")

@@ -126,8 +126,10 @@ def dynamic_decode(
             outputs = _each(lambda new: frozen(tf.zeros_like(new), new), outputs)
             next_state = _each(frozen, state, next_state)
         records = _each(lambda record, new: record.write(time, new), records, outputs)
-        lengths += tf.cast(~was_done, tf.int32)
-        return time + 1, records, next_state, x, is_done | was_done, lengths
+        lengths = tf.where(was_done, lengths, tf.zeros_like(lengths) + time + 1)
+        if not getattr(decoder, "tracks_own_finished", False):
+            is_done |= was_done
+        return time + 1, records, next_state, x, is_done, lengths
 
     with tf.variable_scope(scope, "decoder"):
         done, x, state = decoder.initialize()
@@ -141,6 +143,8 @@ def dynamic_decode(
             maximum_iterations=maximum_iterations,
         )
         outputs = _each(lambda record: record.stack(), records)
+        if hasattr(decoder, "finalize"):
+            outputs, state = decoder.finalize(outputs, state, lengths)
         return outputs if output_time_major else _each(_swapped, outputs), state, lengths
 
 

@@ -27,15 +27,17 @@ class MultivariateNormalDiag:
             name,
             like.dtype,
         )
-        self._normal = tf.distributions.Normal(
-            self.loc, tf.abs(tf.cast(scale, like.dtype)), validate_args
-        )
-        self.sample, self.mean, self.mode = (
-            self._normal.sample,
-            self._normal.mean,
-            self._normal.mode,
-        )
-        self.stddev, self.variance = self._normal.stddev, self._normal.variance
+        self._scale = tf.abs(tf.cast(scale, like.dtype))
+        self._normal = normal = tf.distributions.Normal(self.loc, self._scale, validate_args)
+        self.sample, self.mean, self.mode = normal.sample, normal.mean, normal.mode
+        self.batch_shape, self.event_shape = normal.batch_shape[:-1], normal.batch_shape[-1:]
+
+    def stddev(self, name: str = "stddev") -> Any:
+        """It has the scale's shape, whatever that of the means."""
+        return tf.identity(self._scale, name)
+
+    def variance(self, name: str = "variance") -> Any:
+        return tf.square(self._scale, name)
 
     def log_prob(self, value: Any, name: str = "log_prob") -> Any:
         return tf.reduce_sum(self._normal.log_prob(value), -1, name=name)

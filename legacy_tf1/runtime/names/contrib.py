@@ -15,6 +15,8 @@ _FAMILIES = {
     "data": f"{V1}:data.experimental",
     "distributions": f"{V1}:distributions",
     "signal": f"{V1}:signal",
+    "image": ".contrib.image",
+    "summary": "tensorflow.python.ops.summary_ops_v2",
     "learn.datasets.mnist": ".contrib.mnist",
 }
 _LONG_PATHS = {
@@ -27,9 +29,12 @@ _LONG_PATHS = {
     "rnn": "python.ops rnn rnn_cell core_rnn core_rnn_cell core_rnn_cell_impl lstm_ops",
     "learn": "python.learn",
     "legacy_seq2seq": "python.ops seq2seq",
-    "seq2seq": "python.ops loss helper decoder basic_decoder attention_wrapper",
+    "seq2seq": "python.ops loss helper decoder basic_decoder attention_wrapper beam_search_decoder",
     "data": "python.ops batching interleave_ops grouping",
     "crf": "python.ops crf",
+    "image": "python.ops image_ops",
+    "cudnn_rnn": "python.ops python.layers cudnn_rnn cudnn_rnn_ops",
+    "eager": "python tfe",
     "lookup": "lookup_ops",
     "opt": "python.training",
     "tpu": "python.tpu tpu_config tpu_estimator",
@@ -106,6 +111,33 @@ NAMES = {
     ),
     **_own(
         "seq2seq",
+        ".contrib.beam_search",
+        """BeamSearchDecoder BeamSearchDecoderState BeamSearchDecoderOutput gather_tree
+        FinalBeamSearchDecoderOutput""",
+    ),
+    **_own("cudnn_rnn", ".contrib.cudnn_cells", "CudnnCompatibleLSTMCell CudnnCompatibleGRUCell"),
+    **_own(
+        "summary",
+        "tensorflow.python.ops.summary_ops_v2",
+        "all_summary_ops=all_v2_summary_ops flush=legacy_raw_flush graph=graph_v1",
+    ),
+    **_own(
+        "eager",
+        V1,
+        """enable_eager_execution executing_eagerly in_eager_mode=executing_eagerly GradientTape
+        custom_gradient defun=function py_func=py_function Checkpoint=train.Checkpoint""",
+    ),
+    **_own(
+        "eager",
+        "tensorflow.python.eager.backprop",
+        """gradients_function value_and_gradients_function=val_and_grad_function
+        implicit_gradients=implicit_grad implicit_value_and_gradients=implicit_val_and_grad""",
+    ),
+    **_own("eager", "tensorflow.python.eager.context", "num_gpus"),
+    **_own("eager", "tensorflow.python.ops.resource_variable_ops", "Variable=ResourceVariable"),
+    **_own("eager", f"{V1}:data", "Iterator=make_one_shot_iterator"),
+    **_own(
+        "seq2seq",
         ".contrib.attention",
         "AttentionWrapper AttentionWrapperState BahdanauAttention LuongAttention",
     ),
@@ -160,14 +192,13 @@ ADVICE = {
     for name, advice in {
         "": "Copy its source from TensorFlow 1.15 into your project, and import that.",
         ".cluster_resolver": "Only CPUs and GPUs are supported. Run without a TPU.",
-        ".cudnn_rnn": "Use tf.keras.layers.CuDNNLSTM or CuDNNGRU, or the cells of tf.contrib.rnn.",
+        ".cudnn_rnn": "Use CudnnCompatibleLSTMCell or CudnnCompatibleGRUCell in tf.nn.dynamic_rnn.",
         ".distributions": "Use tensorflow_probability.distributions.",
-        ".eager": "Use tf.enable_eager_execution and tf.GradientTape.",
+        ".eager": "Use tf.keras.metrics and tf.train.Checkpoint.",
         ".factorization": "Use scikit-learn's KMeans or GaussianMixture.",
-        ".image": "Use tf.image, or tf.raw_ops.ImageProjectiveTransformV3.",
+        ".image": "Only the projective transforms and dense_image_warp are supplied.",
         ".learn": "Use tf.estimator.",
         ".predictor": "Use tf.saved_model.loader.load in a Session.",
-        ".seq2seq.BeamSearchDecoder": "Decode with BasicDecoder and GreedyEmbeddingHelper.",
         ".tensor_forest": "Use scikit-learn's RandomForestClassifier.",
         ".tensorboard": "Use tensorboard.plugins.",
     }.items()

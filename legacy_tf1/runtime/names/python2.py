@@ -2,7 +2,7 @@
 
 from legacy_tf1.runtime.names.spelling import taken_from
 
-_OWN = ".python2.library"
+_OWN, _FILES = ".python2.library", ".python2.files"
 
 MODULES = {
     "__builtin__": "builtins",
@@ -23,10 +23,16 @@ MODULES = {
 }
 ALIASES = {"cPickle": "pickle"}
 NAMES = {
-    **taken_from(_OWN, "pickle", "load loads dump"),
+    **taken_from(_FILES, "pickle", "load loads dump"),
+    **taken_from(_FILES, "csv", "reader DictReader"),
+    **taken_from(_FILES, "json", "dump=json_dump dumps=json_dumps"),
+    **taken_from(
+        ".python2.sampling:shared", "random", "seed shuffle choice sample randint randrange"
+    ),
+    "random.Random": ".python2.sampling:Random",
     **taken_from(_OWN, "math", "floor ceil"),
-    **taken_from(_OWN, "StringIO", "StringIO"),
-    **taken_from(_OWN, "cStringIO", "StringIO"),
+    **taken_from(_FILES, "StringIO", "StringIO"),
+    **taken_from(_FILES, "cStringIO", "StringIO"),
     **taken_from(_OWN, "sys", "setdefaultencoding"),
     **taken_from("sys", "sys", "maxint=maxsize"),
     **taken_from("subprocess", "commands", "getoutput getstatusoutput"),

@@ -8,6 +8,8 @@ _OLDER = ".tensorflow_0"
 ON_FIRST_USE = {
     "tensorflow": ".start:start_tf1",
     "tensorflow.estimator": ".internals:estimator_api",
+    "tensorflow_hub": ".start:start_tf1",
+    "horovod": ".start:start_tf1",
 }
 MODULES = {
     "tensorflow": V1,
@@ -15,7 +17,6 @@ MODULES = {
     "tensorflow.core": "tensorflow.core",
     "tensorflow.python": "tensorflow.python",
     "tensorflow.tools": "tensorflow.tools",
-    "tensorflow.keras": "tf_keras.api._v1.keras",
     "tensorflow.estimator": "tensorflow_estimator._api.v1.estimator",
     "tensorflow.flags": f"{V1}:flags",
     "tensorflow.nn.rnn_cell": f"{V1}:nn.rnn_cell",
@@ -27,15 +28,18 @@ MODULES = {
     "tensorflow.python.ops.rnn_cell": f"{V1}:nn.rnn_cell",
     "tensorflow.python.ops.rnn_cell_impl": f"{V1}:nn.rnn_cell",
     "tensorflow.examples.tutorials.mnist.input_data": ".contrib.mnist",
+    "tensorflow_hub": ".hub",
+    "horovod": "",
+    "horovod.tensorflow": ".horovod",
 }
 ALIASES = {
-    "keras": "tensorflow.keras",
     "tensorflow.compat.v1": "tensorflow",
-    "tensorflow.python.keras": "tensorflow.keras",
     "tensorflow.app.flags": "tensorflow.flags",
     "tensorflow.python.platform.flags": "tensorflow.flags",
     "tensorflow.nn.seq2seq": "tensorflow.contrib.legacy_seq2seq",
     "tensorflow.estimator.tpu": "tensorflow.contrib.tpu",
+    "horovod.keras": "horovod.tensorflow",
+    "horovod.tensorflow.keras": "horovod.tensorflow",
 }
 NAMES = {
     **taken_from(".start", "tensorflow", "__version__=VERSION VERSION"),
@@ -45,6 +49,9 @@ NAMES = {
         "tensorflow.flags",
         "FLAGS DEFINE_string DEFINE_integer DEFINE_float DEFINE_boolean DEFINE_bool=DEFINE_boolean",
     ),
+    **taken_from(".numerics", "tensorflow", "linspace lin_space=linspace"),
+    **taken_from(".numerics", "tensorflow.linalg", "logdet"),
+    **taken_from(".numerics", "tensorflow.image", "per_image_standardization"),
     # Before TensorFlow 1.0.
     **taken_from(
         V1,
@@ -70,6 +77,7 @@ NAMES = {
 }
 PRIVATE = {
     **taken_from(V1, "tensorflow.python.ops.control_flow_ops", "cond while_loop Assert case"),
+    "tensorflow.python.util.nest.is_sequence": "tensorflow.python.util.nest:is_nested",
     **taken_from(V1, "tensorflow.python.ops.array_ops", "stack unstack"),
     **taken_from(V1, "tensorflow.python.framework.ops", "Tensor IndexedSlices"),
     **taken_from(V1, "tensorflow.python.ops.variables", "VariableV1=Variable"),
@@ -88,6 +96,8 @@ PRIVATE = {
 }
 """Put back into the real modules, because `tf_slim` needs them too."""
 ADVICE = {
+    "horovod": "Only what one process needs is supplied.",
+    "tensorflow_hub": "Only hub.Module is supplied, for a module in a local folder.",
     "tensorflow.examples": "Only the MNIST reader is supplied. Copy the file that you need.",
     "tensorflow.models": "Copy the module from the tensorflow/models repository.",
     "tensorflow.python": "It was private. Use its public name in `tf`.",

@@ -2,10 +2,10 @@
 
 import ast
 import re
-import tokenize
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from legacy_tf1.runtime.sources import read_text
 from lockstep_common.formats.python2 import modernised, parse
 
 _NAMES = ("xrange", "raw_input", "unicode", "basestring", "unichr", "execfile")
@@ -23,8 +23,7 @@ def evidence_in(files: Iterable[Path], root: Path) -> str:
     found, pending = [], list(files)
     for file in pending:
         try:
-            with tokenize.open(file) as source:
-                text = source.read()
+            text = read_text(file)
             tree, syntax = _parsed(text)
         except (OSError, SyntaxError, ValueError):
             continue  # Reported if the file is ever imported.

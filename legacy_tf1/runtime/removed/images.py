@@ -42,6 +42,8 @@ def toimage(
         raise ValueError(f"An array of shape {data.shape} is no image.")
     pixels = np.ascontiguousarray(bytescale(data, cmin, cmax, high, low))
     image = Image.fromarray(pixels)
+    if mode == "P" and image.mode == "L":
+        image.putpalette(np.repeat(np.arange(256, dtype=np.uint8), 3).tobytes())
     return image if mode in (None, image.mode) else Image.frombytes(str(mode), image.size, pixels)
 
 

@@ -51,11 +51,21 @@ def test_a_missing_script_is_named():
     run_command("lockstep", "run", "--python=2").refused("SCRIPT")
 
 
-def test_python_2_prints_what_it_did_on_2_7():
-    done = in_process_of_its_own("run", SCRIPTS / "python2/main.py").check()
+@pytest.mark.parametrize(
+    ("script", "record"),
+    [("python2/main.py", "python2/printed.txt"), ("python2/meanings.py", "python2/meanings.txt")],
+)
+def test_python_2_prints_what_it_did_on_2_7(script, record):
+    done = in_process_of_its_own("run", SCRIPTS / script).check()
 
-    assert done.out == (SCRIPTS / "python2/printed.txt").read_text()
+    assert done.out == (SCRIPTS / record).read_text("utf-8")
     assert "Running as Python 2" in done.err
+
+
+def test_numpy_and_pillow_compute_what_they_did():
+    done = in_process_of_its_own("run", SCRIPTS / "old_numpy.py").check()
+
+    assert done.out == (SCRIPTS / "old_numpy.txt").read_text()
 
 
 @pytest.mark.parametrize(("flag", "printed"), [("--python=2", "3\n"), ("--python=3", "3.5\n")])
@@ -107,7 +117,7 @@ print(sorted(flags.FLAGS.__flags.items()))
 x = tf.concat(0, [tf.pack([tf.mul(2.0, 3.0)]), [1.0]])
 print(tf.Variable(1.0).op.type, x.shape[0].value, layers.conv2d is slim.conv2d, tf.__version__)
 print(control_flow_ops.cond(x[0] > 0, lambda: x, lambda: -x).op.type, tf.Session().run(x))
-tf.contrib.seq2seq.BeamSearchDecoder
+tf.contrib.cudnn_rnn.CudnnLSTM
 """
 
 
@@ -121,8 +131,8 @@ def test_tensorflow_is_tf1_and_what_is_missing_is_named(tmp_path):
         "Merge [6. 1.]",
     ]
     last = done.err.splitlines()[-1]
-    assert "script.py, line 16: tensorflow.contrib.seq2seq.BeamSearchDecoder is not" in last
-    assert "GreedyEmbeddingHelper" in last
+    assert "script.py, line 16: tensorflow.contrib.cudnn_rnn.CudnnLSTM is not" in last
+    assert "CudnnCompatibleLSTMCell" in last
 
 
 @pytest.mark.slow
