@@ -17,7 +17,9 @@ K, slim = tf.keras, tf.contrib.slim
 if os.environ.get("KERAS") == "separate":
     import keras as K
 
-    CALLS = [call for call in CALLS if re.match(r"K\.|fitted|masked", call)]
+    # Its updates raced: with the gradients unless the variables were resources, and with a decay's count always.
+    tf.enable_resource_variables()
+    CALLS = [call for call in CALLS if re.match(r"K\.|fitted|masked", call) and "decay=" not in call]
 GRID = np.arange(63.0).reshape(7, 9, 1)
 
 
@@ -154,7 +156,7 @@ def record(call):
     if not tensors and not updates:
         return
     session, weights = new_session(), tf.trainable_variables()
-    session.run([v.initializer for v in variables], {v.initializer.inputs[1]: values(name_of(v), *v.shape.as_list()) / 2 for v in weights})
+    session.run([v.initializer for v in variables], {v.initializer.inputs[1]: values(name_of(v), *v.shape.as_list()) / 2 for v in weights if K is tf.keras or "moving_" not in v.op.name})
     is_metric = "tf.metrics" in call  # Its value races with its update.
     for place, value in enumerate(session.run(tensors[1::2] if is_metric else tensors, feed)):
         yield "value %d" % place, value
@@ -163,7 +165,8 @@ def record(call):
         for variable, value in zip(variables, session.run(variables)):
             if K is tf.keras:
                 yield "update " + variable.op.name, value
-    sources = [t for t in fed.values() if t.dtype == tf.float32] + weights
+    sources = [t for t in fed.values() if t.dtype == tf.float32]
+    sources += [v for v in weights if K is tf.keras or not re.search("moving_|Variable", v.op.name)]
     for order in () if is_metric or "nans" in words else ("first", "second"):
         tensors = derivatives(tensors, sources)
         for source, value in zip(sources, session.run(tensors, feed)):

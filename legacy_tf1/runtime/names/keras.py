@@ -49,6 +49,8 @@ NAMES |= {
     **taken_from(_SEPARATE, "keras", "__version__=VERSION"),
     **taken_from(_SEPARATE, "keras.layers", "BatchNormalization"),
     **taken_from(_SEPARATE, "keras.backend", "image_dim_ordering set_image_dim_ordering"),
+    **taken_from(_SEPARATE, "keras.backend", "resize_images"),
+    **taken_from(".old_keras.separate_losses", "keras.backend", "binary_crossentropy"),
     **taken_from(_SEPARATE, "keras.optimizers", _OPTIMIZERS),
     **taken_from(
         _SEPARATE, "keras.optimizers", " ".join(f"{n.lower()}={n}" for n in _OPTIMIZERS.split())

@@ -1,16 +1,19 @@
 """Keras 2.2.4, where it differs from the tf.keras of its time."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tf_keras.api._v1 import keras
-from tf_keras.src import optimizers
+from tf_keras.src import backend, optimizers
 from tf_keras.src.engine import training_v1
 from tf_keras.src.optimizers import optimizer_v1
 
 from legacy_tf1.runtime import internals
 from legacy_tf1.runtime.old_keras import shared
+from legacy_tf1.runtime.old_keras.keras1_arguments import accept_keras1_arguments
+from legacy_tf1.runtime.old_keras.separate_losses import restore_losses
 
 VERSION = "2.2.4"
 OPTIMIZERS = ("SGD", "RMSprop", "Adagrad", "Adadelta", "Adam", "Adamax", "Nadam")
@@ -20,6 +23,11 @@ _ORDERINGS = {"channels_last": "tf", "channels_first": "th"}
 def become_separate() -> None:
     """Its optimizers had other defaults, such as a rate of 1 for Adadelta, and other rules."""
     shared.is_separate = True
+    accept_keras1_arguments()
+    restore_losses()
+    backend.resize_images = resize_images
+    both_ways = keras.layers.Bidirectional
+    both_ways.__init__ = _repeating_when_masked(both_ways.__init__)
     by_name = {name.lower(): getattr(optimizer_v1, name) for name in OPTIMIZERS}
     todays = optimizers.deserialize
 
@@ -30,9 +38,48 @@ def become_separate() -> None:
         return kind(**config["config"])
 
     optimizers.deserialize = deserialize
+    optimizer_v1.Optimizer.get_gradients = _clipped_together
     names = training_v1.Model.metrics_names.fget
     training_v1.Model.metrics_names = property(lambda model: _Appended(names(model), model))
     training_v1.Model.metrics_tensors = property(lambda model: _AppendedTensors(model))
+
+
+def _clipped_together(optimizer: Any, loss: Any, params: list[Any]) -> list[Any]:
+    """`clipnorm` limited the norm of all gradients, and not that of each."""
+    gradients = keras.backend.gradients(loss, params)
+    if any(gradient is None for gradient in gradients):
+        raise ValueError("An operation between a weight and the loss has no gradient.")
+    if getattr(optimizer, "clipnorm", 0) > 0:
+        gradients, _ = tf.clip_by_global_norm(gradients, optimizer.clipnorm)
+    if (limit := getattr(optimizer, "clipvalue", 0)) > 0:
+        gradients = [tf.clip_by_value(gradient, -limit, limit) for gradient in gradients]
+    return list(gradients)
+
+
+def _repeating_when_masked(initialise: Callable[..., None]) -> Callable[..., None]:
+    """A masked step gave the output before it, where today it gives zeros."""
+
+    @functools.wraps(initialise)
+    def initialise_layer(layer: Any, *arguments: Any, **options: Any) -> None:
+        initialise(layer, *arguments, **options)
+        layer.forward_layer.zero_output_for_mask = False
+        layer.backward_layer.zero_output_for_mask = False
+
+    return initialise_layer
+
+
+def resize_images(
+    x: Any, height_factor: int, width_factor: int, data_format: str, interpolation: str = "nearest"
+) -> Any:
+    """It sampled at the pixels' corners, as all of TF1 did, and not at their centres."""
+    is_first = data_format == "channels_first"
+    images = tf.transpose(x, [0, 2, 3, 1]) if is_first else x
+    resize = {"nearest": tf.image.resize_nearest_neighbor, "bilinear": tf.image.resize_bilinear}
+    factors = [height_factor, width_factor]
+    resized = resize[interpolation](images, tf.shape(images)[1:3] * factors)
+    known = zip(images.shape.as_list()[1:3], factors, strict=True)
+    resized.set_shape([None, *(size and size * factor for size, factor in known), None])
+    return tf.transpose(resized, [0, 3, 1, 2]) if is_first else resized
 
 
 class _Appended(list[str]):
@@ -89,15 +136,18 @@ class BatchNormalization(keras.layers.BatchNormalization):
         if not tf.is_tensor(training) and training in (0, False):
             return by_moving_statistics()
         mean, variance = tf.nn.moments(inputs, axes)
+        by_batch = normalised(mean, variance)
+        if axes == [0, 1, 2] and len(shape) == 4:  # This op's variance is corrected once already.
+            gamma = tf.ones_like(mean) if self.gamma is None else self.gamma
+            beta = tf.zeros_like(mean) if self.beta is None else self.beta
+            by_batch, mean, variance = tf.nn.fused_batch_norm(
+                inputs, gamma, beta, epsilon=self.epsilon
+            )
         count = tf.cast(tf.size(inputs) // tf.size(mean), variance.dtype)
         corrected = variance * count / (count - 1 - self.epsilon)
-        if axes == [0, 1, 2] and len(shape) == 4:  # The fused op had corrected it once already.
-            corrected *= count / tf.maximum(count - 1, 1)
         for moving, value in ((self.moving_mean, mean), (self.moving_variance, corrected)):
             self.add_update(self._moved(moving, value))
-        return keras.backend.in_train_phase(
-            normalised(mean, variance), by_moving_statistics, training
-        )
+        return keras.backend.in_train_phase(by_batch, by_moving_statistics, training)
 
     def _moved(self, moving: Any, value: Any) -> Callable[[], Any]:
         with tf.init_scope():
