@@ -44,7 +44,7 @@ def behave_as_tf1() -> None:
     for path, target in PRIVATE.items():
         module, _, name = path.rpartition(".")
         setattr(importlib.import_module(module), name, load(target))
-    _allow_channels_first_on_a_cpu()
+    _configure_every_session()
 
 
 def replace(
@@ -67,15 +67,17 @@ def initialise_with_keras(variables: Sequence[Any]) -> None:
         backend.track_variable(variable)
 
 
-def _allow_channels_first_on_a_cpu() -> None:
-    """Has every Session transpose such ops, since only oneDNN has CPU kernels for them."""
+def _configure_every_session() -> None:
     original = session.BaseSession.__init__
 
     def start(self: Any, target: str = "", graph: Any = None, config: Any = None) -> None:
         if config is None or isinstance(config, tf.ConfigProto):
             config = copy.deepcopy(config or context.context().config)
             rewrites = config.graph_options.rewrite_options
+            # Only oneDNN has CPU kernels for channels first.
             rewrites.cpu_layout_conversion = rewrites.NCHW_TO_NHWC
+            # Today's pass makes a step wait for what computes a tensor, even if that is fed.
+            rewrites.dependency_optimization = rewrites.dependency_optimization or rewrites.OFF
         original(self, target, graph, config)
 
     session.BaseSession.__init__ = start

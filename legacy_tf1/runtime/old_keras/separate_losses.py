@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tf_keras.src import backend, losses
-from tf_keras.src.engine import base_layer_v1, training_v1
+from tf_keras.src.engine import base_layer_v1, functional, training_v1
 
 
 def restore_losses() -> None:
@@ -16,6 +16,18 @@ def restore_losses() -> None:
     model, layer = training_v1.Model, base_layer_v1.Layer
     model._prepare_total_loss = _over_weighted_samples(model._prepare_total_loss)
     layer._handle_activity_regularization = _summed(layer._handle_activity_regularization)
+    # A model's added losses were a plain list, which scripts emptied before they compiled again.
+    network = functional.Functional
+    network._graph_network_add_loss = lambda model, loss: model._losses.append(loss)
+    network.__setattr__ = _leaving_losses_untracked(network.__setattr__)
+
+
+def _leaving_losses_untracked(assign: Callable[..., None]) -> Callable[..., None]:
+    def assign_attribute(model: Any, name: str, value: Any) -> None:
+        is_plain = name in ("_losses", "_per_input_losses")
+        (object.__setattr__ if is_plain else assign)(model, name, value)
+
+    return assign_attribute
 
 
 def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Any:

@@ -72,8 +72,8 @@ def test_optimizers_become_one_application(lifted):
 
 def test_averages_become_one_update(lifted):
     def build(x):
-        dense(x, "a")
-        return v1.train.ExponentialMovingAverage(0.99).apply(v1.trainable_variables())
+        with tf.control_dependencies([descend(dense(x, "a"))]):
+            return v1.train.ExponentialMovingAverage(0.99).apply(v1.trainable_variables())
 
     assert "Averages(decay=0.99, counter=None)" in lifted(build).text_after("averages")
 

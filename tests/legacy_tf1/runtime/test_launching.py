@@ -158,6 +158,6 @@ maps = tf.layers.conv2d(tf.ones([2, 3, 8, 8]), 4, 3, data_format="channels_first
 pooled = tf.layers.max_pooling2d(maps, 2, 2, data_format="channels_first")
 train, session = tf.train.AdamOptimizer().minimize(pooled), tf.Session()
 session.run(tf.global_variables_initializer())
-print(session.run([pooled, train])[0].shape)
+print(session.run([pooled * 2, train])[0].shape)
 """
     assert run_text(tmp_path, source).check().out == "(2, 4, 3, 3)\n"
