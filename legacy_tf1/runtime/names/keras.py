@@ -14,7 +14,11 @@ _FILES = {
 }
 """The files of each package, whose names are all in the package itself."""
 
-ON_FIRST_USE = {"keras": ".start:start_separate_keras"}
+_WITH_OWN_RULES = ("layers", "models", "engine", "optimizers", "losses", "applications")
+"""A script that takes only data sets or utilities from `keras` keeps the rules of tf.keras."""
+
+ON_FIRST_USE = {"keras": ".start:start_tf1"}
+ON_FIRST_USE |= {f"keras.{name}": ".start:start_separate_keras" for name in _WITH_OWN_RULES}
 MODULES, ALIASES, NAMES = dict[str, str](), dict[str, str](), dict[str, str]()
 for _root in ("tensorflow.keras", "keras"):
     MODULES |= {
@@ -45,6 +49,7 @@ for _root in ("tensorflow.keras", "keras"):
         f"{_root}.layers._Merge": f"{_SOURCE}.layers.merging.base_merge:_Merge",
         f"{_root}.engine.Network": f"{_API}:Model",
     }
+MODULES |= {f"keras.{name}": f"{_API}.{name}" for name in ("models", "applications")}
 NAMES |= {
     **taken_from(_SEPARATE, "keras", "__version__=VERSION"),
     **taken_from(_SEPARATE, "keras.layers", "BatchNormalization"),

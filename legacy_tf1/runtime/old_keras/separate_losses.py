@@ -58,10 +58,10 @@ def _over_weighted_samples(total_loss: Callable[..., Any]) -> Callable[..., Any]
 
 
 def _summed(regularise: Callable[..., None]) -> Callable[..., None]:
-    """An activity regularizer's loss was not divided by the batch's size."""
+    """An activity regularizer's loss was not divided by the batch's size, unlike in `tf.layers`."""
 
     def handle(layer: Any, inputs: Any, outputs: Any) -> None:
-        own = layer._activity_regularizer
+        own = None if hasattr(layer, "_keras_style") else layer._activity_regularizer
         if own:
             layer._activity_regularizer = lambda x: own(x) * tf.cast(tf.shape(x)[0], x.dtype)
         try:

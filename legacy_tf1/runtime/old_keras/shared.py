@@ -18,7 +18,7 @@ from tf_keras.src.utils import generic_utils, losses_utils
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 is_separate = False
-"""Whether the program has imported `keras` itself."""
+"""Whether the program has taken layers, models or losses from `keras` itself."""
 _todays_cosine, _todays_masking = losses.cosine_similarity, losses_utils.apply_valid_mask
 
 

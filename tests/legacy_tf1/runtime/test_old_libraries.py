@@ -125,3 +125,12 @@ history = model.fit_generator(batches(), steps_per_epoch=1, epochs=2, verbose=0,
 print(sorted(history), ["%.3f" % figure for figure in history["loss"]])
 """
     assert run_text(tmp_path, source).check().out == "['cost', 'loss'] ['17.000', '7.104']\n"
+
+
+def test_utilities_from_keras_2_leave_the_rules_of_tf_keras(tmp_path):
+    source = """import keras, tensorflow as tf
+from keras.utils import np_utils
+print(keras.utils.to_categorical([1]), tf.keras.layers.Conv2D(1, 3, 2).strides)
+print(keras.layers.Conv2D(1, 3, 2).kernel_size)
+"""
+    assert run_text(tmp_path, source).check().out == "[[0. 1.]] (2, 2)\n(3, 2)\n"
