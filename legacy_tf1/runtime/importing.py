@@ -74,7 +74,8 @@ class OldCode:
         if not supply.covers(top) or _is_own_module(top):
             return _real_import(name, globals, locals, fromlist or (), 0)
         caller = sys._getframe(1)
-        is_optional = (caller.f_code.co_filename, caller.f_lineno) in rewriting.optional_imports
+        place = caller.f_code.co_filename, caller.f_lineno
+        is_optional = place in rewriting.optional_imports
 
         def found(path: str) -> Any:
             try:
@@ -85,6 +86,10 @@ class OldCode:
                 return Absent(path, supply)  # Old code imports much that it never uses.
 
         module = found(name)
+        if isinstance(module, Absent) and (*place, name) in rewriting.renaming_imports:
+            for step in reversed(name.split(".")[1:]):  # Python walks down from the top.
+                module = SimpleNamespace(**{step: module})
+            return module
         if not fromlist:
             return found(top)
         values = {wanted: found(f"{name}.{wanted}") for wanted in fromlist if wanted != "*"}

@@ -16,11 +16,15 @@ from lockstep_common.formats.python2 import modernised, parse
 
 optional_imports: set[tuple[str, int]] = set()
 """The files and lines of the imports whose failure the user's code is ready for."""
+renaming_imports: set[tuple[str, int, str]] = set()
+"""The file, the line and the module of each `import a.b as c`."""
 
 
 def compile_old(file: str, is_python_2: bool) -> CodeType:
     tree = read_tree(file, is_python_2)
     optional_imports.update((file, line) for line in lines_of_optional_imports(tree))
+    for node in (node for node in ast.walk(tree) if isinstance(node, ast.Import)):
+        renaming_imports.update((file, node.lineno, a.name) for a in node.names if a.asname)
     return _compiled(tree, file, is_python_2)
 
 

@@ -1,4 +1,5 @@
 """Prints what old NumPy and Pillow computed otherwise. old_numpy.txt is its output on 1.18.5 and 6.2.2."""
+import io
 import warnings
 import zlib
 
@@ -44,3 +45,6 @@ history[1][0] += np.array([[4.0]])
 print(history.tolist())
 labels = np.kron([[0, 10], [20, 0]], np.ones((4, 4))).astype(np.uint8)
 print(np.array(Image.fromarray(labels).resize((5, 5))).tolist(), misc.imresize(labels, (3, 3), "nearest", mode="P").tolist())
+weights, one, several = [np.ones((3, 2)), np.ones(2)], io.BytesIO(), io.BytesIO()
+np.save(one, weights), np.savez(several, weights, named=weights), one.seek(0), several.seek(0)
+print([w.shape for w in np.load(one, allow_pickle=True)], np.load(several, allow_pickle=True)["named"].shape)

@@ -24,6 +24,7 @@ NAMES = {
         round_=round alltrue=all sometrue=any row_stack=vstack""",
     ),
     **taken_from(_ARRAYS, "numpy", "NINF array asarray asfarray asscalar fromstring in1d reshape"),
+    **taken_from(_ARRAYS, "numpy", "asanyarray save savez savez_compressed"),
     "numpy.math": "math",
     "numpy.lib.pad": "numpy:pad",
     **taken_from(

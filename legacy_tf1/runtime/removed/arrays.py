@@ -1,5 +1,6 @@
 """NumPy's removed functions and arguments."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,24 @@ def _uncopied(values: Any, dtype: Any, options: dict[str, Any]) -> Any:
 
 def asarray(a: Any, dtype: Any = None, order: Any = None) -> Any:
     return array(a, dtype, copy=False, order=order or "K")
+
+
+def asanyarray(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    return array(a, dtype, copy=False, order=order or "K", subok=True)
+
+
+def save(file: Any, arr: Any, allow_pickle: bool = True, fix_imports: bool = True) -> None:
+    np.save(file, asanyarray(arr), allow_pickle)
+
+
+def _saving_ragged(write: Callable[..., None]) -> Callable[..., None]:
+    def save_all(file: Any, *values: Any, **named: Any) -> None:
+        write(file, *map(asanyarray, values), **{n: asanyarray(v) for n, v in named.items()})
+
+    return save_all
+
+
+savez, savez_compressed = _saving_ragged(np.savez), _saving_ragged(np.savez_compressed)
 
 
 def asfarray(a: Any, dtype: Any = np.float64) -> Any:

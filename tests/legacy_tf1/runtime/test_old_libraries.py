@@ -13,7 +13,8 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_missing_import_fails_only_where_it_is_used(tmp_path):
-    source = """from tensorflow.contrib import graph_editor
+    source = """from tensorflow.contrib import predictor
+import tensorflow.contrib.graph_editor as graph_editor
 try:
     from tensorflow.contrib import tensor_forest
 except ImportError:
@@ -23,7 +24,7 @@ graph_editor.copy()
     done = run_text(tmp_path, source).check(1)
 
     assert done.out == "optional\n"
-    assert "line 6" in done.err
+    assert "line 7" in done.err
     assert "graph_editor" in done.err
 
 
