@@ -85,6 +85,31 @@ def per_image_standardization(image: Any) -> Any:
     return tf.image.convert_image_dtype(standard, image.dtype, saturate=True)
 
 
+def _first_beside_nan(choose: Callable[..., Any]) -> Callable[..., Any]:
+    """Beside NaN the first operand won, which `maximum(1e-10, a / b)` relies on."""
+
+    def chosen(x: Any, y: Any, name: Any = None) -> Any:
+        if _may_be_nan_alone(y, x):
+            with tf.name_scope("nan_ignored"):
+                y = tf.where_v2(tf.is_nan(y), x, y)
+        return choose(x, y, name)
+
+    return chosen
+
+
+def _may_be_nan_alone(y: Any, x: Any) -> bool:
+    """False for a number and for a leaky ReLU, whose graphs then stay as they were."""
+    if not tf.is_tensor(y) or not y.dtype.is_floating:
+        return False
+    if tf.executing_eagerly() or not isinstance(x, tf.Tensor) or not isinstance(y, tf.Tensor):
+        return True
+    pairs = ((x, y), (y, x))
+    return not any(a.op.type == "Mul" and any(b is f for f in a.op.inputs) for a, b in pairs)
+
+
+maximum, minimum = _first_beside_nan(tf.maximum), _first_beside_nan(tf.minimum)
+
+
 def linspace(start: Any, stop: Any, num: Any, name: Any = None) -> Any:
     """It had no gradient."""
     return _raw.LinSpace(start=start, stop=stop, num=num, name=name)

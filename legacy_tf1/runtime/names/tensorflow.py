@@ -49,7 +49,8 @@ NAMES = {
         "tensorflow.flags",
         "FLAGS DEFINE_string DEFINE_integer DEFINE_float DEFINE_boolean DEFINE_bool=DEFINE_boolean",
     ),
-    **taken_from(".numerics", "tensorflow", "linspace lin_space=linspace"),
+    **taken_from(".numerics", "tensorflow", "linspace lin_space=linspace maximum minimum"),
+    **taken_from(".numerics", "tensorflow.math", "maximum minimum"),
     **taken_from(".numerics", "tensorflow.linalg", "logdet"),
     **taken_from(".numerics", "tensorflow.image", "per_image_standardization"),
     # Before TensorFlow 1.0.

@@ -8,9 +8,7 @@ from tests.support.real_tf1 import SCRIPTS
 
 pytestmark = pytest.mark.slow
 UNDEFINED_IN_TF1 = {
-    # The larger of a number and NaN depended on their order and on the device.
-    "tf.maximum(m, nans)",
-    "tf.minimum(m, nans)",
+    # Whether NaN won depended on its place.
     "tf.reduce_max(nans, 1)",
     "tf.reduce_min(nans, 1)",
     # A pole, or 0/0, which gave NaN.
