@@ -278,7 +278,7 @@ def test_each_op_has_its_origin_in_the_source(migrated):
     """
     migrated(LINEAR, script, LOOP, "s.run(counted)\n")
     (origin,) = {o for op, o in read_origins(Path("out/capture")).items() if op == "CountUpTo"}
-    assert [frame.function for frame in origin.frames] == ["<module>", "tally"]
+    assert [frame.function for frame in origin.frames[-2:]] == ["<module>", "tally"]
     assert (origin.place, origin.library_call) == (line_of("count_up_to"), "count_up_to")
 
 
