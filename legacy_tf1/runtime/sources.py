@@ -22,7 +22,7 @@ def read_tree(file: str, is_python_2: bool) -> ast.Module:
 
 def read_text(file: str | Path) -> str:
     """Returns a notebook as its code cells, one after the other."""
-    if not str(file).endswith(NOTEBOOK):
+    if not str(file).lower().endswith(NOTEBOOK):
         with tokenize.open(file) as source:
             return source.read()
     try:

@@ -5,8 +5,12 @@ so do the checkpoints that were trained with them.
 """
 
 import collections
+import contextlib
 import functools
+import itertools
 import math
+import numbers
+import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -15,11 +19,12 @@ from legacy_tf1.runtime.python2.strings import raw_of
 _MASK = 2**64 - 1
 _SMALLEST_TABLE = 8
 _MOST_UNSIZED_KEYS = 5
+_REMOVED = object()
 _literals: dict[tuple[Any, ...], list[tuple[Any, ...]]] = collections.defaultdict(list)
 """The keys of each large dict literal, by its first few. Its table was made large beforehand."""
 
 
-class _NoOrder(Exception):
+class NoOrder(Exception):
     """A key was hashed by its address, so that Python 2 had no fixed order either."""
 
 
@@ -38,50 +43,89 @@ def old_hash(key: Any) -> int:
             value = (value ^ old_hash(item)) * factor & _MASK
             factor += 82520 + 2 * (len(key) - place)
         value += 97531
-    elif hasattr(key, "__index__") or (isinstance(key, float) and key.is_integer()):
+    elif isinstance(key, numbers.Integral) or (isinstance(key, float) and key.is_integer()):
         value = int(key)
     elif isinstance(key, float) and math.isfinite(key):
         fraction, exponent = math.frexp(key)
         rest, whole = math.modf(fraction * 2**31)
         value = int(whole) + int(rest * 2**31) + (exponent << 15)
     else:
-        raise _NoOrder
+        raise NoOrder
     return min(value & _MASK, _MASK - 1)  # -1 was kept for errors.
 
 
 class _Table:
     def __init__(self, size: int = _SMALLEST_TABLE) -> None:
-        self._size, self._slots, self._held = size, dict[int, Any](), set[Any]()
+        self._size, self._slots = size, dict[int, Any]()
+        self.slot_of: dict[Any, int] = {}
 
     def keys(self) -> list[Any]:
-        return [self._slots[slot] for slot in sorted(self._slots)]
+        return sorted(self.slot_of, key=self.slot_of.__getitem__)
 
     def add_each(self, keys: Iterable[Any]) -> None:
-        for key in (key for key in keys if key not in self._held):
+        for key in (key for key in keys if key not in self.slot_of):
             self._place(key)
-            if 3 * (count := len(self._held)) >= 2 * self._size:
+            if 3 * len(self._slots) >= 2 * self._size:
+                count = len(self.slot_of)
                 self._grow_beyond(count * (2 if count > 50_000 else 4))
 
     def merge(self, keys: Collection[Any]) -> None:
         """Adds another table's keys, for which room is made first."""
-        if 3 * (count := len(self._held) + len(keys)) >= 2 * self._size:
-            self._grow_beyond(2 * count)
-        for key in (key for key in keys if key not in self._held):
+        if 3 * (len(self._slots) + len(keys)) >= 2 * self._size:
+            self._grow_beyond(2 * (len(self.slot_of) + len(keys)))
+        for key in (key for key in keys if key not in self.slot_of):
             self._place(key)
+
+    def remove(self, key: Any) -> None:
+        """The slot counts as filled until the table grows, or a new key takes it."""
+        if key in self.slot_of:
+            self._slots[self.slot_of.pop(key)] = _REMOVED
 
     def _place(self, key: Any) -> None:
         perturbation = probe = old_hash(key)
         probe %= self._size
-        while probe % self._size in self._slots:
+        while self._slots.get(probe % self._size, _REMOVED) is not _REMOVED:
             probe, perturbation = 5 * probe + perturbation + 1, perturbation >> 5
         self._slots[probe % self._size] = key
-        self._held.add(key)
+        self.slot_of[key] = probe % self._size
 
     def _grow_beyond(self, count: int) -> None:
         keys, self._slots = self.keys(), {}
         self._size = max(_SMALLEST_TABLE, 1 << count.bit_length())
         for key in keys:
             self._place(key)
+
+
+class _Thinned(dict[int, tuple[dict[Any, Any], _Table]]):
+    """By `id`, each dict that has lost a key, with its table, which its keys no longer tell."""
+
+    _limit = 0
+
+    def table_of(self, owner: dict[Any, Any]) -> _Table:
+        if id(owner) not in self:
+            self._forget_unused()
+            self[id(owner)] = owner, _filled_with(list(owner))
+        return self[id(owner)][1]
+
+    def _forget_unused(self) -> None:
+        """A dict takes no weak reference. An unused one is held by its entry and by this call."""
+        if len(self) > self._limit:
+            for unused in [place for place, entry in self.items() if sys.getrefcount(entry[0]) < 3]:
+                del self[unused]
+            self._limit = 2 * len(self)
+
+
+_thinned = _Thinned()
+
+
+def note_removal(owner: Any, key: Any) -> None:
+    """Is called before a key leaves a dict."""
+    if isinstance(owner, dict) and has_old_order(owner) and key in owner:
+        with contextlib.suppress(NoOrder):
+            table = _thinned.table_of(owner)
+            if added := max(len(owner) - len(table.slot_of), 0):
+                table.add_each(reversed(list(itertools.islice(reversed(owner), added))))
+            table.remove(key)
 
 
 def note_literal(keys: tuple[Any, ...]) -> None:
@@ -100,13 +144,27 @@ def in_old_order(keys: Collection[Any]) -> list[Any]:
     try:
         if not isinstance(keys, dict):
             given.sort(key=old_hash)  # Its history is lost, and this at least repeats.
-        known = _literals.get(tuple(given[:_MOST_UNSIZED_KEYS]), ())
-        sizes = (1 << len(k).bit_length() for k in known if tuple(given[: len(k)]) == k)
-        table = _Table(next(sizes, _SMALLEST_TABLE))
+        if id(keys) not in _thinned:
+            return _filled_with(given).keys()
+        table = _thinned[id(keys)][1]
+        for key in table.slot_of.keys() - given:  # A library has removed it.
+            table.remove(key)
         table.add_each(given)
-    except _NoOrder:
+    except NoOrder:
         return list(keys)
     return table.keys()
+
+
+def _filled_with(keys: list[Any]) -> _Table:
+    known = _literals.get(tuple(keys[:_MOST_UNSIZED_KEYS]), ())
+    sizes = (1 << len(k).bit_length() for k in known if tuple(keys[: len(k)]) == k)
+    table = _Table(next(sizes, _SMALLEST_TABLE))
+    table.add_each(keys)
+    return table
+
+
+def note_clearing(owner: Any) -> None:
+    _thinned.pop(id(owner), None)
 
 
 class Set(set[Any]):
@@ -122,7 +180,7 @@ class Set(set[Any]):
         try:
             for is_merge, keys in self._history:
                 (self._table.merge if is_merge else self._table.add_each)(keys)
-        except _NoOrder:
+        except NoOrder:
             return super().__iter__()
         self._history.clear()
         return iter([key for key in self._table.keys() if key in self])  # noqa: SIM118

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
-from legacy_tf1.runtime.python2 import files, strings
+from legacy_tf1.runtime.python2 import files, ordering, strings
 from legacy_tf1.runtime.python2.ordering import Set, has_old_order, in_old_order, old_hash
 from legacy_tf1.runtime.python2.strings import Bytes, as_old_strings
 
@@ -144,9 +144,10 @@ def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _hash(value: Any) -> int:
-    if not isinstance(value, str | bytes):
+    try:
+        return int.from_bytes(old_hash(value).to_bytes(8, "big"), "big", signed=True)
+    except ordering.NoOrder:
         return hash(value)
-    return int.from_bytes(old_hash(value).to_bytes(8, "big"), "big", signed=True)
 
 
 def builtin(function: Any) -> Any:
@@ -240,9 +241,10 @@ _LOST: Mapping[str, Callable[[Any], Any]] = {
     "func_name": operator.attrgetter("__name__"),
 }
 _OF_TEXT = ("join", "split", "replace", "strip", "startswith", "endswith", "find", "count")
+_REMOVING = {"pop", "popitem", "clear"}
 _OF_DICTS = ("keys", "values", "items", "most_common")
 _OF_FILES = ("read", "readline", "getvalue")
-METHODS = {*_LOST, *_OF_TEXT, *_OF_DICTS, *_OF_FILES, *strings.PATTERN_METHODS}
+METHODS = {*_REMOVING, *_LOST, *_OF_TEXT, *_OF_DICTS, *_OF_FILES, *strings.PATTERN_METHODS}
 METHODS |= {"sort", "encode", "decode", "format", "message", "write"}
 
 
@@ -254,6 +256,8 @@ def method(owner: Any, name: str) -> Any:
         if name in ("encode", "decode"):
             return strings.recoding(owner, name)
         return functools.partial(_format, owner) if name == "format" else getattr(owner, name)
+    if name in _REMOVING and type(owner) in (dict, collections.Counter, collections.defaultdict):
+        return functools.partial(_removing, owner, name)
     if name in _OF_DICTS and isinstance(owner, Mapping):
         return _dict_method(owner, name)
     if name in strings.PATTERN_METHODS and (owner is re or isinstance(owner, re.Pattern)):
@@ -271,6 +275,30 @@ def method(owner: Any, name: str) -> Any:
     if name in _LOST and not hasattr(owner, name):
         return _LOST[name](owner)
     return getattr(owner, name)
+
+
+class Deleting:
+    """Stands for the owner in `del owner[key]`."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    def __delitem__(self, key: Any) -> None:
+        ordering.note_removal(self._owner, key)
+        del self._owner[key]
+
+
+def _removing(owner: dict[Any, Any], name: str, *arguments: Any) -> Any:
+    if name == "popitem":
+        if not owner:
+            raise KeyError("popitem(): dictionary is empty")
+        key = in_old_order(owner)[0]
+        return key, _removing(owner, "pop", key)
+    if name == "clear":
+        ordering.note_clearing(owner)
+    else:
+        ordering.note_removal(owner, arguments[0])
+    return getattr(owner, name)(*arguments)
 
 
 def _dict_method(owner: Any, name: str) -> Any:

@@ -87,6 +87,13 @@ class Python2Meaning(Rewriter):
 
     visit_comprehension = visit_For
 
+    def visit_Delete(self, node: ast.Delete) -> ast.AST:
+        self.generic_visit(node)
+        for target in node.targets:
+            if isinstance(target, ast.Subscript):
+                target.value = _old("Deleting", target, target.value)
+        return node
+
     def visit_Dict(self, node: ast.Dict) -> ast.AST:
         constants = [key.value for key in node.keys if isinstance(key, ast.Constant)]
         if len(constants) == len(node.keys):

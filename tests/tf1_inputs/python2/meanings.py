@@ -121,3 +121,22 @@ print 0.5 > best, best < -1, max(best, 2), min([3, None]), sorted([2, None, 1])
 squares = [n * n for n in range(3)]
 n += 1
 print n
+
+
+random.seed(5)
+counts, orders = collections.Counter("w%d" % random.randrange(90) for _ in range(200)), []
+for word in counts.keys():
+    if counts[word] < 4:
+        del counts[word]
+print list(counts)
+for turn in range(600):
+    word = "w%d" % random.randrange(300)
+    if random.random() < 0.6:
+        counts[word] = turn
+    else:
+        counts.pop(random.choice(counts.keys()), None)
+    orders.append(" ".join(counts))
+print hash(tuple(orders)), counts.popitem(), counts.popitem()
+counts.clear()
+counts["late"] = counts["early"] = counts["never"] = 1
+print counts.keys()
