@@ -150,4 +150,4 @@ def test_dnagan_has_its_class_attributes_and_lists(path, tmp_path):
     image, values = celeba.parse_fn(next(iter(tf.data.TFRecordDataset(celeba.filenames))))
     assert (image.shape, type(values)) == ((8, 8, 3), list)
     assert celeba.filter_fn(feat_id=1, pos=False, image=image, feature_val=values)
-    assert not celeba.filter_fn(feature_id=1, positive=True, image=image, labels=values)
+    assert not celeba.filter_fn(feat_id=1, pos=True, image=image, feature_val=values)

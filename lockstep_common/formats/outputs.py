@@ -51,10 +51,14 @@ def scratch_for(output: Path, folder: Path | None = None) -> Iterator[Path]:
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         try:
             yield scratch
+        except _NoRoom as error:
+            if not error.is_staged:
+                raise
+            raise _NoRoom(output, error.cause) from error
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
-            raise _no_room(output, os.strerror(error.errno)) from error
+            raise _NoRoom(output, os.strerror(error.errno)) from error
 
 
 def remove_stale_scratch(folder: Path) -> None:
@@ -133,7 +137,7 @@ def reporting_write_errors(errors: type[Exception], path: Path) -> Iterator[None
     except errors as error:
         cause = str(getattr(error, "message", error)).strip().splitlines()[-1]
         known = (text for text in map(os.strerror, _NO_ROOM) if text in cause)
-        raise _no_room(path, next(known, cause)) from error
+        raise _NoRoom(path, next(known, cause)) from error
 
 
 def _merge(new: Path, folder: Path, outdated: Sequence[Path]) -> None:
@@ -157,12 +161,14 @@ def _lock_of(scratch: Path) -> Path:
     return scratch.with_name(f"{scratch.name}.lock")
 
 
-def _no_room(output: Path, cause: str) -> InputError:
-    is_staged = any(map(_SCRATCH.fullmatch, output.parts))  # The user never named that folder.
-    return InputError(
-        f"Cannot write {output.name if is_staged else output}: {cause}. "
-        "Free some space on the disk, or write elsewhere."
-    )
+class _NoRoom(InputError):
+    def __init__(self, output: Path, cause: str) -> None:
+        self.cause = cause
+        self.is_staged = any(map(_SCRATCH.fullmatch, output.parts))  # The user never named it.
+        super().__init__(
+            f"Cannot write {output.name if self.is_staged else output}: {cause}. "
+            "Free some space on the disk, or write elsewhere."
+        )
 
 
 @contextlib.contextmanager
@@ -171,7 +177,7 @@ def _writing_in(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno in _NO_ROOM:
-            raise _no_room(folder, os.strerror(error.errno)) from error
+            raise _NoRoom(folder, os.strerror(error.errno)) from error
         raise InputError(
             f"Cannot write in {folder}: {error.strerror}. Choose another folder."
         ) from error

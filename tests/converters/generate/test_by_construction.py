@@ -175,7 +175,7 @@ def test_strings_keep_their_last_zero_bytes(migrated):
 @pytest.mark.slow
 def test_a_large_constant_stays_out_of_the_graphs(migrated):
     script = """
-        table = tf.constant(np.arange(2 ** 18 * 3, dtype="f").reshape(-1, 3) / 2 ** 18)
+        table = tf.constant(np.arange(2 ** 18 * 3, dtype="f").reshape(-1, 3) / 2. ** 18)
         loss = mse(tf.layers.dense(tf.gather(table, tf.cast(abs(x[:, 0]) * 100, tf.int32)), 1))
     """
     migrated(script, DESCEND, LOOP).check()
