@@ -24,7 +24,9 @@ def in_the_scripts_order(
     if not calls or not step.order.writes:
         return step
     if waits := step.order.waits_for_late_reads():
-        late = dataclasses.replace(step, mode=step.mode.with_waits(waits))
+        late = dataclasses.replace(
+            step, mode=step.mode.with_waits(waits), order_as_built=step.order
+        )
         misses = _count_misses(state, step, calls)
         step = late if misses and _count_misses(state, late, calls) < misses else step
     step.late_reads = _fetched_after_their_write(step, calls)

@@ -78,6 +78,8 @@ class TrainingStep:
     """What else the script fetched in the same call."""
     late_reads: dict[str, str] = dataclasses.field(default_factory=dict)
     """The fetches that show a variable as the call leaves it, each with that variable."""
+    order_as_built: Order | None = None
+    """The graph's own order, if waits were added to settle its races as the script mostly did."""
     label: str = ""
     """What the script calls it."""
     places: list[str] = dataclasses.field(default_factory=list)

@@ -297,3 +297,18 @@ def test_a_write_that_only_the_other_mode_needs_still_runs(migrated):
         trainer = train.load()
         trainer.predict(BATCH["x"])
         assert trainer.count == 1
+
+
+@pytest.mark.slow
+def test_a_race_that_mostly_goes_one_way_is_no_difference(migrated):
+    script = """
+        training, hidden = tf.placeholder(tf.bool), tf.layers.dense(x, 4, use_bias=False)
+        both = [tf.contrib.layers.batch_norm(hidden, is_training=learns, updates_collections=None,
+                                             scope="norm", reuse=tf.AUTO_REUSE)
+                for learns in (True, False)]
+        out = tf.layers.dense(tf.cond(training, lambda: both[0], lambda: both[1]), 1)
+        train, s = tf.train.AdamOptimizer().minimize(mse(out)), start()
+        for i in range(5):
+            s.run(train, {**feed(), training: True}); s.run(out, {x: feed()[x], training: False})
+    """
+    assert "EQUAL" in migrated(script).check().out

@@ -69,7 +69,8 @@ class ScriptFindings:
         findings, omissions = [], []
         for step, found in self._by_step.items():
             failed = {finding.name for finding in found if not finding.passes}
-            racing = step.order.decided_by_races() if failed else set()
+            order = step.order_as_built or step.order
+            racing = order.decided_by_races() if failed else set()
             racing |= {LOSS} if step.scalar_loss in racing else set()
             findings += [
                 dataclasses.replace(f, not_judged=_RACE) if not f.passes and f.name in racing else f
@@ -77,7 +78,7 @@ class ScriptFindings:
             ]
             if never := sorted((failed & racing) - {f.name for f in found if f.passes}):
                 what = (
-                    f"This call reads and writes {listing(step.order.raced(), 2)} in no fixed "
+                    f"This call reads and writes {listing(order.raced(), 2)} in no fixed "
                     f"order, and the script got other values for {listing(never, 2)} than by "
                     "reading first."
                 )
