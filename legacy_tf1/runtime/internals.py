@@ -44,7 +44,8 @@ def behave_as_tf1() -> None:
     for path, target in PRIVATE.items():
         module, _, name = path.rpartition(".")
         setattr(importlib.import_module(module), name, load(target))
-    _configure_every_session()
+    _allow_channels_first_on_a_cpu()
+    replace("ops.gen_array_ops", "shape_n", _kept_in_the_graph)
 
 
 def replace(
@@ -67,17 +68,27 @@ def initialise_with_keras(variables: Sequence[Any]) -> None:
         backend.track_variable(variable)
 
 
-def _configure_every_session() -> None:
+def _kept_in_the_graph(shape_n: Callable[..., Any]) -> Callable[..., Any]:
+    """Today's optimizer would make it a wait for what computes its input, even if that is fed."""
+
+    def shapes_of(*arguments: Any, **options: Any) -> Any:
+        shapes = shape_n(*arguments, **options)
+        if not tf.executing_eagerly():
+            shapes[0].op._set_attr("_grappler_do_not_remove", tf.AttrValue(b=True))
+        return shapes
+
+    return shapes_of
+
+
+def _allow_channels_first_on_a_cpu() -> None:
+    """Has every Session transpose such ops, since only oneDNN has CPU kernels for them."""
     original = session.BaseSession.__init__
 
     def start(self: Any, target: str = "", graph: Any = None, config: Any = None) -> None:
         if config is None or isinstance(config, tf.ConfigProto):
             config = copy.deepcopy(config or context.context().config)
             rewrites = config.graph_options.rewrite_options
-            # Only oneDNN has CPU kernels for channels first.
             rewrites.cpu_layout_conversion = rewrites.NCHW_TO_NHWC
-            # Today's pass makes a step wait for what computes a tensor, even if that is fed.
-            rewrites.dependency_optimization = rewrites.dependency_optimization or rewrites.OFF
         original(self, target, graph, config)
 
     session.BaseSession.__init__ = start
