@@ -31,6 +31,14 @@ def made_up_batches(
     graph: SavedGraph, tensors: Sequence[str], given: Feed, attempt: Callable[[Batch], object]
 ) -> Callable[[int], Batch]:
     """Finds sizes at which `attempt` raises no `InputError`, and returns a batch for each seed."""
+    for tensor in tensors:
+        op = graph.flow.producer(tensor)
+        if not op_types.is_known(op.type) and describe(graph, tensor).dtype == "unknown":
+            raise InputError(
+                f"{op.name} is a {op.type}, an op that TensorFlow 2 lacks. End before it with "
+                "--fetch, give its result with --feed, or record the script with "
+                "`lockstep run --capture`."
+            )
     errors = []
     for sizes in itertools.islice(_likely_sizes(graph, tensors, given), _MOST_TRIES):
         maker = _Maker(graph, tensors, *sizes)
