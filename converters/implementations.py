@@ -72,6 +72,11 @@ def legacy_folder() -> Path:
     return Path(spec.origin).parent
 
 
+def legacy_runtime(module: str) -> ModuleType:
+    legacy_folder()
+    return importlib.import_module(f"legacy_tf1.runtime.{module}")
+
+
 def _legacy_module(program: Program[Any], module: str) -> ModuleType:
     legacy_folder()
     return importlib.import_module(f"legacy_tf1.{program.name}.{module}")

@@ -6,6 +6,8 @@
 import contextlib
 import functools
 import importlib
+import os
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -142,3 +144,13 @@ def checkpoint_keys(checkpoint: Any) -> list[tuple[Any, str]]:
     view = graph_view.ObjectGraphView(checkpoint)
     *_, names = util.objects_ids_and_slot_variables_and_paths(view)
     return [(item, f"{name}/.ATTRIBUTES/VARIABLE_VALUE") for item, name in names.items()]
+
+
+def is_ready_to_fork() -> bool:
+    """Returns whether TensorFlow is imported, and has not yet started its threads."""
+    if "tensorflow" not in sys.modules or not hasattr(os, "fork"):
+        return False
+    from tensorflow.python.eager import context
+
+    started = context.context_safe() is not None and context.context_safe()._initialized
+    return not started and "tf_keras" not in sys.modules

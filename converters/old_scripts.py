@@ -1,16 +1,24 @@
 """Runs and audits old TF1 code, each in a process of its own."""
 
+import contextlib
 import dataclasses
 import json
+import os
+import runpy
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from absl import flags
+
 from converters.implementations import legacy_folder
+from converters.internals import is_ready_to_fork
 from lockstep_common.checkpoints import captures, origins
 from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError
@@ -69,21 +77,22 @@ def run(
     options = options or RunOptions()
     if options.capture:
         check_output_folder(Path(options.capture), options.force)
-        record(script, arguments, options, is_module, Path(options.capture))
-        return 0
+        with recording(script, arguments, options, is_module, Path(options.capture)):
+            return 0
     status = subprocess.call(command_for(script, arguments, options, is_module))
     return status if status >= 0 else 128 - status
 
 
-def record(
+@contextlib.contextmanager
+def recording(
     script: str | Path,
     arguments: Sequence[str],
     options: RecordOptions,
     is_module: bool,
     folder: Path,
     stdout: int | None = None,
-) -> None:
-    """Runs a script where it cannot change a file, and writes its capture."""
+) -> Iterator[None]:
+    """Runs a script beside the block, where it cannot change a file, and writes its capture."""
     check_readable_by_tensorflow(folder.absolute())
     _check_replaceable(folder)
     with tempfile.TemporaryDirectory(prefix="lockstep-", ignore_cleanup_errors=True) as scratch:
@@ -95,7 +104,11 @@ def record(
             "unguarded": options.unguarded,
         }
         command = command_for(script, arguments, options, is_module, capture)
-        status = subprocess.call(command, stdout=stdout)
+        wait = start_process(command, stdout)
+        try:
+            yield
+        finally:
+            status = wait()
         if (outlet / captures.REFUSAL).exists():
             raise InputError((outlet / captures.REFUSAL).read_text(encoding="utf-8"))
         if status or not (outlet / captures.DESCRIPTION).exists():
@@ -108,6 +121,30 @@ def record(
             for entry in outlet.iterdir():
                 shutil.move(entry, staged)
         ignore_in_git(folder, "*")
+
+
+def start_process(command: list[str], stdout: int | None = None) -> Callable[[], int]:
+    """Starts one of our Python scripts, and returns a function that waits for its status.
+
+    Between the import of TensorFlow and its first op, a fork spares the script that import.
+    """
+    if not is_ready_to_fork():
+        return lambda: subprocess.call(command, stdout=stdout)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if child := os.fork():
+        return lambda: os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    try:
+        os.dup2(stdout or 1, 1)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        flags.FLAGS.unparse_flags()
+        sys.argv[:] = command[1:]
+        sys.path.insert(0, str(Path(command[1]).parent))
+        runpy.run_path(command[1], run_name="__main__")
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
 
 
 def _check_replaceable(folder: Path) -> None:

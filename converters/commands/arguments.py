@@ -15,6 +15,7 @@ class ScriptLine(NamedTuple):
     options: list[Any]
     """Ours, which stand before the script."""
     is_module: bool
+    own_words: list[str]
 
 
 def parse_with_program_flags(
@@ -44,4 +45,4 @@ def split_at_script(arguments: list[str], usage: str, *own: type[Options]) -> Sc
     is_module = words[:1] == ["-m"]
     if len(words) <= is_module:
         raise InputError("SCRIPT is missing. See --help.")
-    return ScriptLine(words[is_module], words[is_module + 1 :], options, is_module)
+    return ScriptLine(words[is_module], words[is_module + 1 :], options, is_module, arguments[:end])

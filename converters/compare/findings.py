@@ -123,6 +123,13 @@ class Section:
 
 
 @dataclasses.dataclass(frozen=True)
+class FileChange:
+    name: str
+    rows: Sequence[tuple[str, str, bool]]
+    """Old lines, new lines, and whether they differ."""
+
+
+@dataclasses.dataclass(frozen=True)
 class Comparison:
     subject: dict[str, str]
     """What was compared, as labelled facts for the report."""
@@ -133,6 +140,7 @@ class Comparison:
     sections: list[Section] = dataclasses.field(default_factory=list, kw_only=True)
     omissions: list[Omission] = dataclasses.field(default_factory=list, kw_only=True)
     """What the script does and the new code does not."""
+    changes: list[FileChange] = dataclasses.field(default_factory=list, kw_only=True)
 
     @property
     def differences(self) -> list[Finding]:
@@ -208,7 +216,7 @@ class Comparison:
         agreement = f"{share} {len(judged)} tensors agree {how}."
         if self.omissions:
             gap = "the new code does not cover all that the script does"
-            return f"INCOMPLETE: {gap}. Where it does, {agreement}"
+            return f"INCOMPLETE: {gap}." + f" Where it does, {agreement}" * bool(judged)
         return f"EQUAL: {agreement}"
 
     def verdict(self) -> str:

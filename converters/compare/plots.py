@@ -76,7 +76,8 @@ def loss_curve(losses: Mapping[str, Mapping[int, float]]) -> bytes:
     """Plots each path's loss by step."""
     figure = Figure(figsize=(10, 3), layout="constrained")
     axes = figure.subplots()
-    pens = ("#e69f00", 3.0), ("#0072b2", 1.2)  # The first still shows where the second lies on it.
+    # Each still shows where the next lies on it.
+    pens = ("#e69f00", 3.0), ("#0072b2", 1.2), ("#555555", 0.5)
     for (label, curve), (colour, width) in zip(losses.items(), pens, strict=False):
         axes.plot(list(curve), list(curve.values()), color=colour, linewidth=width, label=label)
     axes.set(xlabel="step", ylabel="loss")

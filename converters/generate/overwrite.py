@@ -28,7 +28,7 @@ def check_replaceable(folder: Path, names: tuple[str, ...] = _USUAL_FILES) -> No
     """Raises if a port would replace an input, or any file in a folder that holds no port."""
     refuse_inputs(*(folder / name for name in names))
     own = [name for name in names if (folder / name).is_file() and Path(name).parts[0] != CAPTURE]
-    if own and not (folder / FILE).exists():
+    if own and not (folder / FILE).exists() and not (folder / MANIFEST).exists():
         raise InputError(
             f"{folder} holds no port, so {listing(own)} there is yours, and would be lost. "
             "Choose another folder."

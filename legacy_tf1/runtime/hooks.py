@@ -16,6 +16,8 @@ from legacy_tf1.runtime.python2 import semantics as python2
 __all__ = ["python2"]
 Operator = Callable[[Any, Any], Any]
 _NEAREST = 0
+survey: Any = None
+"""What instrumented code reports to."""
 
 
 class _IsNumpy(dict[type, bool]):

@@ -205,3 +205,16 @@ def stored_slice(variable: Any) -> tuple[str, str] | None:
     """Returns the name and the slice under which a part of a larger variable is stored."""
     part = getattr(variable, "_save_slice_info", None)
     return (part.full_name, part.spec) if part else None
+
+
+def on_new_op(notice: Callable[[Any], None]) -> None:
+    """Calls `notice` with each op that is added to a graph, but not to a function."""
+    create = ops.Graph._create_op_internal
+
+    def create_and_notice(graph: Any, *arguments: Any, **options: Any) -> Any:
+        op = create(graph, *arguments, **options)
+        if not graph.building_function:
+            notice(op)
+        return op
+
+    ops.Graph._create_op_internal = create_and_notice

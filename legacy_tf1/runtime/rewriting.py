@@ -4,6 +4,7 @@ import ast
 import builtins
 import functools
 import sys
+from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
@@ -18,6 +19,8 @@ optional_imports: set[tuple[str, int]] = set()
 """The files and lines of the imports whose failure the user's code is ready for."""
 renaming_imports: set[tuple[str, int, str]] = set()
 """The file, the line and the module of each `import a.b as c`."""
+instrument: Callable[[ast.Module, str], ast.NodeTransformer] | None = None
+"""Makes a further pass for a file, from its tree as the author wrote it."""
 
 
 def compile_old(file: str, is_python_2: bool) -> CodeType:
@@ -25,7 +28,7 @@ def compile_old(file: str, is_python_2: bool) -> CodeType:
     optional_imports.update((file, line) for line in lines_of_optional_imports(tree))
     for node in (node for node in ast.walk(tree) if isinstance(node, ast.Import)):
         renaming_imports.update((file, node.lineno, a.name) for a in node.names if a.asname)
-    return _compiled(tree, file, is_python_2)
+    return _compiled(tree, file, is_python_2, last_pass=instrument and instrument(tree, file))
 
 
 def lines_of_optional_imports(tree: ast.Module) -> set[int]:
@@ -34,12 +37,16 @@ def lines_of_optional_imports(tree: ast.Module) -> set[int]:
     return {node.lineno for node in tried if isinstance(node, ast.Import | ast.ImportFrom)}
 
 
-def _compiled(tree: ast.Module, file: str, is_python_2: bool, mode: str = "exec") -> CodeType:
+def _compiled(
+    tree: ast.Module, file: str, is_python_2: bool, mode: str = "exec", last_pass: Any = None
+) -> CodeType:
     rounds_down = is_python_2 and "division" not in future_features(tree)
     operators = OldOperators(tree, rounds_down)
     if is_python_2:
         Python2Meaning(tree, file).visit(tree)
     operators.visit(tree)
+    if last_pass:
+        last_pass.visit(tree)
     last = tree.body[-1] if mode == "eval" else None
     whole = ast.Expression(last.value) if isinstance(last, ast.Expr) else tree
     return compile(ast.fix_missing_locations(whole), file, mode, dont_inherit=True)

@@ -19,7 +19,13 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters["markdown"] = lambda text: re.sub(r"([\\`*\[\]<>&|])", r"\\\1", printable(text))
+
+
+def escaped_for_markdown(text: str) -> str:
+    return re.sub(r"([\\`*\[\]<>&|])", r"\\\1", printable(text))
+
+
+_TEMPLATES.filters["markdown"] = escaped_for_markdown
 _HOMES = {
     "noise": "",
     "training": "",

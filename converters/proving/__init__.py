@@ -1,0 +1,1 @@
+"""Runs a migrated program against the old one, call by call."""

@@ -1,0 +1,195 @@
+"""The runs that make up a whole program's proof, and what follows from them."""
+
+import contextlib
+import dataclasses
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from converters.compare.findings import Finding, Kind, Section
+from converters.proving import replay
+from converters.proving.runs import Run
+from converters.proving.worker import Job, Outcome
+from converters.rewrite.program import Rewritten
+from lockstep_common.checkpoints.captures import SHORTER_RUN, Omission
+
+_NUMBER = re.compile(r"-?\d+\.\d*(?:e[-+]?\d+)?")
+_OF_AN_OBJECT = re.compile(r"Tensor|tf\.Variable|0x[0-9a-f]{6}|Dimension|[(,] ?\?[,)]|/tmp|\b1\.15\.5")
+"""What a line has that shows one of TensorFlow's own objects, which now prints otherwise."""
+_SECOND_STEPS, _FREE_STEPS, _SIDE_SECONDS, _MOST_TRIES = 40, 200, 10, 4
+_ROUNDING = float(np.finfo(np.float32).eps)
+_ABSENT = ("tf2", "legacy_tf1", "tf_slim", "tensorflow_estimator")
+
+
+@dataclasses.dataclass
+class Proof:
+    findings: list[Finding] = dataclasses.field(default_factory=list)
+    omissions: list[Omission] = dataclasses.field(default_factory=list)
+    gaps: list[str] = dataclasses.field(default_factory=list)
+    sections: list[Section] = dataclasses.field(default_factory=list)
+    curves: dict[str, dict[int, float]] = dataclasses.field(default_factory=dict)
+    calls: int = 0
+
+
+class Prover:
+    def __init__(self, old: Run, rewritten: Rewritten, keras: int) -> None:
+        self._old, self._rewritten, self._proof = old, rewritten, Proof()
+        self._numbers = itertools.count()
+        self._absent = (*_ABSENT, *["tf_keras"] * (keras == 3))
+
+    def prove(self) -> Proof:
+        proof, job = self._proof, self._old.job
+        flags = self._old.outcomes()[0].flags
+        new = self._new(self._old)
+        second = self._second_old(list(flags)) if flags else None
+        self._judge(self._old, new)
+        if proof.omissions or not all(finding.passes for finding in proof.findings):
+            return proof
+        first_only = {"commands": job.commands[:1], "most_steps": _FREE_STEPS}
+        nudged = self._start(job, nudge=_ROUNDING, seconds=min(job.seconds, _SIDE_SECONDS), **first_only)
+        if second:
+            self._judge(second, self._new(second))
+        free = self._new(self._old, is_forced=False, **first_only)
+        self._draw_curves(free.outcomes()[0], nudged)
+        changed = second.job.changed_flags if second else []
+        rows = [(name, "proved at a second value" if name in changed else "the old program fails at a second value") for name in sorted(flags)]
+        proof.sections.append(Section("Numeric flags, all of which are live", rows, ("flag", "evidence"), True))
+        if untried := [name for name in sorted(flags) if name not in changed]:
+            proof.gaps.append(f"a second value of {', '.join(untried)}")
+        return proof
+
+    def _start(self, job: Job, **changes: Any) -> Run:
+        folder = self._old.scratch.parent / f"run{next(self._numbers)}"
+        return Run(dataclasses.replace(job, **changes), folder)
+
+    def _new(self, old: Run, **changes: Any) -> Run:
+        old.outcomes()
+        files, steps = self._rewritten.files, self._rewritten.steps
+        settings = {"most_steps": math.inf, "absent": self._absent} | changes
+        return self._start(old.job, files=files, steps=steps, logs=str(old.outlet), **settings)
+
+    def _second_old(self, names: list[str]) -> Run | None:
+        """Runs the old program with other values of as many flags as it will take."""
+        flags, job = self._old.outcomes()[0].flags, self._old.job
+        rates = [name for name in names if isinstance(flags[name], float)]
+        sizes = [name for name in names if name not in rates]
+        halves = sizes[: len(sizes) // 2], sizes[len(sizes) // 2 :]
+        tries = [names, *(rates + half for half in halves), rates]
+        limits = {"most_steps": _SECOND_STEPS, "seconds": min(job.seconds, _SIDE_SECONDS)}
+        for changed in [list(own) for own in dict.fromkeys(map(tuple, tries)) if own][:_MOST_TRIES]:
+            run = self._start(job, changed_flags=changed, skips_restores=True, **limits)
+            first = run.outcomes()[0]
+            if not first.status and first.facts.get("trained"):
+                return run
+        return None
+
+    def _judge(self, old: Run, new: Run) -> None:
+        proof, is_second = self._proof, bool(old.job.changed_flags)
+        for index, (first, second) in enumerate(zip(old.outcomes(), new.outcomes(), strict=True)):
+            script = old.job.commands[index][0][0]
+            if is_second and first.status:
+                return
+            proof.findings += second.facts.get("findings", ())
+            proof.calls += second.facts.get("calls", 0)
+            phase = script + ", second values" * is_second
+            if second.facts.get("is_mismatch"):
+                proof.findings.append(Finding(Kind.OUTPUT, "the order of calls", phase, math.inf, 0, f"{second.place}: {second.failure}"))
+            elif second.status != first.status:
+                how = second.failure or new.errors(index).strip().rpartition("\n")[2].partition(" To port it")[0]
+                what = f"The new {script}{' at other settings' * is_second} stops here: {self._masked(how)}"
+                proof.omissions.append(Omission(second.place, what, "Mend that line by hand."))
+            elif place := second.facts.get("next"):
+                detail = f"the new program leaves out the call at {place[0]}:{place[1][0]} of the old"
+                proof.findings.append(Finding(Kind.OUTPUT, "the order of calls", phase, math.inf, 0, detail))
+            elif not first.status:
+                proof.findings += self._compare_effects(first, second, phase)
+            if second.status or not all(finding.passes for finding in proof.findings):
+                return
+
+    def _compare_effects(self, old: Outcome, new: Outcome, phase: str) -> Iterator[Finding]:
+        """Compares what the two printed, and which checkpoints they left."""
+        firsts, seconds = (outcome.printed.splitlines() for outcome in (old, new))
+        pairs = zip(firsts, seconds, strict=False) if old.is_cut_short else itertools.zip_longest(firsts, seconds, fillvalue="")
+        shows_objects = any(map(_OF_AN_OBJECT.search, firsts))
+        wrong = [(a, b) for a, b in pairs if not _are_alike(a, b) and not _OF_AN_OBJECT.search(a)]
+        if wrong and shows_objects and len(firsts) != len(seconds):
+            self._proof.gaps.append("the printed lines, which show TensorFlow's own objects")
+        elif firsts or seconds:
+            detail = self._masked(f"TF1 printed {wrong[0][0]!r}, and TF2 {wrong[0][1]!r}") if wrong else ""
+            yield Finding(Kind.OUTPUT, "the printed lines", phase, math.inf if wrong else 0, 0, detail, identical=firsts == seconds)
+        for prefix in {*old.written, *new.written} if not old.is_cut_short else ():
+            first, second = old.written.get(prefix), new.written.get(prefix)
+            if first is None or second is None:
+                detail = f"only {'TF2' if first is None else 'TF1'} leaves it"
+            else:
+                odd = sorted(name for name in {*first, *second} if first.get(name) != second.get(name))
+                detail = f"{odd[0]} is {first.get(odd[0], 'missing')} in TF1 and {second.get(odd[0], 'missing')} in TF2" if odd else ""
+            yield Finding(Kind.STORED, self._masked(prefix), phase, math.inf if detail else 0, 0, detail, identical=not detail)
+
+    def _masked(self, text: str) -> str:
+        """Any value on the command line may be a secret."""
+        words = (word for own, _ in self._old.job.commands for word in own[1:])
+        for value in (word.partition("=")[2] if word.startswith("-") else word for word in words):
+            text = text.replace(value, "…") if len(value) > 5 and not _NUMBER.fullmatch(value) else text
+        return text
+
+    def _draw_curves(self, free: Outcome, nudged: Run) -> None:
+        """Shows the loss of a free run, beside how far the old program drifts from itself."""
+        nudged.outcomes()
+        records = [r for r in replay.records_in(self._old.outlet / "0.calls") if r.get("trains")]
+        steps = {name for r in records for name in self._rewritten.steps.get(r["place"], [()])[0]}
+        curves = {key: own for key, own in free.facts.get("curves", {}).items() if key[0] in steps}
+        if not curves:
+            return
+        (step, name), pairs = max(curves.items(), key=lambda item: len(item[1]))
+        lines = {"TF1": [old for old, _ in pairs], "TF2": [new for _, new in pairs]}
+        with contextlib.suppress(IndexError, TypeError):
+            lines["TF1, from weights one rounding apart"] = self._curve_in(nudged.outlet / "0.calls", step, name)[: len(pairs)]
+        self._proof.curves = {label: dict(enumerate(values)) for label, values in lines.items()}
+        size = max(map(abs, lines["TF1"])) or 1.0
+        rows = [
+            (label, str(len(values)), f"{max(abs(a - b) for a, b in zip(lines['TF1'], values, strict=False)) / size:.1e}")
+            for label, values in list(lines.items())[1:]
+            if values
+        ]
+        headers = ("run", f"calls of {step}", "largest distance from TF1's curve, over its size")
+        self._proof.sections.append(Section("Free runs, in which rounding adds up", rows, headers))
+
+    def _curve_in(self, log: Path, step: str, name: str) -> list[float]:
+        found = []
+        for record in replay.records_in(log):
+            names, positions = self._rewritten.steps.get(record.get("place"), ((), None))
+            if step in names and record.get("results") is not None and positions != []:
+                found.append(float(replay.chosen_results(record, positions)[int(name.split()[-1])]))
+        return found
+
+
+def omissions_of(old: Run, rewritten: Rewritten) -> list[Omission]:
+    """Returns what the commands do, or would go on to do, that no run can prove."""
+    found, outcomes = list(rewritten.omissions), old.outcomes()
+    for (words, _), outcome in zip(old.job.commands, outcomes, strict=True):
+        if outcome.status:
+            how = f"failed with {outcome.failure}" if outcome.failure else f"ended with status {outcome.status}"
+            what = f"The old {words[0]} {how}, so what it would go on to do is unknown."
+            found.append(Omission(outcome.place, what, SHORTER_RUN if any(o.is_cut_short for o in outcomes) else "Make it run to its end."))
+        if outcome.facts.get("threads", 0) > 1:
+            what = f"Several threads of {words[0]} train at once, in an order that cannot be proved."
+            found.append(Omission("", what, "Migrate a command with one worker."))
+    if any(outcome.is_cut_short for outcome in outcomes):
+        ran = {file.rpartition("/")[2] for file in old.survey().sources}
+        places = [place for place in rewritten.refusals if place.partition(":")[0].rpartition("/")[2] in ran and "call" in rewritten.refusals[place]]
+        found += [Omission(place, "The recording ended before this, so it is not ported.", SHORTER_RUN) for place in places]
+        places = [place for place, is_covered in rewritten.unproved.items() if not is_covered]
+        found += [Omission(place, "The recording ended before this call, so it is not proved.", SHORTER_RUN) for place in places]
+    return found
+
+
+def _are_alike(first: str, second: str) -> bool:
+    pairs = zip(_NUMBER.findall(first), _NUMBER.findall(second), strict=False)
+    is_close = all(math.isclose(float(a), float(b), rel_tol=1e-4, abs_tol=1e-6) for a, b in pairs)
+    return first == second or (is_close and _NUMBER.sub("#", first) == _NUMBER.sub("#", second))

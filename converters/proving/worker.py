@@ -1,0 +1,194 @@
+"""The process in which a program's commands run, old or new, where they can change no file."""
+
+import dataclasses
+import glob
+import importlib
+import os
+import pickle
+import sys
+import threading
+import traceback
+from pathlib import Path
+from typing import Any, NoReturn
+
+from converters.implementations import legacy_runtime
+from converters.proving import replay, settings
+from lockstep_common.errors import InputError
+from lockstep_common.startup import expect_any_graph
+
+
+@dataclasses.dataclass
+class Job:
+    commands: list[tuple[list[str], bool]]
+    """The words of each, and whether its first is a module's name."""
+    root: str
+    python: int | None = None
+    packages: tuple[str, ...] = ()
+    unguarded: bool = False
+    calls: int = 6
+    seconds: float = 60
+    most_steps: float = float("inf")
+    changed_flags: list[str] = dataclasses.field(default_factory=list)
+    skips_restores: bool = False
+    """Whether a restore gives first values instead, since a checkpoint has the usual sizes."""
+    nudge: float = 0.0
+    files: dict[str, str] | None = None
+    """The new program. Without it, the old one runs."""
+    logs: str = ""
+    """For the new program: the folder with the old one's logs."""
+    steps: dict[Any, Any] = dataclasses.field(default_factory=dict)
+    is_forced: bool = True
+    absent: tuple[str, ...] = ()
+    """The packages that the new program must do without."""
+
+
+@dataclasses.dataclass
+class Outcome:
+    """How one command went."""
+
+    status: int = 0
+    failure: str = ""
+    place: str = ""
+    is_cut_short: bool = False
+    flags: dict[str, float] = dataclasses.field(default_factory=dict)
+    facts: dict[str, Any] = dataclasses.field(default_factory=dict)
+    printed: str = ""
+    written: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """The checkpoints and summaries that exist after it."""
+
+
+def work(job: Job, outlet: Path) -> None:
+    """Leaves the files `N.outcome` in `outlet`, and for the old program `N.calls` and `N.survey`."""
+    try:
+        contained = legacy_runtime("containment").contain(outlet.parent, outlet, Path(job.root), job.unguarded)
+    except (InputError, OSError) as error:
+        (outlet / "refusal").write_text(str(error), encoding="utf-8")
+        return
+    root = contained.path_to(job.root)
+    for name, text in (job.files or {}).items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).unlink(missing_ok=True)
+        (root / name).write_text(text, encoding="utf-8")
+    for index, (words, is_module) in enumerate(job.commands):
+        if contained.is_a_copy and not is_module and os.path.isabs(words[0]):
+            words = [str(contained.path_to(words[0])), *words[1:]]
+        sys.stdout.flush()
+        if not (child := os.fork()):
+            _Command(job, index, contained, root).run(words, is_module)
+        if os.waitpid(child, 0)[1]:
+            return
+
+
+class _Command:
+    def __init__(self, job: Job, index: int, contained: Any, root: Path) -> None:
+        self._job, self._index, self._contained, self._root = job, index, contained, root
+        self._prefix, self._outcome = contained.outlet / str(index), Outcome()
+        self._process, self._ending = os.getpid(), threading.Lock()
+
+    def run(self, words: list[str], is_module: bool) -> NoReturn:
+        job, outcome = self._job, self._outcome
+        self._redirect()
+        os.environ["MPLBACKEND"], sys.dont_write_bytecode = "Agg", True
+        self._start = Path.cwd()
+        outcome.flags = settings.watch_flags(job.changed_flags)
+        replay.seed_python()
+        try:
+            (self._run_new if job.files else self._run_old)(words, is_module)
+            for thread in threading.enumerate():
+                if not thread.daemon and thread is not threading.current_thread():
+                    thread.join()
+        except SystemExit as stop:
+            outcome.status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+            print(stop.code, file=sys.stderr) if isinstance(stop.code, str) else None
+        except BaseException as error:
+            traceback.print_exc() if job.files else sys.excepthook(type(error), error, error.__traceback__)
+            own = [f for f in traceback.extract_tb(error.__traceback__) if os.path.abspath(f.filename).startswith(f"{self._root}/") and "/ported/" not in f.filename]
+            outcome.place = f"{os.path.relpath(own[-1].filename, self._root)}:{own[-1].lineno}" if own else ""
+            is_mismatch = isinstance(error, replay.Mismatch)
+            outcome.status, outcome.failure = 1, str(error) if is_mismatch else type(error).__name__ + f": {str(error)[-400:]}" * bool(job.files)
+            outcome.facts["is_mismatch"] = is_mismatch and error.__cause__ is None
+        self._end()
+
+    def _redirect(self) -> None:
+        os.dup2(os.open(f"{self._prefix}.out", os.O_WRONLY | os.O_CREAT), 1)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(os.open(f"{self._prefix}.err", os.O_WRONLY | os.O_CREAT), 2)
+        sys.stdout = open(1, "w", encoding="utf-8", errors="surrogateescape", closefd=False)  # noqa: SIM115
+        sys.stderr = open(2, "w", 1, encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
+
+    def _run_old(self, words: list[str], is_module: bool) -> None:
+        surveying = legacy_runtime("survey.surveying")
+        surveyor = surveying.Surveyor(vars(self._job), self._index, self._prefix, self._root, replay, self._cut_short)
+        self._finish = lambda: surveyor.finish(self._contained.original_of)
+        surveyor.run(words, is_module)
+
+    def _run_new(self, words: list[str], is_module: bool) -> None:
+        expect_any_graph()
+        from converters.proving.judging import Judging
+
+        job, judging = self._job, Judging(", second values" * bool(self._job.changed_flags))
+        self._finish = lambda: {}
+        old: Outcome = pickle.loads(Path(job.logs, f"{self._index}.outcome").read_bytes())
+        for name in [name for name in sys.modules if name.partition(".")[0] in job.absent]:
+            del sys.modules[name]
+        sys.modules.update(dict.fromkeys(job.absent))  # type: ignore[arg-type]
+        sys.path.append(str(self._root))
+        faithful = importlib.import_module("ported.faithful")
+        sys.path.pop()
+        log = Path(job.logs, f"{self._index}.calls")
+        replaying = replay.Replay(faithful, log, job.steps, judging, job.is_forced, job.skips_restores)
+
+        def finish() -> dict[str, Any]:
+            if replaying.is_at_the_end() and not (old.is_cut_short or self._outcome.failure):
+                replaying.finish()
+            return {"findings": list(judging.worst.values()), "curves": judging.curves, "calls": replaying.calls, "next": replaying.next_place()}
+
+        self._finish = finish
+        replaying.most_calls = job.most_steps
+        if old.is_cut_short or not job.is_forced:
+            replaying.on_end = self._cut_short
+        replay.run_script(words, is_module)
+
+    def _cut_short(self) -> NoReturn:
+        self._outcome.is_cut_short = True
+        self._end()
+
+    def _end(self) -> NoReturn:
+        if os.getpid() != self._process:
+            os._exit(self._outcome.status)
+        self._ending.acquire()
+        try:
+            sys.stdout.flush()
+            outcome = self._outcome
+            outcome.facts |= self._finish()
+            text = Path(f"{self._prefix}.out").read_text(encoding="utf-8", errors="replace")
+            outcome.printed = text.replace(str(self._contained.root).rstrip("/") + "/", "/")
+            outcome.written = _checkpoints_under(self._start, self._prefix.parent)
+            Path(f"{self._prefix}.outcome").write_bytes(pickle.dumps(outcome))
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        for child in sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else ():
+            child.terminate()
+        os._exit(0)
+
+
+def _checkpoints_under(folder: Path, outlet: Path) -> dict[str, Any]:
+    """Returns the names and shapes in each checkpoint that was written since the work began."""
+    import tensorflow as tf
+
+    start, found = (outlet / "started").stat().st_mtime, {}
+    for depth in range(5):
+        for index in glob.glob("*/" * depth + "*.index", root_dir=folder):
+            if (folder / index).stat().st_mtime >= start:
+                shapes = dict(tf.train.list_variables(str(folder / index.removesuffix(".index"))))
+                found[index.removesuffix(".index")] = {n: s for n, s in shapes.items() if "OBJECT_GRAPH" not in n}
+    return found
+
+
+if __name__ == "__main__":
+    del sys.path[0]  # This file's folder, whose modules would hide the program's.
+    from converters.proving import worker  # Under this name, so that others can read its pickles.
+
+    folder = Path(sys.argv[1])
+    worker.work(pickle.loads((folder / "job").read_bytes()), folder)

@@ -1,0 +1,234 @@
+"""Takes statements apart until every step gets just what it needs, then joins them into blocks."""
+
+import ast
+import dataclasses
+from typing import Any
+
+from converters.rewrite.blocks import Block
+from converters.rewrite.calls import method_name
+from converters.rewrite.flow import Flow
+from converters.rewrite.imports import Imports
+from converters.rewrite.project import CannotRewrite, own_nodes
+from converters.rewrite.sites import Site, Sites
+from converters.rewrite.units import Choices, Unit, Units, is_parallel
+from converters.rewrite.wiring import Conflict, Unreachable, Wirer, Wiring, instances_in
+from lockstep_common.surveys import Kind, path_of
+
+_HARMLESS = frozenset("int float len range list tuple zip enumerate str max min get_shape as_list format append sqrt prod".split())  # noqa: SIM905
+"""Calls that may be repeated in each trace."""
+
+
+@dataclasses.dataclass
+class Plan:
+    wirer: Wirer
+    blocks: list[Block]
+    wirings: dict[Site, list[Wiring]]
+    """A place that was not reached and cannot be foreseen has none."""
+
+
+class Planner:
+    def __init__(self, flow: Flow, sites: Sites, imports: Imports) -> None:
+        self._flow, self._sites, self._imports, self._project = flow, sites, imports, flow.project
+        self._choices, self._names = Choices(), dict[Any, str]()
+        self._unforeseen: set[Site] = set()
+
+    def plan(self) -> Plan:
+        while True:
+            self._units = Units(self._flow, self._sites, self._imports, self._choices, self._names)
+            self._wirer = Wirer(self._units)
+            self._wirer.blocks = {unit: Block(self._project, [unit]) for unit in self._units.all()}
+            if (wirings := self._wire_or_loosen()) is not None and not self._untape(wirings):
+                break
+        self._users = {unit: {id(w.run) for w in wirings for i in w.calls if unit in i.block.units} for unit in self._units.all()}
+        self._calls = [(wiring.site, wiring.run) for wiring in wirings]
+        self._gradient_counts = {id(w.run): self._count_late(w) for w in wirings}
+        for body in self._units.bodies:
+            self._join(body)
+        found: dict[Site, list[Wiring]] = {site: [] for site in self._sites.all.values() if not site.is_eager}
+        for site, run in self._calls:
+            found[site].append(self._wirer.wire(site, run))
+        return Plan(self._wirer, list(dict.fromkeys(self._wirer.blocks.values())), found)
+
+    def _wire_or_loosen(self) -> list[Wiring] | None:
+        """Returns None once it has changed a choice, after which all is sorted again."""
+        wirings = []
+        for site in self._sites.all.values():
+            for run in () if site.is_eager or site in self._unforeseen else site.runs:
+                try:
+                    wirings.append(self._wirer.wire(site, run))
+                except (Conflict, Unreachable) as error:
+                    if self._loosen(error):
+                        return None
+                    if site.is_reached:
+                        raise self._refusal(site, error) from None
+                    self._unforeseen.add(site)
+        return wirings
+
+    def _loosen(self, error: Conflict | Unreachable) -> bool:
+        project, choices = self._project, self._choices
+        if isinstance(error, Unreachable):
+            time = self._flow.first_seen.get(error.value)
+            node = None if time is None else self._wirer.anchor(time)[1]
+            units = [unit for unit in self._units.all() if any(node in ast.walk(own) for own in unit.nodes)]
+        else:
+            units = [error.unit] * (error.unit is not None)
+        for unit in units:
+            statement = unit.statement
+            can_open = isinstance(statement, ast.With | ast.If) or is_parallel(statement)
+            is_ordering = "control_dependencies" in ast.unparse(getattr(statement, "items", [ast.Pass()])[0])
+            if can_open and not is_ordering and statement not in choices.opened:
+                choices.opened.add(statement)
+                return True
+            frames = [f for node in unit.nodes for inner in ast.walk(node) for f in project.callees.get(inner, ())]
+            called = {project.functions[f] for f in frames if project.survey.frames[f].is_direct}
+            called = {f for f in called if isinstance(f, ast.FunctionDef) and f not in self._units.builders}
+            if called and not isinstance(statement, ast.For | ast.While):
+                # One that is called once is the likelier to be a model's own constructor.
+                choices.builders.add(min(called, key=lambda f: (len(project.frames_of[f]), f.lineno)))
+                return True
+        return False
+
+    def _refusal(self, site: Site, error: Conflict | Unreachable) -> CannotRewrite:
+        where = self._project.place(site.call)
+        if isinstance(error, Unreachable):
+            what = f"`{ast.unparse(error.node)}` is needed at {where}, but no statement gives it a name."
+            return CannotRewrite(self._project.place(error.node), what, "Assign it to one where it is made.")
+        what = f"The call at {where} needs this statement, which {error.what}."
+        return CannotRewrite(self._project.place(error.node), what, "Split the statement in two.")
+
+    def _untape(self, wirings: list[Wiring]) -> bool:
+        """A tape serves only where the whole loss is computed before any gradient or effect."""
+        known = len(self._choices.untaped)
+        for wiring in wirings:
+            has_inner_gradients = any(self._wirer.has_gradients(u) and not u.gradients for i in wiring.calls for u in i.block.units)
+            late = late_calls(self._wirer, wiring)
+            for instance, given in wiring.calls.items():
+                for call in (call for unit in instance.block.units for call in unit.gradients):
+                    loss = path_of(call.args[0]) if call.args else next(iter(given), "")
+                    sources = instances_in([given[loss]] if loss in given else list(given.values())[-1:])
+                    if has_inner_gradients or any(source in late for source in sources):
+                        self._choices.untaped.add(call)
+        return len(self._choices.untaped) > known
+
+    def _count_late(self, wiring: Wiring) -> int:
+        units = (unit for instance in wiring.calls for unit in instance.block.units)
+        return sum(self._wirer.has_gradients(unit) or self._wirer.has_effect(unit) for unit in units)
+
+    def _join(self, body: list[Any]) -> None:
+        current, between = None, list[ast.stmt]()
+        for item in body:
+            if not isinstance(item, Unit):
+                between.append(item)
+                continue
+            joined = current and self._joined(current, between, item)
+            current, between = joined or self._wirer.blocks[item], []
+
+    def _joined(self, block: Block, between: list[ast.stmt], unit: Unit) -> Block | None:
+        wirer = self._wirer
+        if not self._go_together(block, unit):
+            return None
+        units, hoisted = list(block.units), list(block.hoisted)
+        for statement in between:
+            plain = self._units.as_unit(statement)
+            if any(own.statement is statement for own in (*units, unit)):
+                return None
+            if self._can_go_first(plain, units):
+                hoisted.append(statement)
+            elif self._can_be_repeated(plain):
+                units.append(plain)
+            else:
+                return None
+        joined, before = Block(self._project, [*units, unit], hoisted), dict(wirer.blocks)
+        wirer.blocks.update(dict.fromkeys(joined.units, joined))
+        users = set().union(*(self._users.get(own, ()) for own in joined.units))
+        try:
+            wirings = [wirer.wire(site, run) for site, run in self._calls if id(run) in users]
+            if all(self._count_late(w) == self._gradient_counts[id(w.run)] for w in wirings):
+                for wiring in wirings:
+                    for own in (own for instance in wiring.calls for own in instance.block.units):
+                        self._users.setdefault(own, set()).add(id(wiring.run))
+                return joined
+        except (Conflict, Unreachable):
+            pass
+        wirer.blocks = before
+        return None
+
+    def _go_together(self, block: Block, unit: Unit) -> bool:
+        wirer, flow, project = self._wirer, self._flow, self._project
+        is_late = lambda own: bool(own.gradients) or wirer.has_effect(own, reading=False)  # noqa: E731
+        written = (number for uses in block.writes.values() for use in uses for number in project.values_at(use.node))
+        if any(leaf in flow.fed and not flow.is_input(leaf) for number in written for leaf in project.leaves(number)):
+            return False  # A step may be given that instead.
+        if self._units.is_metric(unit.statement) and not unit.reads[0].is_dynamic and unit.spell:
+            return False
+        if not any(map(is_late, block.units)):
+            is_setting_up = all(project.holds(use.node, Kind.LIBRARY) for uses in block.writes.values() for use in uses)
+            return not is_late(unit) or is_setting_up
+        has_same_users = self._users[unit] == self._users[block.units[0]]
+        uses_it = any(use.symbol in block.writes for use in unit.reads)
+        return has_same_users and (is_late(unit) or uses_it)
+
+    def _can_go_first(self, plain: Unit, units: list[Unit]) -> bool:
+        roots = lambda uses: {use.symbol for use in uses}  # noqa: E731
+        written, read = roots(w for u in units for w in u.writes), roots(r for u in units for r in u.reads)
+        touches = lambda first, second: any(a == b or a.startswith(f"{b}.") or b.startswith(f"{a}.") for a in first for b in second)  # noqa: E731
+        if touches(roots(plain.reads), written) or touches(roots(plain.writes), written | read):
+            return False
+        nodes = list(own_nodes(ast.Module([plain.statement], [])))
+        is_definition = isinstance(plain.statement, ast.FunctionDef)
+        is_declaration = any(map(self._units.is_declaration, nodes))
+        if not is_definition and (not isinstance(plain.statement, ast.Assign) or (self._units.must_stay(plain.statement) and not is_declaration)):
+            return False
+        calls = [node for node in nodes if isinstance(node, ast.Call) and method_name(node) not in _HARMLESS]
+        return is_declaration or not calls or not any(self._makes_weights(own) for own in units) and all(self._is_of_the_graph(c) for c in calls)
+
+    def _makes_weights(self, unit: Unit) -> bool:
+        times = set().union(*map(self._project.times_within, unit.nodes))
+        made = (self._flow.ops[op] for time in times for op in self._project.survey.events[time].ops)
+        has_unseen_calls = any(isinstance(n, ast.Call) and not self._project.has_run(n) for n in ast.walk(unit.statement))
+        return has_unseen_calls or any(op.type.startswith("Var") for op in made)
+
+    def _is_of_the_graph(self, call: ast.Call) -> bool:
+        project = self._project
+        has_grown = any(project.survey.events[time].ops for time in project.times_within(call))
+        return has_grown or self._imports.meaning(call.func).startswith(("tensorflow", "math"))
+
+    def _can_be_repeated(self, plain: Unit) -> bool:
+        """Returns whether a plain statement may run again in each trace."""
+        statement, project = plain.statement, self._project
+        nodes = list(own_nodes(ast.Module([statement], [])))
+        if self._units.must_stay(statement) or any(unit.statement in nodes for unit in self._units.all()):
+            return False
+        if isinstance(statement, ast.Global | ast.Nonlocal | ast.Import | ast.ImportFrom | ast.ClassDef | ast.FunctionDef | ast.Delete):
+            return False
+        lasting = ("BaseSession", "Saver", "FileWriter", "ConfigProto", "Graph", "Iterator", "DatasetV2")
+        held = [leaf for node in nodes for number in project.values_at(node) for leaf in project.leaves(number)]
+        if any(project.has_class(leaf, *lasting) or project.value(leaf).kind is Kind.INITIALIZER or (self._flow.is_input(leaf) and self._flow.first_seen[leaf] in project.times_within(statement)) for leaf in held):
+            return False
+        calls = (node for node in nodes if isinstance(node, ast.Call))
+        return all(method_name(call) in _HARMLESS | {"print"} or self._is_of_the_graph(call) for call in calls)
+
+
+def late_calls(wirer: Wirer, wiring: Wiring) -> list[Any]:
+    """Returns the calls that come after the forward pass: gradients, effects, and what needs those."""
+    late: list[Any] = []
+    for instance, given in wiring.calls.items():
+        has_effect = any(wirer.has_effect(unit, reading=False) for unit in instance.block.units)
+        is_forward = any(instance in instances_in(other.values()) and i.block.takes_tape and _is_loss(instance, i, other) for i, other in wiring.calls.items())
+        needs_late = any(source in late for source in instances_in(given.values()))
+        if instance.block.takes_tape or needs_late or (has_effect and not is_forward and not _feeds_a_pure_call(wirer, wiring, instance)):
+            late.append(instance)
+    return late
+
+
+def _is_loss(source: Any, user: Any, given: dict[str, Any]) -> bool:
+    losses = [path_of(call.args[0]) if call.args else "" for unit in user.block.units for call in unit.gradients]
+    return any(source in instances_in([given[loss]]) for loss in losses if loss in given)
+
+
+def _feeds_a_pure_call(wirer: Wirer, wiring: Wiring, instance: Any) -> bool:
+    """A network that moves its statistics as it runs is still part of the forward pass."""
+    if any(map(wirer.has_gradients, instance.block.units)):
+        return False
+    users = (i for i, given in wiring.calls.items() if instance in instances_in(given.values()))
+    return any(not i.block.takes_tape and (not any(wirer.has_effect(u, reading=False) for u in i.block.units) or _feeds_a_pure_call(wirer, wiring, i)) for i in users)

@@ -1,0 +1,185 @@
+"""Replaces each call of a Session: by a step's call, or by the plain read or assignment that it was."""
+
+import ast
+from typing import Any
+
+from converters.rewrite.calls import argument, operand
+from converters.rewrite.feeds import Feeds
+from converters.rewrite.flow import assignments_to
+from converters.rewrite.functions import Functions
+from converters.rewrite.homes import Home, OutOfReach
+from converters.rewrite.planning import Plan
+from converters.rewrite.project import CannotRewrite, parameters
+from converters.rewrite.results import Results
+from converters.rewrite.sites import Site
+from converters.rewrite.steps import Step, Steps
+from converters.rewrite.wiring import Wiring
+from lockstep_common.surveys import Kind, changed_paths, path_of
+
+
+class Running:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._wirer, self._project = plan, plan.wirer, plan.wirer.project
+        self._feeds = Feeds(plan)
+        self.results = {site: Results(plan.wirer, site, own) for site, own in plan.wirings.items() if own}
+        ends = [site.fetches for site in plan.wirings]
+        ends += [listing for results in self.results.values() for listing in results.listings.values()]
+        replaced = {n for end in filter(None, ends) for n in ast.walk(end)}
+        replaced |= {n for key in self._feeds.keys if self._feeds.keyword_of(key) for n in ast.walk(key)}
+        returned = [link for results in self.results.values() for link in results.returned]
+        inputs = {root for own in plan.wirings.values() for wiring in own for root in wiring.inputs}
+        replaced -= {n for n in replaced if inputs.intersection(self._project.values_at(n))}
+        self._functions = Functions(plan, returned, replaced)
+        self._steps = Steps(plan.wirer, self._functions, self._feeds)
+        self.step_names: dict[Site, set[str]] = {}
+
+    def rewrite(self) -> None:
+        self._functions.write()
+        spelled: set[ast.AST] = set()
+        for site in sorted(self._wirer.units.sites.all.values(), key=lambda s: (not s.is_reached, s.runs[0].time if s.runs else 0)):
+            source = self._project.source(site.call)
+            try:
+                if site.is_eager:
+                    self._rewrite_eager(site)
+                elif site in self.results:
+                    spelled.update(self._rewrite_step(site))
+                else:
+                    raise CannotRewrite(source.place(site.call), "", "")
+            except CannotRewrite:
+                if site.is_reached:
+                    raise
+                source.replace(site.call, self._project.refusal(site.call, "This call was not reached, and so is not ported.", is_reached=False))
+        self._feeds.rewrite_keys(self._functions, spelled)
+
+    def _rewrite_eager(self, site: Site) -> None:
+        project, flow = self._project, self._wirer.flow
+        source, fetches = project.source(site.call), site.fetches
+        parent, faithful = source.parent(site.call), project.faithful(site.call)
+        items = fetches.elts if isinstance(fetches, ast.List | ast.Tuple) else [fetches]
+
+        def is_initializer(node: Any) -> bool:
+            frame = site.runs[0].frame if site.runs else None
+            leaves = project.leaves(self._wirer.units.sites.value_of(node, frame)) if frame else []
+            return all(map(flow.is_initializer, leaves)) if leaves else "initiali" in ast.unparse(node)
+
+        def initializing(node: Any) -> str:
+            text = source.alone(node)
+            if text.startswith(f"{faithful}.initializer("):
+                return text.replace("initializer(", "initialize(", 1)
+            is_many = project.holds(node, Kind.CONTAINER)
+            return f"{faithful}.in_turn({text})()" if is_many else f"{text}()"
+
+        starting = [item for item in items if is_initializer(item)]
+        if isinstance(parent, ast.Expr) or (starting and isinstance(parent, ast.Assign) and path_of(parent.targets[0]) == "_"):
+            acting = [item for item in items if item in starting or any(isinstance(n, ast.Call) for n in ast.walk(item))]
+            lines = lambda: [initializing(item) if item in starting else source.alone(item) for item in acting]  # noqa: E731
+            beside = source.comment_beside(parent)
+            source.instead_of(parent, lambda: "\n".join(own := [line for line in lines() if "no_initializer" not in line]) + beside * bool(own))
+        elif starting:
+            source.replace(site.call, project.refusal(site.call, "The result of an initializer is used here."))
+        elif project.holds(fetches, Kind.VARIABLE, Kind.TENSOR) and not project.holds(fetches, Kind.CONTAINER):
+            source.replace(site.call, lambda: f"{operand(source, fetches)()}.numpy()")
+        else:
+            source.replace(site.call, lambda: f"{faithful}.to_numpy({source.of(fetches)})")
+
+    def _rewrite_step(self, site: Site) -> list[ast.AST]:
+        """Returns the keys of the feed that have become keywords."""
+        source, results, wirings = self._project.source(site.call), self.results[site], self._plan.wirings[site]
+        steps = [self._steps.step_for(wiring, results) for wiring in wirings]
+        self.step_names[site] = {step.name for step in steps}
+        references = {self._reference(step, w.run.frame, w.run.time, site) for step, w in zip(steps, wirings, strict=True)} if len(self.step_names[site]) == 1 else set()
+        callee = references.pop() if len(references) == 1 else self._selected(site, wirings, steps)
+        for name, listing in results.listings.items():
+            uses = [n for n in ast.walk(source.function_of(name)) if isinstance(n, ast.Name) and n.id == name.id and isinstance(n.ctx, ast.Load)]
+            if all(any(use in ast.walk(s.fetches) for s in self.results) for use in uses):
+                source.instead_of(source.parent(listing), "")
+            else:
+                raise CannotRewrite(source.place(name), f"`{name.id}` lists fetches, and is used for more.", "Write the list into the call.")
+        feed = site.feed
+        keys = feed.keys if isinstance(feed, ast.Dict) else [None]
+        names = [key and self._feeds.keyword_of(key) for key in keys]
+
+        def arguments() -> str:
+            if feed is None:
+                return ""
+            if not all(names):
+                return f"**{operand(source, feed)() if not isinstance(feed, ast.Dict) else source.of(feed)}"
+            return source.listed(feed, [f"{name}={source.of(value)}" for name, value in zip(names, feed.values, strict=True)], len(callee))
+
+        results.replace_call(lambda: f"{callee}({arguments()})")
+        return list(keys) if all(names) else []
+
+    def _reference(self, step: Step, frame: int, time: int, site: Site) -> str:
+        home = Home(self._wirer, self._functions, frame, False, time)
+        try:
+            text = home.member(step.frame, step.name) if step.is_method else home.local(step.frame, step.name, step.statement)
+        except OutOfReach:
+            raise CannotRewrite(self._project.place(site.call), "This call cannot reach the network that it runs.", "Pass it the model's object.") from None
+        self._functions.apply(home.edits)
+        return text
+
+    def _selected(self, site: Site, wirings: list[Wiring], steps: list[Step]) -> str:
+        """Where the program chooses what to fetch, has it choose a step. Returns what holds that."""
+        source = self._project.source(site.call)
+        function = source.function_of(site.call)
+        for node in (n for n in ast.walk(site.fetches) if isinstance(n, ast.Name | ast.IfExp)):
+            choosers = self._choosers(function, node)
+            chosen: dict[Any, set[str]] = {}
+            for wiring, step in zip(wirings, steps, strict=True):
+                if (found := self._chooser_for(choosers, wiring)) is None:
+                    break
+                chosen.setdefault(found[0], set()).add(self._reference(step, found[1], wiring.run.time, site))
+            else:
+                if all(len(texts) == 1 for texts in chosen.values()) and self._is_one_choice(choosers):
+                    for chooser in choosers:
+                        self._replace_chooser(chooser, node, next(iter(chosen.get(chooser, [None]))))
+                    return node.id if isinstance(node, ast.Name) else f"({source.of(node)})"
+        what = "This call runs different things at different times, in a way that is not ported."
+        raise CannotRewrite(source.place(site.call), what, "Give each its own call of the Session.")
+
+    def _choosers(self, function: Any, node: Any) -> list[Any]:
+        """Returns the expressions and statements that decide what a name among the fetches holds."""
+        if isinstance(node, ast.IfExp):
+            return [node.body, node.orelse]
+        statements = assignments_to(function, node.id)
+        names = [parameter.arg for parameter in parameters(function)]
+        if node.id in names and not statements:
+            calls = dict.fromkeys(self._project.call_of(frame) for frame in self._project.frames_of[function])
+            place = names.index(node.id) - (names[0] == "self")
+            return [argument(call, place, node.id) for call in calls if isinstance(call, ast.Call) and argument(call, place, node.id)]
+        return [own for s in statements for own in ([s.value.body, s.value.orelse] if isinstance(s.value, ast.IfExp) else [s])]
+
+    def _chooser_for(self, choosers: list[Any], wiring: Wiring) -> tuple[Any, int] | None:
+        """Returns the last of them whose value is among this call's fetches, and its frame."""
+        project, fetched = self._project, wiring.run.fetched
+        held = {fetched, *(part for _, part in self._wirer.parts_of(fetched))}
+        for chooser in reversed(choosers):
+            nodes = changed_paths(chooser) if isinstance(chooser, ast.stmt) else [chooser]
+            events = (project.survey.events[t] for n in nodes for t in reversed(project.events.get(n, ())) if t < wiring.run.time)
+            if (event := next((e for e in events if e.value in held), None)) is not None:
+                return chooser, event.frame
+        return None
+
+    def _is_one_choice(self, choosers: list[Any]) -> bool:
+        """Two conditions apart would have combinations that the run may not have met."""
+        roots = set()
+        for chooser in (c for c in choosers if isinstance(c, ast.stmt)):
+            source = self._project.source(chooser)
+            common = set(source.ancestors(choosers[0])).intersection(*(set(source.ancestors(c)) for c in choosers))
+            branches = [n for n in source.ancestors(chooser) if isinstance(n, ast.If) and n not in common]
+            roots.update(branches[-1:])
+        return len(roots) <= 1 or all(isinstance(c, ast.Assign) and path_of(c.targets[0]) for c in choosers)
+
+    def _replace_chooser(self, chooser: Any, node: Any, reference: str | None) -> None:
+        source = self._project.source(chooser)
+        is_first_part = reference is None and isinstance(chooser, ast.stmt) and self._project.has_run(chooser)
+        text = reference or (None if is_first_part else self._project.refusal(chooser, "This choice was not reached, and so is not ported.", is_reached=False))
+        if is_first_part:  # A later statement always added to it.
+            what = "These fetches were never run alone, and so are not ported."
+            text = f"lambda **_: {self._project.refusal(chooser, what, is_reached=False)}"
+        if not isinstance(chooser, ast.stmt):
+            source.replace(chooser, str(text))
+        elif isinstance(chooser, ast.Assign) and isinstance(chooser.targets[0], ast.Tuple):
+            source.after(chooser, f"{node.id} = {text}\n")
+        else:
+            source.instead_of(chooser, f"{node.id} = {text}\n")

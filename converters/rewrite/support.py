@@ -1,0 +1,120 @@
+"""Gathers `ported/faithful`: the modules with TF1's numerics that a migrated program uses."""
+
+import ast
+import functools
+import re
+from pathlib import Path
+
+from converters.implementations import legacy_folder
+from converters.rewrite.imports import Imports
+from converters.rewrite.names import Names
+from converters.rewrite.project import Project
+from converters.rewrite.source import Source
+from lockstep_common.surveys import Survey
+from tf2 import faithful
+
+FOLDER = "ported/faithful"
+_SHARED = Path(faithful.__file__).parent
+_PROGRAM = _SHARED / "program"
+_OWN_IMPORT = re.compile(r"^from tf2\.faithful(?:\.program)?(?:\.(\w+))? import", re.MULTILINE)
+_RUNTIME_IMPORT = re.compile(r"^from legacy_tf1\.runtime\.([\w.]+) import (.*)", re.MULTILINE)
+_HEAD = '''"""The pieces with TensorFlow 1.15's numerics and names that this program uses."""
+
+import numpy as np
+
+if np.__version__ >= "2":
+    np.set_printoptions(legacy="1.25")  # A list of numbers prints without their types.
+
+'''
+
+
+def support_files(code: str, supplied: dict[str, str]) -> dict[str, str]:
+    """`supplied` maps the names under which `code` uses modules of `lockstep run` to those."""
+    files, pending, used = dict[str, str](), list(supplied.items()), _used_in(code)
+    for name, module in pending:
+        if name not in files:
+            files[name], more = _from_the_runtime(module)
+            pending += more.items()
+            used |= _used_in(files[name])
+    homes = {name: _homes()[name] for name in sorted(used - files.keys())}
+    wanted = [home or name for name, home in homes.items()]
+    for module in wanted:
+        if module not in files:
+            files[module] = _own_module(module)
+            wanted += _imported_by(files[module])
+    lines = [f"from .{home} import {name}\n" for name, home in homes.items()]
+    lines += [f"from . import {name}\n" for name in dict(pending[::-1])]
+    head = _HEAD + "".join(lines) + f"\n__all__ = {sorted([*homes, *dict(pending)])}\n"
+    found = {f"{FOLDER}/{name}.py": text for name, text in (files | {"__init__": head}).items()}
+    return found | {"ported/__init__.py": '"""What Lockstep added to the project."""\n'}
+
+
+def _used_in(code: str) -> set[str]:
+    return set(re.findall(r"(?<![\w.])faithful\.(\w+)", code))
+
+
+def _own_module(name: str) -> str:
+    file = _PROGRAM / f"{name}.py"
+    file = file if file.exists() else _SHARED / f"{name.replace('optimizer_base', 'plain_optimizer')}.py"
+    return _OWN_IMPORT.sub(lambda found: f"from .{found[1] or ''} import", file.read_text(encoding="utf-8"))
+
+
+def _imported_by(text: str) -> list[str]:
+    imports = [n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.ImportFrom) and n.level]
+    return [name for node in imports for name in ([node.module] if node.module else [a.name for a in node.names])]
+
+
+@functools.cache
+def _homes() -> dict[str, str]:
+    """Returns the module that defines each name of `faithful`, or nothing for a module itself."""
+    modules = ("initializers", "layers", "slim", "rnn", "losses", "metrics", "summary", "data", "estimator", "old_keras", "gradients")
+    found = dict.fromkeys(modules, "")
+    for file in (file for file in sorted(_PROGRAM.glob("*.py")) if file.stem not in (*modules, "internals")):
+        for node in ast.parse(file.read_text(encoding="utf-8")).body:
+            names = [n.id for target in getattr(node, "targets", ()) for n in ast.walk(target) if isinstance(n, ast.Name)]
+            found |= dict.fromkeys([*names, getattr(node, "name", "_")], file.stem)
+    return found
+
+
+def _from_the_runtime(module: str) -> tuple[str, dict[str, str]]:
+    """Returns a module of `lockstep run` in TF2, and the others of them that it needs."""
+    file = legacy_folder().joinpath("runtime", *module.strip(".").split(".")).with_suffix(".py")
+    text, needs = file.read_text(encoding="utf-8"), dict[str, str]()
+
+    def relative(found: re.Match[str]) -> str:
+        is_package = legacy_folder().joinpath("runtime", *found[1].split(".")).is_dir()
+        modules = [f"{found[1]}.{name}" for name in found[2].split(", ")] if is_package else [found[1]]
+        own = {name.removeprefix("contrib.").replace(".", "_"): f".{name}" for name in modules}
+        needs.update(own)
+        if is_package:
+            return "\n".join(f"from . import {new} as {old.rpartition('.')[2]}" for new, old in own.items())
+        return f"from .{next(iter(own))} import {found[2]}"
+
+    text = _RUNTIME_IMPORT.sub(relative, text)
+    text = text.replace("from lockstep_common.tensors import Array", "from numpy import ndarray as Array")
+    if "tensorflow" not in text:
+        return text, needs
+    source = Source(str(file), file.name, text)
+    project = Project([source], Survey())
+    Names(project, Imports(project)).rewrite(source)
+    return with_imports(project, source), needs | project.supplied
+
+
+def with_imports(project: Project, source: Source) -> str:
+    """Returns a file's new text, with the imports that this needs."""
+    tree = source.tree
+    body = tree.body[bool(ast.get_docstring(tree)) :]
+    imports = [n for n in body if isinstance(n, ast.Import | ast.ImportFrom)]
+    old = [n for n in imports if re.search(r"\b(tensorflow|keras|tf_slim)\b", ast.unparse(n))]
+    later = [n for n in body if getattr(n, "module", "") != "__future__"]
+    marker = "\2"
+    if later:
+        source.before(next(iter(old or [n for n in imports if n in later] or later)), marker + "\n")
+    text = source.result()
+    wanted = [line for line in project.imports[source] if re.search(rf"(?<![\w.]){re.escape(line.rpartition(' ')[2])}\b", text)]
+    if re.search(r"(?<![\w.])tf\.\w", re.sub(r"#.*", "", text)) and old:
+        wanted.append("import tensorflow as tf")
+    lines = [line for line in sorted(set(wanted), key=lambda line: ("ported" in line, line.startswith("from"), line)) if not re.search(rf"(?m)^{re.escape(line)}$", text)]
+    if depth := source.name.count("/") * (project.is_script(source) or not project.frames_of[tree] and "__main__" in text):
+        lines[:0] = ["import sys", "from pathlib import Path", f"sys.path.append(str(Path(__file__).resolve().parents[{depth}]))  # For `ported`."]
+    return text.replace(marker + "\n", "".join(f"{line}\n" for line in lines))

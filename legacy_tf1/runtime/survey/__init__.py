@@ -1,0 +1,1 @@
+"""Watches what each expression of an old program holds, and what each of its calls gives."""

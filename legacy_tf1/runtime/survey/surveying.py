@@ -1,0 +1,84 @@
+"""Runs one command of an old program under a survey, and leaves what it found in a folder."""
+
+import ast
+import os
+import pickle
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from legacy_tf1.runtime import hooks, rewriting, start
+from legacy_tf1.runtime.launching import launch
+from legacy_tf1.runtime.sources import read_text
+from legacy_tf1.runtime.survey.instrumenting import Reporting
+from legacy_tf1.runtime.survey.watching import Watcher
+from lockstep_common.formats.python2 import modernised
+from lockstep_common.surveys import NUMBERS_PER_COMMAND
+
+
+class Surveyor:
+    """`replay` is the module that rigs the draws and the clock, as it does for the new program."""
+
+    def __init__(self, job: dict[str, Any], index: int, prefix: Path, root: Path, replay: Any, stop: Callable[[], None]) -> None:
+        self._job, self._prefix, self._replay, self._stop = job, prefix, replay, stop
+        self._root = root
+        self._watcher = Watcher(1 + index * NUMBERS_PER_COMMAND, self._call)
+        self._file = open(f"{prefix}.calls", "wb")  # noqa: SIM115
+        self._log: Any = None
+        self._deadline = float("inf")
+        self._files: list[str] = []
+
+    def run(self, words: list[str], is_module: bool) -> None:
+        hooks.survey, rewriting.instrument = self._watcher, self._instrument
+        start.after_start.append(self._install)
+        self._replay.watch_the_clock(self._note_time)
+        launch(words, is_module, self._job["python"], self._job["packages"], None)
+
+    def finish(self, original_of: Callable[[str], Path]) -> dict[str, Any]:
+        """Writes the survey, and returns a few facts about the run."""
+        if self._log:
+            self._log.lock.acquire(timeout=60)
+        self._file.close()
+        survey = self._watcher.finished()
+        # Only Python 2's modules have built-in names of their own.
+        survey.is_python_2 = isinstance(vars(sys.modules["__main__"]).get("__builtins__"), dict)
+        for file in self._files:
+            text = read_text(file)
+            survey.sources[file] = modernised(text, file) if survey.is_python_2 else text
+        survey.rename_files(lambda file: str(original_of(file)))
+        Path(f"{self._prefix}.survey").write_bytes(pickle.dumps(survey))
+        log = self._log
+        return {"trained": log.training_calls if log else 0, "threads": len(log.threads) if log else 0}
+
+    def _instrument(self, tree: ast.Module, file: str) -> Reporting:
+        self._files.append(file)
+        return Reporting(tree, file)
+
+    def _install(self) -> None:
+        from legacy_tf1.runtime import internals
+        from legacy_tf1.runtime.survey.calls import CallLog
+
+        job, process = self._job, os.getpid()
+        self._log = CallLog(self._file, job["calls"], self._replay.rig_draws(), job["skips_restores"])
+        self._log.nudge = job["nudge"]
+
+        def run(session: Any, plain: Any, *call: Any) -> Any:
+            return self._log.run(session, plain, *call) if os.getpid() == process else plain(*call)
+
+        internals.intercept_runs(run, lambda: None)
+        internals.on_new_op(self._watcher.note_op)
+
+    def _note_time(self, read: Callable[[], Any]) -> Any:
+        now = read()
+        pickle.dump({"time": now}, self._file)
+        return now
+
+    def _call(self, *call: Any) -> Any:
+        if self._log.training_calls and self._deadline == float("inf"):
+            self._deadline = time.monotonic() + self._job["seconds"]
+        if time.monotonic() > self._deadline or self._log.training_calls >= self._job["most_steps"]:
+            self._stop()
+        (file, span), *rest = call
+        return self._log.call((os.path.relpath(file, self._root), span), *rest)

@@ -1,0 +1,158 @@
+"""Checkpoints that TF2's `tf.train.Checkpoint` reads by object, and TF1's `Saver` by name."""
+
+import os
+import re
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf import text_format
+
+from tf2.faithful.program import groups, internals
+from tf2.faithful.program.context import is_retracing, store
+from tf2.faithful.program.weights import name_of
+
+observers: list[Callable[[str, list[tf.Variable]], bool]] = []
+"""Each is asked before a restore, and returns whether it has set the weights itself."""
+_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+
+
+class Checkpoints:
+    """Saves and restores the weights that exist now, or a list of them, or a dict by stored name."""
+
+    def __init__(
+        self,
+        var_list: Any = None,
+        reshape: bool = False,
+        sharded: bool = False,
+        max_to_keep: int | None = 5,
+        keep_checkpoint_every_n_hours: float = 10000.0,
+        name: Any = None,
+        write_version: Any = None,
+        pad_step_number: bool = False,
+        save_relative_paths: bool = False,
+        allow_empty: bool = False,
+    ) -> None:
+        weights = groups.global_variables() if var_list is None else var_list
+        self.weights = dict(weights) if isinstance(weights, Mapping) else {name_of(w): w for w in weights}
+        self.last_checkpoints: list[str] = []
+        self._store, self._reshapes, self._most = store(), reshape, max_to_keep
+        self._pads, self._is_relative = pad_step_number, save_relative_paths
+        self._seconds = keep_checkpoint_every_n_hours * 3600
+        self._next_kept = time.time() + self._seconds
+
+    def save(
+        self,
+        save_path: Any,
+        global_step: Any = None,
+        latest_filename: str | None = None,
+        write_meta_graph: bool = True,
+        write_state: bool = True,
+    ) -> str:
+        path = os.fspath(save_path)
+        if global_step is not None:
+            path += f"-{int(global_step):0{8 if self._pads else 1}d}"
+        names = sorted(self.weights)
+        values = [*(self.weights[name].read_value() for name in names), _object_graph(names)]
+        partial = f"{path}_temp_{secrets.token_hex(4)}"
+        tf.raw_ops.SaveV2(
+            prefix=partial,
+            tensor_names=[*names, _OBJECT_GRAPH],
+            shape_and_slices=[""] * len(values),
+            tensors=values,
+        )
+        for ending in (".data-00000-of-00001", ".index"):
+            tf.io.gfile.rename(partial + ending, path + ending, overwrite=True)
+        if write_state:
+            self.last_checkpoints = [*(p for p in self.last_checkpoints if p != path), path]
+            outdated = self._most and len(self.last_checkpoints) > self._most
+            oldest = self.last_checkpoints.pop(0) if outdated else None
+            self._write_state(os.path.dirname(path), latest_filename or "checkpoint")
+            if oldest:
+                self._remove(oldest)
+        return path
+
+    def restore(self, save_path: Any) -> None:
+        """Checks every name and shape before it changes a weight."""
+        if save_path is None:
+            raise ValueError("There is no checkpoint to restore: its path is None.")
+        path = os.fspath(save_path)
+        if any(observer(path, list(self.weights.values())) for observer in observers):
+            return
+        if not checkpoint_exists(path):
+            raise ValueError(f"There is no checkpoint {path}.")
+        _load(path, self.weights, self._reshapes)
+        self._store.unused.difference_update(map(name_of, self.weights.values()))
+
+    def recover_last_checkpoints(self, checkpoint_paths: Any) -> None:
+        self.last_checkpoints = list(filter(checkpoint_exists, checkpoint_paths))
+
+    def _write_state(self, folder: str, name: str) -> None:
+        paths = [
+            path if os.path.isabs(path) and not self._is_relative else os.path.relpath(path, folder or ".")
+            for path in self.last_checkpoints
+        ]
+        state = internals.CheckpointState(model_checkpoint_path=paths[-1], all_model_checkpoint_paths=paths)
+        file = os.path.join(folder, name)
+        with tf.io.gfile.GFile(f"{file}.tmp", "w") as partial:
+            partial.write(text_format.MessageToString(state))
+        tf.io.gfile.rename(f"{file}.tmp", file, overwrite=True)
+
+    def _remove(self, path: str) -> None:
+        files = [f"{path}.index", f"{path}.data-00000-of-00001", f"{path}.meta"]
+        files = list(filter(tf.io.gfile.exists, files))
+        if files and tf.io.gfile.stat(files[0]).mtime_nsec / 1e9 > self._next_kept:
+            self._next_kept += self._seconds
+            return
+        for file in files:
+            tf.io.gfile.remove(file)
+
+
+def _object_graph(names: list[str]) -> bytes:
+    """Describes the checkpoint as that of `tf.train.Checkpoint(**weights_by_name)`."""
+    graph = internals.TrackableObjectGraph()
+    root = graph.nodes.add()
+    for number, name in enumerate(names, 1):
+        root.children.add(node_id=number, local_name=name)
+        graph.nodes.add().attributes.add(name="VARIABLE_VALUE", full_name=name, checkpoint_key=name)
+    return graph.SerializeToString()
+
+
+def _load(path: str, weights: Mapping[str, tf.Variable], reshapes: bool = False) -> None:
+    reader = tf.train.load_checkpoint(path)
+    shapes = reader.get_variable_to_shape_map()
+    for name, each in weights.items():
+        if name not in shapes:
+            raise tf.errors.NotFoundError(None, None, f"Key {name} not found in checkpoint {path}.")
+        if not reshapes and each.shape != shapes[name]:
+            message = f"{name} has the shape {shapes[name]} in {path}, and {each.shape} here."
+            raise tf.errors.InvalidArgumentError(None, None, message)
+    with tf.init_scope():
+        for name, each in weights.items():
+            each.assign(tf.reshape(reader.get_tensor(name), each.shape))
+
+
+def checkpoint_exists(checkpoint_prefix: Any) -> bool:
+    prefix = os.fspath(checkpoint_prefix)
+    return tf.io.gfile.exists(f"{prefix}.index") or (os.path.isfile(prefix))
+
+
+def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: Mapping[str, Any]) -> None:
+    """Gives weights, or all under a scope such as `"old/": "new/"`, stored first values."""
+    if is_retracing():
+        return
+    known, chosen = store().weights, {}
+    for stored, target in assignment_map.items():
+        if not isinstance(target, str) or target in known:
+            chosen[stored] = known[target] if isinstance(target, str) else target
+            continue
+        prefix = target.rpartition("/")[0]
+        for name, each in known.items():
+            if not prefix or name.startswith(f"{prefix}/"):
+                rest = re.sub(f"^{re.escape(prefix)}/?", "", name)
+                chosen[(stored if stored != "/" else "") + rest] = each
+    _load(os.fspath(ckpt_dir_or_file), chosen)
+    for stored, each in chosen.items():
+        each.redraw = lambda stored=stored: tf.train.load_variable(ckpt_dir_or_file, stored)
