@@ -246,7 +246,8 @@ class Replay:
             raise Mismatch(f"{name}() gives {len(new)} results, and the old call gave {len(old)}.")
         for place, (first, second) in enumerate(zip(old, new, strict=True)):
             what = "result" if before is not None else "free result"
-            self._judge(what, name, f"result {place}", first, second, before)
+            is_loss = record.get("trains", False) and np.ndim(first) == 0 and np.asarray(first).dtype.kind == "f"
+            self._judge(what, name, f"{'loss or other ' * is_loss}result {place}", first, second, before)
         left = iter(old)
         return _rebuilt(results, left) if self._is_forced else results
 

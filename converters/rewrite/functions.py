@@ -43,6 +43,8 @@ class Functions:
         self._linked = {(own.instance.block, own.symbol) for own in flattened([*links, *returned]) if isinstance(own, Output)}
         self._kept: dict[tuple[Any, str], str] = {}
         self._set: set[tuple[Any, str]] = set()
+        self._given: dict[Any, list[tuple[str, str]]] = {}
+        """The parameters that each method now keeps, with their attributes."""
         self._applied: set[Any] = set()
         self._shown: Any = None
         self._local_at: dict[ast.AST, dict[str, str]] = {}
@@ -55,6 +57,11 @@ class Functions:
     def write(self) -> None:
         for block in sorted(self._plan.blocks, key=lambda b: (b.units[0].statement.lineno, b.units[0].statement.col_offset)):
             self._write(block)
+        for function, pairs in self._given.items():
+            lines = [", ".join(side) for side in zip(*pairs, strict=True)]
+            is_short = len(lines[0]) + len(lines[1]) < _WIDTH
+            text = "".join(f"{left} = {right}\n" for left, right in ([lines] if is_short else pairs))
+            self._project.source(function).first_in(function, text)
         self._lift_parameters()
         self._declare_optional_inputs()
 
@@ -220,14 +227,22 @@ class Functions:
 
     def _keep_captured(self, block: Block) -> str:
         """Has a method read its builder's names as attributes. Returns the lines that set those."""
-        source, lines = self._project.source(block.function), []
+        source, function, lines = self._project.source(block.function), block.function, []
         for name in self._captured(block):
-            attribute, is_new = self.attribute_for(block.function, name)
-            lines += [f"self.{attribute} = {name}\n"] * is_new
-            for use in (use for unit in block.units for use in unit.reads if not isinstance(use.node, ast.Call) or use.symbol == name):
-                roots = [n for n in ast.walk(use.node) if isinstance(n, ast.Name) and n.id == name]
-                if use.symbol.partition(".")[0] == name and use.symbol not in block.parameters and roots and path_of(use.node):
-                    source.replace(roots[0], f"self.{attribute}")
+            attribute, is_new = self.attribute_for(function, name)
+            nodes = [n for n in ast.walk(function) if isinstance(n, ast.Name) and n.id == name]
+            stores = [n for n in nodes if isinstance(n.ctx, ast.Store)]
+            is_plain = all(isinstance(source.parent(n), ast.Assign) for n in stores) and not any(name in b.writes for b in self._plan.blocks if b.function is function)
+            if is_new and not stores and name in (p.arg for p in parameters(function)):
+                self._given.setdefault(function, []).append((f"self.{attribute}", name))
+            elif is_new and stores and is_plain and name not in (p.arg for p in ast.walk(function) if isinstance(p, ast.arg)):
+                for node in nodes:
+                    source.replace(node, f"self.{attribute}")
+            elif is_new:
+                lines.append(f"self.{attribute} = {name}\n")
+            reads = (use.node for unit in block.units for use in unit.reads if use.symbol not in block.parameters)
+            for node in {n for read in reads if path_of(read) for n in ast.walk(read)}.intersection(nodes):
+                source.replace(node, f"self.{attribute}")
         return "".join(lines)
 
     def _local_names(self, block: Block) -> dict[str, str]:

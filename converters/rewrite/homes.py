@@ -88,7 +88,7 @@ class Home:
         if not self.is_method and frame in self._lexical_frames():
             return name
         statement = statement or self._last_binding(function, name)
-        place = (lambda text: source.after(statement, text)) if statement else (lambda text: source.before(_first_statement(function), text))
+        place = (lambda text: source.after(statement, text)) if statement else (lambda text: source.first_in(function, text))
         self.cost += 1
         if is_method(source, function):
             def keep() -> None:
@@ -105,7 +105,7 @@ class Home:
         shared = name if name in self.functions.made_up else self.functions.global_for(function, name)
 
         def share() -> None:
-            source.before(_first_statement(function), f"global {shared}\n")
+            source.first_in(function, f"global {shared}\n")
             if shared != name:
                 place(f"{shared} = {name}\n")
 
@@ -168,7 +168,3 @@ class Home:
         statement = source.statement_of(max(stores, key=lambda n: n.lineno))
         blocks = (b for b in self.wirer.blocks.values() if any(statement in ast.walk(s) for s in (*b.hoisted, *(u.statement for u in b.units))))
         return next((block.units[-1].statement for block in blocks), statement)
-
-
-def _first_statement(function: Any) -> Any:
-    return function.body[bool(ast.get_docstring(function)) and len(function.body) > 1]

@@ -141,9 +141,8 @@ class Names:
             return None
         if _found(tf, name) is old or (inspect.ismodule(old) and _found(tf, name)) or not name:
             return f"tf.{name}".rstrip(".")
-        for spelling in vars(old).get("_tf_api_names", ()) if hasattr(old, "__dict__") else ():
-            if _found(tf, spelling) is old:
-                return f"tf.{spelling}"
+        if (spelling := _todays_names().get(id(old))) and callable(old):
+            return spelling
         new_name = renames.OTHER_SIGNATURES.get(name, f"tf.{name}")
         if (new := _found(tf, new_name[3:])) is None:
             owner, _, member = name.rpartition(".")
@@ -192,6 +191,16 @@ def _is_dimension(project: Project, node: Any) -> bool:
         return "Dimension" in types
     whole = node.value if isinstance(node, ast.Subscript) else None
     return method_name(whole) == "get_shape" or getattr(whole, "attr", "") == "shape"
+
+
+@functools.cache
+def _todays_names() -> dict[int, str]:
+    """Returns TF2's name for each of its functions and classes, by their identity."""
+    found = {}
+    for module in reversed(renames.TODAYS_MODULES):
+        members = vars(_found(tf, module)).items()
+        found |= {id(own): f"tf.{module}.{name}".replace("..", ".") for name, own in members}
+    return found
 
 
 def _found(root: Any, name: str) -> Any:

@@ -81,6 +81,8 @@ class Project:
         return [leaf for _, part in value.parts for leaf in self.leaves(part)]
 
     def types_at(self, node: Any) -> set[str]:
+        if not hasattr(node, "lineno"):
+            return set()
         return self.survey.types.get((self.source(node).path, span_of(node)), set())
 
     def is_a(self, node: ast.AST, *classes: str) -> bool:

@@ -198,3 +198,9 @@ OTHER_MEANING = (
     "keras.", "estimator.", "feature_column.", "data.Iterator",
 )  # fmt: skip
 """The beginnings of names that TF2 also has, but for something else."""
+
+TODAYS_MODULES = (
+    "", "math", "random", "linalg", "nn", "io", "image", "strings", "sparse", "debugging", "signal",
+    "dtypes", "data", "data.experimental", "train", "sets", "bitwise", "lookup", "errors", "nest",
+)  # fmt: skip
+"""Where to look for a function that has moved, in the order of preference."""

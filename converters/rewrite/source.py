@@ -39,6 +39,8 @@ def _dedented(text: str, indent: str) -> str:
 class _Placement:
     """What happens around one statement. All texts are unindented, and end with a line break."""
 
+    ahead: list[str] = dataclasses.field(default_factory=list)
+    """These go above its comments too."""
     before: list[Text] = dataclasses.field(default_factory=list)
     after: list[Text] = dataclasses.field(default_factory=list)
     instead: Text | None = None
@@ -124,6 +126,13 @@ class Source:
     def before(self, statement: ast.stmt, text: Text) -> None:
         self._placement(statement).before.append(text)
 
+    def first_in(self, function: Any, text: str) -> None:
+        """Puts lines at the start of a function, after its docstring."""
+        if ast.get_docstring(function):
+            self.after(function.body[0], text)
+        else:
+            self._placement(function.body[0]).ahead.append(text)
+
     def after(self, statement: ast.stmt, text: Text) -> None:
         self._placement(statement).after.append(text)
 
@@ -166,7 +175,7 @@ class Source:
             placement = self._placements.get(statement, _Placement())
             own = self.lines_of(statement, False) if placement.instead is None else _text_of(placement.instead)
             above = self.comments_above(statement) if placement.keeps_comments else ""
-            parts += [above, *map(_text_of, placement.before), own, *map(_text_of, placement.after)]
+            parts += [*placement.ahead, above, *map(_text_of, placement.before), own, *map(_text_of, placement.after)]
         return "".join(parts)
 
     def listed(self, node: ast.AST, items: list[str], used: int) -> str:

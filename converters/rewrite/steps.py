@@ -74,6 +74,8 @@ class Steps:
                 units = [u for u in link.instance.block.units if link.symbol in (w.symbol for w in u.writes)]
                 has_effect = any(wirer.has_effect(unit, reading=False) for unit in units) and link.instance in late_calls(wirer, wiring)
                 (acting if has_effect or self._is_an_op(link) else plain).append(last_name(link.symbol).strip("_"))
+            elif isinstance(link, Fixed):
+                plain.append(last_name(link.symbol).strip("_"))
         trains = [name for name in acting if _TRAINING.fullmatch(name)]
         if trains and (trains[0] != "update" or any(i.block.takes_tape for i in wiring.calls)):
             return self._first_free(["train_step", "train_on_batch", *(f"train_with_{name}" for name in plain[::-1])])

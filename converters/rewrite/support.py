@@ -117,4 +117,5 @@ def with_imports(project: Project, source: Source) -> str:
     lines = [line for line in sorted(set(wanted), key=lambda line: ("ported" in line, line.startswith("from"), line)) if not re.search(rf"(?m)^{re.escape(line)}$", text)]
     if depth := source.name.count("/") * (project.is_script(source) or not project.frames_of[tree] and "__main__" in text):
         lines[:0] = ["import sys", "from pathlib import Path", f"sys.path.append(str(Path(__file__).resolve().parents[{depth}]))  # For `ported`."]
+    text = re.sub(r"\A(#!.*python)2[.\d]*", r"\g<1>3", text)
     return text.replace(marker + "\n", "".join(f"{line}\n" for line in lines))

@@ -291,7 +291,9 @@ class Units:
         if not isinstance(call, ast.Call) or call in self._choices.untaped:
             return False
         source, name = project.source(call), self.imports.in_tensorflow(call.func)
-        if any(isinstance(outer, ast.comprehension | ast.ListComp | ast.For) for outer in itertools.takewhile(lambda n: n is not self._function, source.ancestors(call))):
+        outer = itertools.takewhile(lambda node: node is not self._function, source.ancestors(call))
+        loops = (n for n in outer if isinstance(n, ast.For | ast.ListComp | ast.GeneratorExp))
+        if any(call not in ast.walk(getattr(n, "generators", [n])[0].iter) for n in loops):
             return False
         weights = argument(call, {"minimize": 2}.get(method_name(call), 1), "xs", "var_list")
         leaves = [leaf for number in project.values_at(weights) for leaf in project.leaves(number)]

@@ -65,7 +65,8 @@ def faithful_files(code: str, keras: int) -> dict[str, str]:
             text = render("layers.py", keras=keras, used=used)
         else:
             source = "plain_optimizer" if module == "optimizer_base" else module
-            (file,) = Path(faithful.__file__).parent.rglob(f"{source}.py")
+            home = Path(faithful.__file__).parent
+            (file,) = [*home.glob(f"{source}.py"), *home.glob(f"trainer/{source}.py")]
             text = _PACKAGE.sub("from .", file.read_text(encoding="utf-8"))
         files[f"faithful/{module}.py"] = text
         pending += [name for name in _IMPORT.findall(text) if f"faithful/{name}.py" not in files]

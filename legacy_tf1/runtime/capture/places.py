@@ -6,12 +6,15 @@ import functools
 import os
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
 from legacy_tf1.runtime.importing import is_library
 from lockstep_common.checkpoints.origins import Frame, Origin
 
+_LAUNCHER = str(Path(__file__).parents[1] / "launching.py")
+"""In a forked process, the frames beyond it are those of whoever called Lockstep."""
 _SAVING = ("save", "save_weights", "save_model", "write")
 _WRAPPERS = ("error_handler", "op_dispatch_handler", "new_func", "wrapper", "func_with_args")
 """TensorFlow's decorators, which stand between a line and the function that it calls."""
@@ -36,7 +39,7 @@ class Caller:
 
 def caller_of(frame: FrameType | None) -> Caller:
     frames, library_call = list[FrameType](), None
-    while frame is not None:
+    while frame is not None and frame.f_code.co_filename != _LAUNCHER:
         if not is_library(frame.f_code.co_filename):
             frames.append(frame)
         elif not frames:
@@ -50,7 +53,9 @@ def ops_by_origin(ops: Iterable[Any], root: str) -> dict[Origin, list[str]]:
     for op in ops:
         frames, library_call = [], ""
         for frame in op.traceback:
-            if not is_library(frame.filename):
+            if frame.filename == _LAUNCHER:
+                frames.clear()
+            elif not is_library(frame.filename):
                 frames.append(Frame(spell_place(frame.filename, frame.lineno, root), frame.name))
                 library_call = ""
             elif frame.name not in _WRAPPERS:

@@ -1,6 +1,7 @@
 """Logs what an old program's calls were fed and what they gave, and how its variables changed."""
 
 import collections
+import dataclasses
 import pickle
 import threading
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import tensorflow.compat.v1 as tf
 
 from legacy_tf1.runtime.capture import states
 from legacy_tf1.runtime.capture.effects import Effects, effects_of
+from lockstep_common import op_kinds
 from lockstep_common.checkpoints.captures import Role
 from lockstep_common.surveys import Span
 
@@ -63,7 +65,7 @@ class CallLog:
         """Takes every call of a Session, also those of libraries."""
         key = tuple(targets), *(tuple(t.ref() for t in ts) for ts in (fetches, [t for t, _ in feeds]))
         if key not in self._effects:
-            self._effects[key] = effects_of(targets, fetches, {tensor.name for tensor, _ in feeds})
+            self._effects[key] = _with_slots(effects_of(targets, fetches, {t.name for t, _ in feeds}))
         effects, record = self._effects[key], getattr(self._local, "record", None)
         self._local.feeds = feeds
         if record is not None and effects.role not in (Role.INITIALISE, Role.SAVE, Role.RESTORE):
@@ -113,6 +115,13 @@ class CallLog:
         moved = (v * (1 + self.nudge * signs.choice([-1, 1], v.shape)) for v in values.values())
         feeds = [(s.inputs[1], v.astype(s.inputs[1].dtype.as_numpy_dtype)) for s, v in zip(starts, moved, strict=True)]
         run(starts, [], feeds)
+
+
+def _with_slots(effects: Effects) -> Effects:
+    """Counts an optimizer's state among what a call writes."""
+    updates = (op for op in effects.ops if "Apply" in op.type)
+    slots = (t.op for op in updates for t in op.inputs if t.op.type in op_kinds.VARIABLES)
+    return dataclasses.replace(effects, written=list(dict.fromkeys([*effects.written, *slots])))
 
 
 def _is_small(variable: Any) -> bool:

@@ -11,6 +11,7 @@ _WATCHED = (
     *(ast.IfExp, ast.BoolOp, ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp),
 )
 _RUNNING = ("run", "eval")
+files: dict[str, None] = {}
 places: list[tuple[str, Span]] = []
 """The file and the span for each number that instrumented code reports."""
 
@@ -20,7 +21,9 @@ class Reporting(Rewriter):
 
     def __init__(self, tree: ast.Module, file: str) -> None:
         super().__init__(tree)
-        self._file = file
+        self._file, files[file] = file, None
+        self._hooks: set[ast.AST] = set()
+        """Those that stand for a called function, and have the span of the whole call."""
         nodes = list(ast.walk(tree))
         called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
         self._spans = {
@@ -39,8 +42,11 @@ class Reporting(Rewriter):
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.JoinedStr | ast.arg | ast.pattern) and not _has_calls(node):
             return node
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Call) and hasattr(node, "lineno"):
+            is_hook = hasattr(node.func, "lineno") and span_of(node.func) == span_of(node)
+            self._hooks.update([node.func] * is_hook)
         new: Any = super().visit(node)
-        if not hasattr(node, "end_lineno") or node.end_lineno is None:
+        if getattr(node, "end_lineno", None) is None or node in self._hooks:
             return new
         span = span_of(node)
         if isinstance(node, ast.stmt):

@@ -1,6 +1,5 @@
 """Runs one command of an old program under a survey, and leaves what it found in a folder."""
 
-import ast
 import os
 import pickle
 import sys
@@ -12,7 +11,7 @@ from typing import Any
 from legacy_tf1.runtime import hooks, rewriting, start
 from legacy_tf1.runtime.launching import launch
 from legacy_tf1.runtime.sources import read_text
-from legacy_tf1.runtime.survey.instrumenting import Reporting
+from legacy_tf1.runtime.survey import instrumenting
 from legacy_tf1.runtime.survey.watching import Watcher
 from lockstep_common.formats.python2 import modernised
 from lockstep_common.surveys import NUMBERS_PER_COMMAND
@@ -28,10 +27,9 @@ class Surveyor:
         self._file = open(f"{prefix}.calls", "wb")  # noqa: SIM115
         self._log: Any = None
         self._deadline = float("inf")
-        self._files: list[str] = []
 
     def run(self, words: list[str], is_module: bool) -> None:
-        hooks.survey, rewriting.instrument = self._watcher, self._instrument
+        hooks.survey, rewriting.instrument = self._watcher, instrumenting.Reporting
         start.after_start.append(self._install)
         self._replay.watch_the_clock(self._note_time)
         launch(words, is_module, self._job["python"], self._job["packages"], None)
@@ -44,17 +42,13 @@ class Surveyor:
         survey = self._watcher.finished()
         # Only Python 2's modules have built-in names of their own.
         survey.is_python_2 = isinstance(vars(sys.modules["__main__"]).get("__builtins__"), dict)
-        for file in self._files:
+        for file in instrumenting.files:
             text = read_text(file)
             survey.sources[file] = modernised(text, file) if survey.is_python_2 else text
         survey.rename_files(lambda file: str(original_of(file)))
         Path(f"{self._prefix}.survey").write_bytes(pickle.dumps(survey))
         log = self._log
         return {"trained": log.training_calls if log else 0, "threads": len(log.threads) if log else 0}
-
-    def _instrument(self, tree: ast.Module, file: str) -> Reporting:
-        self._files.append(file)
-        return Reporting(tree, file)
 
     def _install(self) -> None:
         from legacy_tf1.runtime import internals

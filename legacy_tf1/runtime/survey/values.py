@@ -24,8 +24,8 @@ def kind_of(kind: type) -> Kind | None:
         return Kind.CONTAINER
     if issubclass(kind, type | FunctionType) or not names.isdisjoint(_NO_OBJECTS):
         return None
-    if kind is ModuleType:
-        return Kind.MODULE
+    if issubclass(kind, ModuleType):
+        return Kind.MODULE if kind is ModuleType else None
     if module.startswith(_LIBRARIES):
         by_name = {"Variable": Kind.VARIABLE, "Tensor": Kind.TENSOR, "Operation": Kind.OP}
         return next((own for name, own in by_name.items() if name in names), Kind.LIBRARY)
@@ -50,7 +50,7 @@ class Values:
             return PLAIN
         if kind is Kind.CONTAINER:
             return self._container(value, depth) if value and depth < _DEEPEST else PLAIN
-        if kind is Kind.MODULE and is_library(getattr(value, "__file__", None) or "<built in>"):
+        if kind is Kind.MODULE and is_library(vars(value).get("__file__") or "<built in>"):
             return PLAIN
         if id(value) not in self._by_identity:
             described = self._described(value, kind)

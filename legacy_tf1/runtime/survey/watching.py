@@ -7,7 +7,6 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from legacy_tf1.runtime.importing import is_library
 from legacy_tf1.runtime.survey import instrumenting
 from legacy_tf1.runtime.survey.values import Values, kind_of
 from lockstep_common.surveys import PLAIN, Event, Frame, Kind, Op, Run, Span, Survey
@@ -112,7 +111,7 @@ class Watcher:
     def _number_of(self, frame: FrameType) -> int:
         if frame not in self._frames:
             above, is_direct = frame.f_back, True
-            while above is not None and is_library(above.f_code.co_filename):
+            while above is not None and above.f_code.co_filename not in instrumenting.files:
                 above, is_direct = above.f_back, False
             parent = self._number_of(_own_frame(above)) if above else PLAIN
             code, owner = frame.f_code, self._values.number(_first_argument(frame))
@@ -144,7 +143,7 @@ class Watcher:
 def _own_frame(frame: Any) -> FrameType:
     """A comprehension counts as part of the function in which it stands."""
     while frame.f_back and (
-        frame.f_code.co_name in _PARTS_OF_A_FRAME or is_library(frame.f_code.co_filename)
+        frame.f_code.co_name in _PARTS_OF_A_FRAME or frame.f_code.co_filename not in instrumenting.files
     ):
         frame = frame.f_back
     return frame
