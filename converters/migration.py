@@ -37,7 +37,9 @@ STEPS = "ported/steps"
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MigrateOptions(CodeOptions, RecordOptions):
     output: str = flag("", "The folder for the TF2 program.")
-    also: tuple[str, ...] = flag((), "One more command of the project, to run after the first. Repeat it for others.")
+    also: tuple[str, ...] = flag(
+        (), "One more command of the project, to run after the first. Repeat it for others."
+    )
     resume: bool = flag(False, "Keep the capture that --output already holds.")
 
 
@@ -91,7 +93,13 @@ def migrate(
     with tempfile.TemporaryDirectory(prefix="lockstep-", ignore_cleanup_errors=True) as name:
         scratch = Path(name).resolve()
         settings = options.python, options.packages, options.unguarded
-        job = Job(commands, str(root_of(commands)), *settings, options.capture_calls, options.capture_seconds)
+        job = Job(
+            commands,
+            str(root_of(commands)),
+            *settings,
+            options.capture_calls,
+            options.capture_seconds,
+        )
         capturing = recording(script, arguments, options, is_module, scratch / CAPTURE, stdout=2)
         with contextlib.nullcontext() if options.resume else capturing:
             old = Run(job, scratch / "old")
@@ -115,7 +123,9 @@ def _check_folder(folder: Path, options: MigrateOptions) -> None:
     if options.resume and not captures.read_description(folder / CAPTURE):
         raise InputError(f"{folder / CAPTURE} is no capture, so there is nothing to --resume.")
     if folder.resolve() in (Path.cwd(), *Path.cwd().parents):
-        raise InputError(f"{folder} holds the old program, which would be lost. Choose another folder.")
+        raise InputError(
+            f"{folder} holds the old program, which would be lost. Choose another folder."
+        )
     overwrite.check_replaceable(folder)
     is_only_a_capture = options.resume and [entry.name for entry in folder.iterdir()] == [CAPTURE]
     check_output_folder(folder, options.force or is_only_a_capture)
@@ -133,7 +143,9 @@ class _Migration:
         self._project = read_project(Path(old.job.root), self._survey, folder)
         names = [*self._project.copied, *(source.name for source in self._project.sources)]
         if taken := [name for name in names if name.partition("/")[0] in (CAPTURE, "ported")]:
-            raise InputError(f"The project's {taken[0]} lies where Lockstep's own files go. Rename its folder.")
+            raise InputError(
+                f"The project's {taken[0]} lies where Lockstep's own files go. Rename its folder."
+            )
         self._rewritten: Any = None
         self._curves: Any = None
 
@@ -152,9 +164,15 @@ class _Migration:
             write_report(found, staged / report, self._curves)
             self._write_ignored(staged)
             overwrite.prepare_to_replace(folder, staged)
-        lines = sum(text.count("\n") for name, text in files.items() if not name.startswith("ported/"))
+        lines = sum(
+            text.count("\n") for name, text in files.items() if not name.startswith("ported/")
+        )
         words, is_module = self._old.job.commands[0]
-        script = folder / Path(words[0]).resolve().relative_to(self._project.root).with_suffix(".py") if not is_module else folder
+        script = (
+            folder / Path(words[0]).resolve().relative_to(self._project.root).with_suffix(".py")
+            if not is_module
+            else folder
+        )
         return Migrated(folder, found, lines, script if files else None)
 
     def _rewrite_and_prove(self) -> Comparison:
@@ -177,12 +195,35 @@ class _Migration:
         self._curves = proof.curves
         subject["calls"] = f"{proof.calls:,}, each in the old order"
         rows = [(place, what) for place, what in rewritten.refusals.items()]
-        rows += [(place, "This call was not reached. It is ported, but not proved.") for place in rewritten.unproved]
-        sections = [*proof.sections, Section("Places that only other commands reach. An --also that reaches one ports and proves it", rows, ("where", "what"))]
-        changes = [_change(name, text, rewritten.files[name]) for name, text in rewritten.originals.items() if text != rewritten.files[name]]
+        rows += [
+            (place, "This call was not reached. It is ported, but not proved.")
+            for place in rewritten.unproved
+        ]
+        sections = [
+            *proof.sections,
+            Section(
+                "Places that only other commands reach, each of which an --also would prove",
+                rows,
+                ("where", "what"),
+            ),
+        ]
+        changes = [
+            _change(name, text, rewritten.files[name])
+            for name, text in rewritten.originals.items()
+            if text != rewritten.files[name]
+        ]
         omissions = list(dict.fromkeys([*omissions_of(self._old, rewritten), *proof.omissions]))
-        gaps = proof.gaps + [f"{len(rows)} places that only other commands reach (see the report)"] * bool(rows)
-        return Comparison(subject, proof.findings, gaps=gaps, sections=sections, omissions=omissions, changes=changes)
+        gaps = proof.gaps + [
+            f"{len(rows)} places that only other commands reach (see the report)"
+        ] * bool(rows)
+        return Comparison(
+            subject,
+            proof.findings,
+            gaps=gaps,
+            sections=sections,
+            omissions=omissions,
+            changes=changes,
+        )
 
     def _with_steps(self, found: Comparison, staged: Path) -> Comparison:
         """Adds the first command's steps, which are written from its graph and proved alone."""
@@ -193,12 +234,14 @@ class _Migration:
         except InputError as error:
             note = f"They could not be written: {error}"
         else:
-            note = f"{STEPS}/ has them as TF2 code of their own, with its own report. {steps.outcome()}"
-            found = found if self._rewritten else dataclasses.replace(found, findings=steps.findings)
+            note = f"{STEPS}/ has them as TF2 code, with a report. {steps.outcome()}"
+            found = (
+                found if self._rewritten else dataclasses.replace(found, findings=steps.findings)
+            )
         return dataclasses.replace(found, subject=found.subject | {"steps alone": note})
 
     def _write_program(self, staged: Path, found: Comparison) -> None:
-        from converters.rewrite.extras import extra_files, write_replay
+        from converters.proving.extras import extra_files, write_replay
 
         given = self._project, self._rewritten, self._old, found
         self._project.copy_to(staged)
@@ -212,14 +255,27 @@ class _Migration:
 
     def _write_ignored(self, staged: Path) -> None:
         own = self._project.root / ".gitignore"
-        lines = own.read_text(encoding="utf-8", errors="replace").splitlines() if own.is_file() else []
-        lines += [f"/{CAPTURE}/", *(f"/{glob.escape(name)}" for name in self._project.samples() if self._rewritten)]
+        lines = (
+            own.read_text(encoding="utf-8", errors="replace").splitlines() if own.is_file() else []
+        )
+        lines += [
+            f"/{CAPTURE}/",
+            *(f"/{glob.escape(name)}" for name in self._project.samples() if self._rewritten),
+        ]
         (staged / ".gitignore").write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
 
 
 def _change(name: str, old: str, new: str) -> FileChange:
     firsts, seconds, rows = old.splitlines(), new.splitlines(), []
-    matcher = difflib.SequenceMatcher(None, [a.strip() for a in firsts], [b.strip() for b in seconds], autojunk=False)
+    matcher = difflib.SequenceMatcher(
+        None, [a.strip() for a in firsts], [b.strip() for b in seconds], autojunk=False
+    )
     for word, *ends in matcher.get_opcodes():
-        rows.append(("\n".join(firsts[ends[0] : ends[1]]), "\n".join(seconds[ends[2] : ends[3]]), word != "equal"))
+        rows.append(
+            (
+                "\n".join(firsts[ends[0] : ends[1]]),
+                "\n".join(seconds[ends[2] : ends[3]]),
+                word != "equal",
+            )
+        )
     return FileChange(name, rows)

@@ -13,6 +13,8 @@ Span = tuple[int, int, int, int]
 """The first line and column of a node, and the last."""
 PLAIN = 0
 """The number of every value that has nothing to do with TensorFlow."""
+ONE_ELEMENT, RAGGED = "array of one element", "array of objects"
+"""These count as types of their own."""
 NUMBERS_PER_COMMAND = 10**8
 """Values, ops and frames are numbered, those of each command from a multiple of this."""
 
@@ -21,8 +23,8 @@ def span_of(node: Any) -> Span:
     return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
-def changed_paths(statement: ast.AST) -> list[ast.expr]:
-    """Returns the names and attributes that a simple statement binds, or whose content it changes."""
+def changed_paths(statement: ast.AST) -> list[Any]:
+    """Returns the paths that a simple statement binds, or whose content it changes."""
     match statement:
         case ast.Assign(targets=targets):
             pending = list(targets)

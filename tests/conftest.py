@@ -101,12 +101,20 @@ def forked_runtime(monkeypatch):
 
 
 @pytest.fixture
-def migrated(tmp_path, monkeypatch, forked_runtime):
-    """Gives `migrations.migrate` a folder of its own, and spares it the audit and the plots."""
+def own_folder(tmp_path, monkeypatch, forked_runtime):
+    """Gives a script a folder of its own, and spares its report the plots."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("converters.migration.audit", lambda *_: [])
     for plot in ("error_by_layer", "error_by_step", "loss_curve"):
         monkeypatch.setattr(f"converters.compare.plots.{plot}", lambda _: None)
+
+
+@pytest.fixture
+def ported(own_folder):
+    return migrations.port_steps
+
+
+@pytest.fixture
+def migrated(own_folder):
     return migrations.migrate
 
 

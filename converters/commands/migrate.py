@@ -42,4 +42,8 @@ def main(arguments: list[str]) -> int:
 
 def _values_of(flag: str, words: list[str]) -> tuple[str, ...]:
     pairs = zip(["", *words], words, strict=False)
-    return tuple(word.removeprefix(f"{flag}=") for last, word in pairs if last == flag or word.startswith(f"{flag}="))
+    return tuple(
+        word.removeprefix(f"{flag}=")
+        for last, word in pairs
+        if last == flag or word.startswith(f"{flag}=")
+    )

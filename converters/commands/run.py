@@ -13,7 +13,7 @@ from converters.old_scripts import RunOptions, command_for, run
 
 
 def main(arguments: list[str]) -> int:
-    script, words, (options,), is_module = split_at_script(arguments, __doc__, RunOptions)
+    script, words, (options,), is_module, _ = split_at_script(arguments, __doc__, RunOptions)
     return run(script, words, options, is_module)
 
 
@@ -22,7 +22,7 @@ def become_script(arguments: list[str]) -> None:
 
     It returns for a capture, which needs this process to clear up after the script's.
     """
-    script, words, (options,), is_module = split_at_script(arguments, __doc__, RunOptions)
+    script, words, (options,), is_module, _ = split_at_script(arguments, __doc__, RunOptions)
     if not options.capture:
         command = command_for(script, words, options, is_module)
         os.execv(command[0], command)

@@ -93,6 +93,7 @@ def _error_axes(
 ) -> tuple[Figure, Any]:
     figure = Figure(figsize=(10, height), layout="constrained")
     axes = figure.subplots()
+    axes.set(yscale="log", ylim=(_EXACT / 4, _INCOMPARABLE * 4), ylabel="error relative to scale")
     place = {column: index for index, column in enumerate(columns)}
     for kind in Kind:
         found = [finding for finding in findings if finding.kind is kind and not finding.not_judged]
@@ -108,8 +109,6 @@ def _error_axes(
         axes.axhline(_on_axis(max(finding.tolerance for finding in found)), linestyle=":", **style)
     if first := next((finding for finding in findings if not finding.passes), None):
         axes.axvline(place[column_of(first)], color=_FAILED, linewidth=1, label="first difference")
-    axes.set_yscale("log")
-    axes.set(ylim=(_EXACT / 4, _INCOMPARABLE * 4), ylabel="error relative to scale")
     ticks = [10.0**power for power in range(-8, 1, 2)]
     labels = ["0", *(f"{tick:.0e}" for tick in ticks), "missing, NaN"]
     axes.set_yticks([_EXACT, *ticks, _INCOMPARABLE], labels)

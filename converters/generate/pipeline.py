@@ -1,11 +1,10 @@
 """Writes TF2 code for a saved TF1 graph, with its proof."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from converters.compare.findings import Comparison, Section
+from converters.compare.findings import Comparison
 from converters.compare.report import write_report
 from converters.generate import overwrite
 from converters.generate.port_file import BATCHES, CAPTURE
@@ -47,14 +46,6 @@ class GenerateOptions(CodeOptions):
 
 
 @dataclasses.dataclass(frozen=True)
-class Script:
-    """What `migrate` has read from the script's source."""
-
-    sections: Sequence[Section]
-    files: Mapping[str, str]
-
-
-@dataclasses.dataclass(frozen=True)
 class Ported:
     folder: Path
     comparison: Comparison
@@ -91,14 +82,8 @@ def port(
     Returns:
       The proof, whose `equal` says whether the code may be trusted, and the size of the code.
     """
-    return write_port(source, Path(folder), options or GenerateOptions())
-
-
-def write_port(
-    source: str | Path, folder: Path, options: GenerateOptions, script: Script | None = None
-) -> Ported:
-    """With `script`, the verdict is about all that the script does, whatever the options choose."""
-    check_folder(folder, options.force)
+    folder, options = Path(folder), options or GenerateOptions()
+    _check_folder(folder, options.force)
     expect_any_graph()
     graph = open_graph(open_checkpoint(source), options.tags)
     if capture := graph.checkpoint.capture:
@@ -129,14 +114,9 @@ def write_port(
             "TensorFlow of the graph": state.tensorflow,
         }
         found = dataclasses.replace(found, subject=subject)
-        if script:
-            found.omissions.extend(plan.unchosen)
-        else:
-            found.gaps.extend(omission.what.rstrip(".") for omission in plan.unchosen)
+        found.gaps.extend(omission.what.rstrip(".") for omission in plan.unchosen)
         readme = report_sections.readme(draft.assembly, options.keras, found)
-        for name, text in {"README.md": readme, **(script.files if script else {})}.items():
-            (draft.folder / name).write_text(text, encoding="utf-8")
-        found.sections.extend(script.sections if script else ())
+        (draft.folder / "README.md").write_text(readme, encoding="utf-8")
         _report(found, draft.folder / REPORT)
         for entry in draft.folder.iterdir():
             entry.rename(staged / entry.name)
@@ -155,7 +135,7 @@ def _report(comparison: Comparison, path: Path) -> None:
     write_report(comparison, path, curves if comparison.drift[1:] else None)
 
 
-def check_folder(folder: Path, force: bool) -> None:
+def _check_folder(folder: Path, force: bool) -> None:
     overwrite.check_replaceable(folder)
     check_output_folder(folder, force)
     check_readable_by_tensorflow(folder.absolute())

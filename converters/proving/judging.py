@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from converters.compare.measure import largest
 from converters.internals import protos
 
 _SIDES = ("TF1", "TF2")
+RACE = "in some calls, since TF1 read a weight as it changed"
+SHUFFLED = "shuffled, so the steps were given the old batches"
 _SPREADS = 6
 """By how many standard errors the mean or the spread of two samples of first values may differ."""
 
@@ -21,6 +24,7 @@ class Judging:
     def __init__(self, label: str = "") -> None:
         self._label = label
         self.worst: dict[tuple[Any, ...], Finding] = {}
+        self.races: Callable[[], Sequence[str]] = tuple
         self._sizes: dict[tuple[str, str], float] = {}
         self.curves: dict[tuple[str, str], list[tuple[float, float]]] = {}
         """For each scalar result, its old and its new value at each call."""
@@ -34,11 +38,22 @@ class Judging:
         elif what == "result":
             self._result(judge, name, old, new, before)
         elif what == "first value":
-            self._first_value(dataclasses.replace(judge, phase=f"first values{self._label}"), name, old, new)
+            self._first_value(
+                dataclasses.replace(judge, phase=f"first values{self._label}"), name, old, new
+            )
         elif what == "input":
             self._keep(judge.value(Kind.INPUT, name, old, new))
+        elif what == "shuffled input":
+            finding = judge.value(Kind.INPUT, name, old, new)
+            self._keep(
+                finding if finding.passes else dataclasses.replace(finding, not_judged=SHUFFLED)
+            )
         elif what == "state":
-            self._keep(dataclasses.replace(judge, phase=f"before {judge.phase}").value(Kind.SETTING, name, old, new))
+            self._keep(
+                dataclasses.replace(judge, phase=f"before {judge.phase}").value(
+                    Kind.SETTING, name, old, new
+                )
+            )
 
     def _result(self, judge: Judge, name: str, old: Any, new: Any, before: dict[str, Any]) -> None:
         if isinstance(old, bytes) and isinstance(new, bytes) and (firsts := _scalars_in(old)):
@@ -47,35 +62,70 @@ class Judging:
                 self._output(judge, f"summary {tag}", firsts.get(tag), seconds.get(tag))
             return
         # A weight that the same call changes was read before or after that, as it fell.
-        is_a_weight = any(np.array_equal(old, value) for value in before.values() if np.shape(value) == np.shape(old))
-        if not (is_a_weight and np.asarray(old).dtype.kind == "i" and np.all(np.abs(new - old) == 1)):
+        is_a_weight = any(
+            np.array_equal(old, value)
+            for value in before.values()
+            if np.shape(value) == np.shape(old)
+        )
+        if not (
+            is_a_weight and np.asarray(old).dtype.kind == "i" and np.all(np.abs(new - old) == 1)
+        ):
             self._output(judge, name, old, new)
 
     def _output(self, judge: Judge, name: str, old: Any, new: Any) -> None:
         """A mean of terms that cancel is judged at the size that it has had."""
         is_float = old is not None and np.asarray(old).dtype.kind == "f" and np.size(old)
-        size = self._sizes[judge.phase, name] = max(self._sizes.get((judge.phase, name), 0), largest(np.asarray(old)) if is_float else 0)
+        size = self._sizes[judge.phase, name] = max(
+            self._sizes.get((judge.phase, name), 0), largest(np.asarray(old)) if is_float else 0
+        )
         scaled = dataclasses.replace(judge, output_scales={name: "size"})
-        first = {name: np.asarray(old), "size": np.asarray(max(size, 0.01))} if old is not None else {}
+        first = (
+            {name: np.asarray(old), "size": np.asarray(max(size, 0.01))} if old is not None else {}
+        )
         self._keep(scaled.output(name, first, {} if new is None else {name: np.asarray(new)}))
 
-    def _updates(self, judge: Judge, old: dict[str, Any], new: dict[str, Any], before: dict[str, Any]) -> None:
+    def _updates(
+        self, judge: Judge, old: dict[str, Any], new: dict[str, Any], before: dict[str, Any]
+    ) -> None:
         """An optimizer's slots stand in for the gradients, which a step does not return."""
-        floats = [name for name in new if new[name].dtype.kind == "f" and new[name].shape == old[name].shape]
+        floats = [
+            name
+            for name in new
+            if new[name].dtype.kind == "f" and new[name].shape == old[name].shape
+        ]
         owners = {name: owner for name in floats if (owner := _owner_among(name, floats))}
         moves = {name: old[name] - before[name] for name in floats}
-        floors = {suffix: noise_floor(old[n] for n in owners if n.rpartition("/")[2] == suffix) for suffix in {n.rpartition("/")[2] for n in owners}}
-        floor = noise_floor(moves[name] for name in floats if name not in owners and moves[name].ndim)
+        floors = {
+            suffix: noise_floor(old[n] for n in owners if n.rpartition("/")[2] == suffix)
+            for suffix in {n.rpartition("/")[2] for n in owners}
+        }
+        floor = noise_floor(
+            moves[name] for name in floats if name not in owners and moves[name].ndim
+        )
         for name in old:
             if name in owners:
-                self._keep(judge.gradient(name, old[name], new[name], floors[name.rpartition("/")[2]]))
+                self._keep(
+                    judge.gradient(name, old[name], new[name], floors[name.rpartition("/")[2]])
+                )
                 continue
             slot = min((own for own in owners if owners[own] == name), default=None, key=len)
             gradients = (old[slot], new[slot]) if slot else None
             finding = judge.update(name, old[name], new.get(name), before.get(name), gradients)
-            is_noise = name in moves and largest(new[name] - before[name]) <= floor and largest(moves[name]) <= floor
-            is_noise |= bool(slot) and "Adam" in str(slot) and largest(old[slot]) <= floors[str(slot).rpartition("/")[2]]
-            self._keep(dataclasses.replace(finding, not_judged=NOISE) if is_noise and not finding.passes else finding)
+            is_noise = (
+                name in moves
+                and largest(new[name] - before[name]) <= floor
+                and largest(moves[name]) <= floor
+            )
+            is_noise |= (
+                bool(slot)
+                and "Adam" in str(slot)
+                and largest(old[str(slot)]) <= floors[str(slot).rpartition("/")[2]]
+            )
+            self._keep(
+                dataclasses.replace(finding, not_judged=NOISE)
+                if is_noise and not finding.passes
+                else finding
+            )
 
     def _first_value(self, judge: Judge, name: str, old: Any, new: Any) -> None:
         """Two draws of one initializer agree in their mean and their spread."""
@@ -83,14 +133,31 @@ class Judging:
         if old.shape != new.shape or old.dtype.kind != "f" or (old.size > 1 and np.ptp(old) == 0):
             self._keep(judge.value(Kind.SETTING, name, old, new))
         elif old.size >= 32:
-            error = max(abs(old.mean() - new.mean()), abs(old.std() - new.std())) / max(old.std(), new.std())
-            detail = f"mean and spread are {old.mean():.3g} and {old.std():.3g} in TF1, {new.mean():.3g} and {new.std():.3g} in TF2"
-            self._keep(Finding(Kind.SETTING, name, judge.phase, float(error), _SPREADS * math.sqrt(2 / old.size), detail))
+            error = max(abs(old.mean() - new.mean()), abs(old.std() - new.std())) / max(
+                old.std(), new.std()
+            )
+            first, second = (f"{side.mean():.3g} ± {side.std():.3g}" for side in (old, new))
+            detail = f"the draws are {first} in TF1 and {second} in TF2"
+            self._keep(
+                Finding(
+                    Kind.SETTING,
+                    name,
+                    judge.phase,
+                    float(error),
+                    _SPREADS * math.sqrt(2 / old.size),
+                    detail,
+                )
+            )
 
     def _keep(self, finding: Finding) -> None:
         def badness(own: Finding) -> tuple[Any, ...]:
             return not own.passes, not own.not_judged, own.shows_update, own.error
 
+        races = self.races()
+        is_racing = any(finding.name == name or f"{name}/" in finding.name for name in races)
+        is_racing |= "results" in races and "result " in finding.name
+        if is_racing and not finding.passes and math.isfinite(finding.error):
+            finding = dataclasses.replace(finding, not_judged=RACE)
         key = finding.kind, finding.name, finding.phase
         known = self.worst.get(key)
         if known is None or (known.passes and badness(finding) > badness(known)):
@@ -102,7 +169,11 @@ def _owner_among(name: str, names: list[str]) -> str | None:
     stem, _, suffix = name.rpartition("/")
     if "ExponentialMovingAverage" in suffix or suffix in ("biased", "local_step"):
         return None
-    return max((other for other in names if stem == other or stem.endswith(f"/{other}")), key=len, default=None)
+    return max(
+        (other for other in names if stem == other or stem.endswith(f"/{other}")),
+        key=len,
+        default=None,
+    )
 
 
 def _scalars_in(serialized: bytes) -> dict[str, Any]:
@@ -111,4 +182,8 @@ def _scalars_in(serialized: bytes) -> dict[str, Any]:
         entries = protos("framework.summary").Summary.FromString(serialized).value
     except DecodeError:
         return {}
-    return {entry.tag: np.float32(entry.simple_value or entry.histo.num or entry.image.width) for entry in entries if entry.tag}
+    return {
+        entry.tag: np.float32(entry.simple_value or entry.histo.num or entry.image.width)
+        for entry in entries
+        if entry.tag
+    }

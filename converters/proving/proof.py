@@ -13,15 +13,20 @@ import numpy as np
 
 from converters.compare.findings import Finding, Kind, Section
 from converters.proving import replay
+from converters.proving.judging import RACE
 from converters.proving.runs import Run
 from converters.proving.worker import Job, Outcome
 from converters.rewrite.program import Rewritten
+from converters.rewrite.running import NOT_REACHED
 from lockstep_common.checkpoints.captures import SHORTER_RUN, Omission
 
 _NUMBER = re.compile(r"-?\d+\.\d*(?:e[-+]?\d+)?")
-_OF_AN_OBJECT = re.compile(r"Tensor|tf\.Variable|0x[0-9a-f]{6}|Dimension|[(,] ?\?[,)]|/tmp|\b1\.15\.5")
+_OF_AN_OBJECT = re.compile(
+    r"Tensor|tf\.Variable|0x[0-9a-f]{6}|Dimension|[(,] ?\?[,)]|/tmp|\b1\.15\.5"
+)
 """What a line has that shows one of TensorFlow's own objects, which now prints otherwise."""
 _SECOND_STEPS, _FREE_STEPS, _SIDE_SECONDS, _MOST_TRIES = 40, 200, 10, 4
+_ORDER, _PRINTED = "the order of calls", "the printed lines"
 _ROUNDING = float(np.finfo(np.float32).eps)
 _ABSENT = ("tf2", "legacy_tf1", "tf_slim", "tensorflow_estimator")
 
@@ -48,20 +53,69 @@ class Prover:
         new = self._new(self._old)
         second = self._second_old(list(flags)) if flags else None
         self._judge(self._old, new)
+        self._excuse_random_inputs(self._old)
+        if raced := [
+            f.name for f in proof.findings if f.not_judged == RACE and f.kind is Kind.UPDATE
+        ]:
+            what = f"TF1 updates {raced[0]} from weights that the same call has just changed."
+            proof.omissions.append(
+                Omission("", what, "Order the two with tf.control_dependencies.")
+            )
         if proof.omissions or not all(finding.passes for finding in proof.findings):
             return proof
         first_only = {"commands": job.commands[:1], "most_steps": _FREE_STEPS}
-        nudged = self._start(job, nudge=_ROUNDING, seconds=min(job.seconds, _SIDE_SECONDS), **first_only)
+        nudged = self._start(
+            job, nudge=_ROUNDING, seconds=min(job.seconds, _SIDE_SECONDS), **first_only
+        )
         if second:
             self._judge(second, self._new(second))
+            self._excuse_random_inputs(second)
         free = self._new(self._old, is_forced=False, **first_only)
         self._draw_curves(free.outcomes()[0], nudged)
         changed = second.job.changed_flags if second else []
-        rows = [(name, "proved at a second value" if name in changed else "the old program fails at a second value") for name in sorted(flags)]
-        proof.sections.append(Section("Numeric flags, all of which are live", rows, ("flag", "evidence"), True))
+        rows = [
+            (
+                name,
+                "proved at a second value"
+                if name in changed
+                else "the old program fails at a second value",
+            )
+            for name in sorted(flags)
+        ]
+        proof.sections.append(
+            Section("Numeric flags, all of which are live", rows, ("flag", "evidence"), True)
+        )
         if untried := [name for name in sorted(flags) if name not in changed]:
             proof.gaps.append(f"a second value of {', '.join(untried)}")
         return proof
+
+    def _excuse_random_inputs(self, old: Run) -> None:
+        """Excuses batches that differ from run to run in the old program too.
+
+        Its steps have been given the old batches, so they are still judged.
+        """
+        proof = self._proof
+        wrong = [
+            f
+            for f in proof.findings
+            if not f.passes and (f.kind is Kind.INPUT or f.name in (_ORDER, _PRINTED))
+        ]
+        if not wrong:
+            return
+        again = self._start(old.job)
+        again.outcomes()
+        if all(
+            _has_same_inputs(*(run.outlet / f"{n}.calls" for run in (old, again)))
+            for n in range(len(old.job.commands))
+        ):
+            return
+        why = "random in the old program too, whose batches the steps were given"
+        proof.findings = [
+            dataclasses.replace(f, not_judged=why) if f in wrong else f for f in proof.findings
+        ]
+        if any(finding.name == _ORDER for finding in wrong):
+            what = "The old program makes other calls in each run, which cannot be proved."
+            proof.omissions.append(Omission("", what, "Give its generators seeds."))
 
     def _start(self, job: Job, **changes: Any) -> Run:
         folder = self._old.scratch.parent / f"run{next(self._numbers)}"
@@ -98,44 +152,88 @@ class Prover:
             proof.calls += second.facts.get("calls", 0)
             phase = script + ", second values" * is_second
             if second.facts.get("is_mismatch"):
-                proof.findings.append(Finding(Kind.OUTPUT, "the order of calls", phase, math.inf, 0, f"{second.place}: {second.failure}"))
+                proof.findings.append(
+                    Finding(
+                        Kind.OUTPUT, _ORDER, phase, math.inf, 0, f"{second.place}: {second.failure}"
+                    )
+                )
             elif second.status != first.status:
-                how = second.failure or new.errors(index).strip().rpartition("\n")[2].partition(" To port it")[0]
-                what = f"The new {script}{' at other settings' * is_second} stops here: {self._masked(how)}"
+                how = (
+                    second.failure
+                    or new.errors(index).strip().rpartition("\n")[2].partition(" To port it")[0]
+                )
+                when = " at other settings" * is_second
+                what = f"The new {script}{when} stops here: {self._masked(how)}"
                 proof.omissions.append(Omission(second.place, what, "Mend that line by hand."))
             elif place := second.facts.get("next"):
-                detail = f"the new program leaves out the call at {place[0]}:{place[1][0]} of the old"
-                proof.findings.append(Finding(Kind.OUTPUT, "the order of calls", phase, math.inf, 0, detail))
+                detail = (
+                    f"the new program leaves out the call at {place[0]}:{place[1][0]} of the old"
+                )
+                proof.findings.append(Finding(Kind.OUTPUT, _ORDER, phase, math.inf, 0, detail))
             elif not first.status:
                 proof.findings += self._compare_effects(first, second, phase)
-            if second.status or not all(finding.passes for finding in proof.findings):
+            if second.status or not all(f.passes or f.kind is Kind.INPUT for f in proof.findings):
                 return
 
     def _compare_effects(self, old: Outcome, new: Outcome, phase: str) -> Iterator[Finding]:
         """Compares what the two printed, and which checkpoints they left."""
         firsts, seconds = (outcome.printed.splitlines() for outcome in (old, new))
-        pairs = zip(firsts, seconds, strict=False) if old.is_cut_short else itertools.zip_longest(firsts, seconds, fillvalue="")
+        pairs = (
+            zip(firsts, seconds, strict=False)
+            if old.is_cut_short
+            else itertools.zip_longest(firsts, seconds, fillvalue="")
+        )
         shows_objects = any(map(_OF_AN_OBJECT.search, firsts))
         wrong = [(a, b) for a, b in pairs if not _are_alike(a, b) and not _OF_AN_OBJECT.search(a)]
         if wrong and shows_objects and len(firsts) != len(seconds):
             self._proof.gaps.append("the printed lines, which show TensorFlow's own objects")
         elif firsts or seconds:
-            detail = self._masked(f"TF1 printed {wrong[0][0]!r}, and TF2 {wrong[0][1]!r}") if wrong else ""
-            yield Finding(Kind.OUTPUT, "the printed lines", phase, math.inf if wrong else 0, 0, detail, identical=firsts == seconds)
+            detail = (
+                self._masked(f"TF1 printed {wrong[0][0]!r}, and TF2 {wrong[0][1]!r}")
+                if wrong
+                else ""
+            )
+            yield Finding(
+                Kind.OUTPUT,
+                _PRINTED,
+                phase,
+                math.inf if wrong else 0,
+                0,
+                detail,
+                identical=firsts == seconds,
+            )
         for prefix in {*old.written, *new.written} if not old.is_cut_short else ():
             first, second = old.written.get(prefix), new.written.get(prefix)
             if first is None or second is None:
                 detail = f"only {'TF2' if first is None else 'TF1'} leaves it"
             else:
-                odd = sorted(name for name in {*first, *second} if first.get(name) != second.get(name))
-                detail = f"{odd[0]} is {first.get(odd[0], 'missing')} in TF1 and {second.get(odd[0], 'missing')} in TF2" if odd else ""
-            yield Finding(Kind.STORED, self._masked(prefix), phase, math.inf if detail else 0, 0, detail, identical=not detail)
+                odd = sorted(
+                    name for name in {*first, *second} if first.get(name) != second.get(name)
+                )
+                detail = (
+                    f"{odd[0]} is {first.get(odd[0])} in TF1 and {second.get(odd[0])} in TF2"
+                    if odd
+                    else ""
+                )
+            yield Finding(
+                Kind.STORED,
+                self._masked(prefix),
+                phase,
+                math.inf if detail else 0,
+                0,
+                detail,
+                identical=not detail,
+            )
 
     def _masked(self, text: str) -> str:
         """Any value on the command line may be a secret."""
         words = (word for own, _ in self._old.job.commands for word in own[1:])
         for value in (word.partition("=")[2] if word.startswith("-") else word for word in words):
-            text = text.replace(value, "…") if len(value) > 5 and not _NUMBER.fullmatch(value) else text
+            text = (
+                text.replace(value, "…")
+                if len(value) > 5 and not _NUMBER.fullmatch(value)
+                else text
+            )
         return text
 
     def _draw_curves(self, free: Outcome, nudged: Run) -> None:
@@ -149,11 +247,17 @@ class Prover:
         (step, name), pairs = max(curves.items(), key=lambda item: len(item[1]))
         lines = {"TF1": [old for old, _ in pairs], "TF2": [new for _, new in pairs]}
         with contextlib.suppress(IndexError, TypeError):
-            lines["TF1, from weights one rounding apart"] = self._curve_in(nudged.outlet / "0.calls", step, name)[: len(pairs)]
+            lines["TF1, from weights one rounding apart"] = self._curve_in(
+                nudged.outlet / "0.calls", step, name
+            )[: len(pairs)]
         self._proof.curves = {label: dict(enumerate(values)) for label, values in lines.items()}
         size = max(map(abs, lines["TF1"])) or 1.0
         rows = [
-            (label, str(len(values)), f"{max(abs(a - b) for a, b in zip(lines['TF1'], values, strict=False)) / size:.1e}")
+            (
+                label,
+                str(len(values)),
+                f"{max(abs(a - b) for a, b in zip(lines['TF1'], values, strict=False)) / size:.1e}",
+            )
             for label, values in list(lines.items())[1:]
             if values
         ]
@@ -163,7 +267,9 @@ class Prover:
     def _curve_in(self, log: Path, step: str, name: str) -> list[float]:
         found = []
         for record in replay.records_in(log):
-            names, positions = self._rewritten.steps.get(record.get("place"), ((), None))
+            names, positions, _ = self._rewritten.steps.get(
+                record.get("place", ""), (set(), None, {})
+            )
             if step in names and record.get("results") is not None and positions != []:
                 found.append(float(replay.chosen_results(record, positions)[int(name.split()[-1])]))
         return found
@@ -172,21 +278,62 @@ class Prover:
 def omissions_of(old: Run, rewritten: Rewritten) -> list[Omission]:
     """Returns what the commands do, or would go on to do, that no run can prove."""
     found, outcomes = list(rewritten.omissions), old.outcomes()
+    is_shortened = any(own.is_cut_short or own.facts.get("is_shortened") for own in outcomes)
     for (words, _), outcome in zip(old.job.commands, outcomes, strict=True):
         if outcome.status:
-            how = f"failed with {outcome.failure}" if outcome.failure else f"ended with status {outcome.status}"
+            how = (
+                f"failed with {outcome.failure}"
+                if outcome.failure
+                else f"ended with status {outcome.status}"
+            )
             what = f"The old {words[0]} {how}, so what it would go on to do is unknown."
-            found.append(Omission(outcome.place, what, SHORTER_RUN if any(o.is_cut_short for o in outcomes) else "Make it run to its end."))
+            found.append(
+                Omission(
+                    outcome.place, what, SHORTER_RUN if is_shortened else "Make it run to its end."
+                )
+            )
         if outcome.facts.get("threads", 0) > 1:
-            what = f"Several threads of {words[0]} train at once, in an order that cannot be proved."
+            what = (
+                f"Several threads of {words[0]} train at once, in an order that cannot be proved."
+            )
             found.append(Omission("", what, "Migrate a command with one worker."))
-    if any(outcome.is_cut_short for outcome in outcomes):
-        ran = {file.rpartition("/")[2] for file in old.survey().sources}
-        places = [place for place in rewritten.refusals if place.partition(":")[0].rpartition("/")[2] in ran and "call" in rewritten.refusals[place]]
-        found += [Omission(place, "The recording ended before this, so it is not ported.", SHORTER_RUN) for place in places]
+    if is_shortened:
+        ran = {
+            source
+            for source in rewritten.originals
+            if any(file.endswith(f"/{source}") for file in old.survey().sources)
+        }
+        places = [
+            place
+            for place, what in rewritten.refusals.items()
+            if place.partition(":")[0] in ran and what == NOT_REACHED
+        ]
+        found += [
+            Omission(place, "The recording ended before this, so it is not ported.", SHORTER_RUN)
+            for place in places
+        ]
         places = [place for place, is_covered in rewritten.unproved.items() if not is_covered]
-        found += [Omission(place, "The recording ended before this call, so it is not proved.", SHORTER_RUN) for place in places]
+        found += [
+            Omission(
+                place, "The recording ended before this call, so it is not proved.", SHORTER_RUN
+            )
+            for place in places
+        ]
     return found
+
+
+def _has_same_inputs(first: Path, second: Path) -> bool:
+    calls = ((r for r in replay.records_in(log) if "place" in r) for log in (first, second))
+    for one, other in zip(*calls, strict=False):
+        fed = [
+            record.get("inputs", {}) | dict(enumerate(record.get("batch", ())))
+            for record in (one, other)
+        ]
+        if one["place"] != other["place"] or not all(
+            np.array_equal(fed[0][n], fed[1][n]) for n in fed[0].keys() & fed[1].keys()
+        ):
+            return False
+    return True
 
 
 def _are_alike(first: str, second: str) -> bool:

@@ -31,7 +31,8 @@ class Run:
     def outcomes(self) -> list[Outcome]:
         """Waits for the end."""
         if self._wait:
-            self._wait, _ = None, self._wait()
+            self._wait()
+            self._wait = None
         if (self.outlet / "refusal").exists():
             raise InputError((self.outlet / "refusal").read_text(encoding="utf-8"))
         files = (self.outlet / f"{index}.outcome" for index in range(len(self.job.commands)))

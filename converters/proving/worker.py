@@ -3,6 +3,7 @@
 import dataclasses
 import glob
 import importlib
+import io
 import os
 import pickle
 import sys
@@ -50,6 +51,7 @@ class Outcome:
     failure: str = ""
     place: str = ""
     is_cut_short: bool = False
+    """Whether it was stopped. One whose loops were only ended early has the fact `is_shortened`."""
     flags: dict[str, float] = dataclasses.field(default_factory=dict)
     facts: dict[str, Any] = dataclasses.field(default_factory=dict)
     printed: str = ""
@@ -58,9 +60,11 @@ class Outcome:
 
 
 def work(job: Job, outlet: Path) -> None:
-    """Leaves the files `N.outcome` in `outlet`, and for the old program `N.calls` and `N.survey`."""
+    """Leaves `N.outcome` in `outlet`, and for the old program `N.calls` and `N.survey`."""
     try:
-        contained = legacy_runtime("containment").contain(outlet.parent, outlet, Path(job.root), job.unguarded)
+        contained = legacy_runtime("containment").contain(
+            outlet.parent, outlet, Path(job.root), job.unguarded
+        )
     except (InputError, OSError) as error:
         (outlet / "refusal").write_text(str(error), encoding="utf-8")
         return
@@ -101,11 +105,26 @@ class _Command:
             outcome.status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
             print(stop.code, file=sys.stderr) if isinstance(stop.code, str) else None
         except BaseException as error:
-            traceback.print_exc() if job.files else sys.excepthook(type(error), error, error.__traceback__)
-            own = [f for f in traceback.extract_tb(error.__traceback__) if os.path.abspath(f.filename).startswith(f"{self._root}/") and "/ported/" not in f.filename]
-            outcome.place = f"{os.path.relpath(own[-1].filename, self._root)}:{own[-1].lineno}" if own else ""
+            traceback.print_exc() if job.files else sys.excepthook(
+                type(error), error, error.__traceback__
+            )
+            own = [
+                f
+                for f in traceback.extract_tb(error.__traceback__)
+                if os.path.abspath(f.filename).startswith(f"{self._root}/")
+                and "/ported/" not in f.filename
+                and f.filename[0] != "<"
+            ]
+            outcome.place = (
+                f"{os.path.relpath(own[-1].filename, self._root)}:{own[-1].lineno}" if own else ""
+            )
             is_mismatch = isinstance(error, replay.Mismatch)
-            outcome.status, outcome.failure = 1, str(error) if is_mismatch else type(error).__name__ + f": {str(error)[-400:]}" * bool(job.files)
+            outcome.status, outcome.failure = (
+                1,
+                str(error)
+                if is_mismatch
+                else type(error).__name__ + f": {str(error)[-400:]}" * bool(job.files),
+            )
             outcome.facts["is_mismatch"] = is_mismatch and error.__cause__ is None
         self._end()
 
@@ -113,12 +132,14 @@ class _Command:
         os.dup2(os.open(f"{self._prefix}.out", os.O_WRONLY | os.O_CREAT), 1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(os.open(f"{self._prefix}.err", os.O_WRONLY | os.O_CREAT), 2)
-        sys.stdout = open(1, "w", encoding="utf-8", errors="surrogateescape", closefd=False)  # noqa: SIM115
-        sys.stderr = open(2, "w", 1, encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
+        sys.stdout = io.TextIOWrapper(io.FileIO(1, "w", False), "utf-8", "surrogateescape")
+        sys.stderr = io.TextIOWrapper(io.FileIO(2, "w", False), "utf-8", line_buffering=True)
 
     def _run_old(self, words: list[str], is_module: bool) -> None:
         surveying = legacy_runtime("survey.surveying")
-        surveyor = surveying.Surveyor(vars(self._job), self._index, self._prefix, self._root, replay, self._cut_short)
+        surveyor = surveying.Surveyor(
+            vars(self._job), self._index, self._prefix, self._root, replay, self._cut_short
+        )
         self._finish = lambda: surveyor.finish(self._contained.original_of)
         surveyor.run(words, is_module)
 
@@ -127,7 +148,7 @@ class _Command:
         from converters.proving.judging import Judging
 
         job, judging = self._job, Judging(", second values" * bool(self._job.changed_flags))
-        self._finish = lambda: {}
+        self._finish = dict
         old: Outcome = pickle.loads(Path(job.logs, f"{self._index}.outcome").read_bytes())
         for name in [name for name in sys.modules if name.partition(".")[0] in job.absent]:
             del sys.modules[name]
@@ -136,18 +157,27 @@ class _Command:
         faithful = importlib.import_module("ported.faithful")
         sys.path.pop()
         log = Path(job.logs, f"{self._index}.calls")
-        replaying = replay.Replay(faithful, log, job.steps, judging, job.is_forced, job.skips_restores)
+        replaying = replay.Replay(
+            faithful, log, job.steps, judging, job.is_forced, job.skips_restores
+        )
 
         def finish() -> dict[str, Any]:
-            if replaying.is_at_the_end() and not (old.is_cut_short or self._outcome.failure):
+            if replaying.is_at_the_end() and not (old.is_cut_short or self._outcome.status):
                 replaying.finish()
-            return {"findings": list(judging.worst.values()), "curves": judging.curves, "calls": replaying.calls, "next": replaying.next_place()}
+            return {
+                "findings": list(judging.worst.values()),
+                "curves": judging.curves,
+                "calls": replaying.calls,
+                "next": replaying.next_place(),
+                "is_shortened": old.is_cut_short and replaying.is_at_the_end(),
+            }
 
         self._finish = finish
+        judging.races = lambda: replaying.races
         replaying.most_calls = job.most_steps
         if old.is_cut_short or not job.is_forced:
             replaying.on_end = self._cut_short
-        replay.run_script(words, is_module)
+        replay.run_script(words, is_module, replaying)
 
     def _cut_short(self) -> NoReturn:
         self._outcome.is_cut_short = True
@@ -161,6 +191,10 @@ class _Command:
             sys.stdout.flush()
             outcome = self._outcome
             outcome.facts |= self._finish()
+            if outcome.status and outcome.facts.get(
+                "is_shortened"
+            ):  # As a mean over no batches may.
+                outcome.status, outcome.failure, outcome.is_cut_short = 0, "", True
             text = Path(f"{self._prefix}.out").read_text(encoding="utf-8", errors="replace")
             outcome.printed = text.replace(str(self._contained.root).rstrip("/") + "/", "/")
             outcome.written = _checkpoints_under(self._start, self._prefix.parent)
@@ -168,7 +202,11 @@ class _Command:
         except BaseException:
             traceback.print_exc()
             os._exit(1)
-        for child in sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else ():
+        for child in (
+            sys.modules["multiprocessing"].active_children()
+            if "multiprocessing" in sys.modules
+            else ()
+        ):
             child.terminate()
         os._exit(0)
 
@@ -182,7 +220,9 @@ def _checkpoints_under(folder: Path, outlet: Path) -> dict[str, Any]:
         for index in glob.glob("*/" * depth + "*.index", root_dir=folder):
             if (folder / index).stat().st_mtime >= start:
                 shapes = dict(tf.train.list_variables(str(folder / index.removesuffix(".index"))))
-                found[index.removesuffix(".index")] = {n: s for n, s in shapes.items() if "OBJECT_GRAPH" not in n}
+                found[index.removesuffix(".index")] = {
+                    n: s for n, s in shapes.items() if "OBJECT_GRAPH" not in n
+                }
     return found
 
 

@@ -9,12 +9,14 @@ from converters.rewrite.source import Source
 
 def argument(call: ast.Call, position: int, *names: str) -> Any:
     """Returns the argument at a position or of one of these names, if the call has it."""
-    if 0 <= position < len(call.args) and not any(isinstance(a, ast.Starred) for a in call.args[: position + 1]):
+    if 0 <= position < len(call.args) and not any(
+        isinstance(a, ast.Starred) for a in call.args[: position + 1]
+    ):
         return call.args[position]
     return next((keyword.value for keyword in call.keywords if keyword.arg in names), None)
 
 
-def method_name(node: ast.AST) -> str:
+def method_name(node: Any) -> str:
     """Returns the last name of what a call calls."""
     function = node.func if isinstance(node, ast.Call) else None
     return getattr(function, "attr", None) or getattr(function, "id", "")

@@ -1,6 +1,7 @@
 """Names a step's inputs, and turns the keys of the author's feeds into those names."""
 
 import ast
+import functools
 import re
 from typing import Any
 
@@ -28,32 +29,60 @@ class Feeds:
                     number += 1
                     name = f"{wish}_{number}"
                 self.names[root] = name
-        self._parts = {part: (root, suffix) for root in self.names for suffix, part in (*self._wirer.parts_of(root), ("", root))}
+        self._parts = {
+            part: (root, suffix)
+            for root in self.names
+            for suffix, part in (*self._wirer.parts_of(root), ("", root))
+        }
         self._parts |= {root: (root, "") for root in self.names}
         self.keys = {node: held for node in self._key_nodes() if (held := self._inputs_at(node))}
         """Each expression that stands as a feed's key, with the values that it held."""
 
     def _declared_name(self, root: int) -> str:
         events = self._project.survey.events
-        symbols = [symbol for time, _, symbol in self._wirer.bindings.get(root, ()) if events[time].is_write]
-        return last_name(next((s for s in symbols if "." in s), next(iter(symbols), "value"))).lstrip("_")
+        symbols = [
+            symbol
+            for time, _, symbol in self._wirer.bindings.get(root, ())
+            if events[time].is_write
+        ]
+        return last_name(
+            next((s for s in symbols if "." in s), next(iter(symbols), "value"))
+        ).lstrip("_")
 
     def _key_nodes(self) -> list[Any]:
-        in_units = {n for unit in self._wirer.units.all() for node in unit.nodes for n in ast.walk(node)}
+        in_units = {
+            n for unit in self._wirer.units.all() for node in unit.nodes for n in ast.walk(node)
+        }
         nodes = [key for node in self._project.walk(ast.Dict) for key in node.keys if key]
         nodes += [node.key for node in self._project.walk(ast.DictComp)]
         nodes += [node.slice for node in self._project.walk(ast.Subscript)]
-        pairings = (c.args[0] for c in self._project.walk(ast.Call) if method_name(c) in ("dict", "update") and c.args)
+        pairings = (
+            c.args[0]
+            for c in self._project.walk(ast.Call)
+            if method_name(c) in ("dict", "update") and c.args
+        )
         nodes += [call.args[0] for call in pairings if method_name(call) == "zip"]
-        return [n for n in nodes if n not in in_units and not isinstance(n, ast.Constant | ast.Slice)]
+        return [
+            n for n in nodes if n not in in_units and not isinstance(n, ast.Constant | ast.Slice)
+        ]
 
     def _inputs_at(self, node: Any) -> list[int]:
         held = self._project.values_at(node)
-        if not held and not self._project.types_at(node) and (path_of(node) or isinstance(node, ast.Subscript)):
+        if (
+            not held
+            and not self._project.types_at(node)
+            and (path_of(node) or isinstance(node, ast.Subscript))
+        ):
             frame = self._wirer.units.sites.frame_for(node)
             held = [self._wirer.units.sites.value_of(node, frame)] if frame else []
         leaves = [leaf for number in held for leaf in self._project.leaves(number)]
-        return held if leaves and all(leaf in self._parts or self._flow.is_input(leaf) for leaf in leaves) and self._flow.is_dynamic(held[0]) else []
+        return (
+            held
+            if leaves
+            and all(leaf in self._parts or self._flow.is_input(leaf) for leaf in leaves)
+            and self._flow.is_dynamic(held[0])
+            else []
+        )
 
     def keyword_of(self, node: Any) -> str | None:
         """Returns the name of the input that a key always stands for as a whole."""
@@ -67,12 +96,16 @@ class Feeds:
             source = self._project.source(node)
             if method_name(source.parent(node)) == "zip":
                 finding = self._finding(node, functions)
-                source.wrap(node, lambda text, finding=finding: f"[{finding('each')} for each in {text}]")  # type: ignore[misc]
+                source.wrap(
+                    node, lambda text, finding=finding: f"[{finding('each')} for each in {text}]"
+                )
             elif keyword := self.keyword_of(node):
                 source.replace(node, f'"{keyword}"')
             elif template := self._template(node):
                 source.replace(node, template)
-            elif all(number not in self._parts for number in self.keys[node]) and not self._project.has_run(node):
+            elif all(
+                number not in self._parts for number in self.keys[node]
+            ) and not self._project.has_run(node):
                 source.replace(node, f'"{self._declared_name(self.keys[node][0])}"')
             else:
                 source.wrap(node, self._finding(node, functions))
@@ -80,12 +113,24 @@ class Feeds:
 
     def _template(self, node: Any) -> str | None:
         """Spells `inputs["a"][i]` as the key `f"inputs/a/{i}"`."""
-        steps = []
-        while isinstance(node, ast.Subscript) and (isinstance(node.slice, ast.Constant) or path_of(node.slice)):
-            steps.insert(0, str(node.slice.value) if isinstance(node.slice, ast.Constant) else f"{{{path_of(node.slice)}}}")
+        steps: list[str] = []
+        while isinstance(node, ast.Subscript) and (
+            isinstance(node.slice, ast.Constant) or path_of(node.slice)
+        ):
+            steps.insert(
+                0,
+                str(node.slice.value)
+                if isinstance(node.slice, ast.Constant)
+                else f"{{{path_of(node.slice)}}}",
+            )
             node = node.value
         names = {self.names.get(number) for number in self._project.values_at(node)}
-        if len(names) != 1 or None in names or not steps or not all(re.fullmatch(r"[\w{}. -]+", s) for s in steps):
+        if (
+            len(names) != 1
+            or None in names
+            or not steps
+            or not all(re.fullmatch(r"[\w{}. -]+", s) for s in steps)
+        ):
             return None
         key = "/".join([str(names.pop()), *steps])
         return "f" * ("{" in key) + f'"{key}"'
@@ -97,11 +142,21 @@ class Feeds:
             event = project.survey.events[time]
             home = Home(self._wirer, functions, event.frame, False, time + 1)
             try:
-                roots = (self._parts[leaf][0] for leaf in project.leaves(event.value) if leaf in self._parts)
-                named |= {self.names[root]: home.value(root) for root in roots if self.names[root] not in named}
+                roots = (
+                    self._parts[leaf][0]
+                    for leaf in project.leaves(event.value)
+                    if leaf in self._parts
+                )
+                named |= {
+                    self.names[root]: home.value(root)
+                    for root in roots
+                    if self.names[root] not in named
+                }
             except OutOfReach:
                 what = "This key stands for several inputs, whose names are out of its reach."
-                raise CannotRewrite(project.place(node), what, "Feed each by its own name.") from None
+                raise CannotRewrite(
+                    project.place(node), what, "Feed each by its own name."
+                ) from None
             functions.apply(home.edits)
         inputs = ", ".join(f"{name}={path}" for name, path in named.items())
         faithful = project.faithful(node)
@@ -112,15 +167,42 @@ class Feeds:
         project = self._project
         for source in project.sources.values():
             words = set(re.findall(r"\w+", source.original))
-            new = next(name for name in ("inputs", "step_inputs", "fed_inputs") if name not in words or name == "fed_inputs")
-            renamed = lambda name, new=new: name.removesuffix("feed_dict") + new  # noqa: E731
+            new = next(
+                name
+                for name in ("inputs", "step_inputs", "fed_inputs")
+                if name not in words or name == "fed_inputs"
+            )
+
+            def renamed(name: str, new: str = new) -> str:
+                return name.removesuffix("feed_dict") + new
+
             functions = {f.name for f in project.walk(ast.FunctionDef)}
             for node in ast.walk(source.tree):
-                name = getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "arg", None) or ""
+                name = (
+                    getattr(node, "id", None)
+                    or getattr(node, "attr", None)
+                    or getattr(node, "arg", None)
+                    or ""
+                )
                 if name.endswith("feed_dict") and name not in functions:
-                    shared = not isinstance(node, ast.Name) or name in (p.arg for p in parameters(source.function_of(node))) or name in self._imported(source)
+                    shared = (
+                        not isinstance(node, ast.Name)
+                        or name in (p.arg for p in parameters(source.function_of(node)))
+                        or name in self._imported(source)
+                    )
                     own = name.removesuffix("feed_dict") + "fed_inputs" if shared else renamed(name)
-                    source.wrap(node, lambda text, name=name, own=own, is_last=isinstance(node, ast.Attribute): text.removesuffix(name) + own if is_last else text.replace(name, own, 1))  # type: ignore[misc]
+                    source.wrap(node, functools.partial(_renamed, node, name, own))
 
     def _imported(self, source: Any) -> set[str]:
-        return {alias.name for node in ast.walk(source.tree) if isinstance(node, ast.ImportFrom) for alias in node.names}
+        return {
+            alias.name
+            for node in ast.walk(source.tree)
+            if isinstance(node, ast.ImportFrom)
+            for alias in node.names
+        }
+
+
+def _renamed(node: ast.AST, old: str, new: str, text: str) -> str:
+    if isinstance(node, ast.Attribute):
+        return text.removesuffix(old) + new
+    return text.replace(old, new, 1)

@@ -15,7 +15,7 @@ from lockstep_common.surveys import NUMBERS_PER_COMMAND, PLAIN, Kind, Run, chang
 _INPUTS = ("Placeholder", "PlaceholderWithDefault")
 _CHANGING = op_kinds.VARIABLES | op_kinds.DRAWS | op_kinds.READERS | op_kinds.PYTHON_CALLS
 _STATEFUL = op_kinds.READERS | {"PyFunc", "EagerPyFunc", "MakeIterator"}
-_LASTING = ("Saver", "FileWriter", "VariableScope", "BaseSession", "Graph", "DatasetV2", "Iterator")
+_LASTING = ("Saver", "FileWriter", "VariableScope", "BaseSession", "Graph")
 """Objects that hold nothing of a step's, wherever they were made."""
 
 
@@ -27,11 +27,15 @@ class Flow:
         self.ops = survey.ops
         self.first_seen: dict[int, int] = {}
         self._times: dict[tuple[int, str], list[int]] = collections.defaultdict(list)
+        self._history: dict[tuple[int, str], list[int]] = collections.defaultdict(list)
+        """When each object's methods set an attribute."""
         for time, event in enumerate(survey.events):
             for leaf in project.leaves(event.value):
                 self.first_seen.setdefault(leaf, time)
             if path := path_of(project.nodes[time]):
                 self._times[event.frame, path].append(time)
+                if event.is_write and path.rpartition(".")[0] == "self":
+                    self._history[survey.frames[event.frame].first_argument, path[5:]].append(time)
         self.fed = {leaf for run in survey.runs for leaf in self.fed_in(run)}
         self._fed_ops = {op for leaf in self.fed for op in self.ops_of(leaf)}
         self.tainted: set[int] = set()
@@ -39,7 +43,9 @@ class Flow:
         self.exempt: set[int] = set()
         """What is made just before it is run, and so can simply be done."""
         self._varying = self._descendants(lambda n, op: op.type in _CHANGING or op.type in _INPUTS)
-        self._from_inputs = self._descendants(lambda n, op: op.type in _INPUTS or op.type in op_kinds.READERS)
+        self._from_inputs = self._descendants(
+            lambda n, op: op.type in _INPUTS or op.type in op_kinds.READERS
+        )
         starts = [n for n, op in self.ops.items() if self._initializes(n)]
         needed = {op for run in survey.runs for op in self.needed_ops(run)}
         self._only_first_values = self._ancestors(starts, set()) - needed - self._from_inputs
@@ -64,7 +70,11 @@ class Flow:
     def is_input(self, leaf: int) -> bool:
         """Returns whether it is declared, or is a constant or a weight that some step replaces."""
         value = self.project.value(leaf)
-        if value.kind not in (Kind.TENSOR, Kind.VARIABLE) or leaf in self.tainted or value.op not in self.ops:
+        if (
+            value.kind not in (Kind.TENSOR, Kind.VARIABLE)
+            or leaf in self.tainted
+            or value.op not in self.ops
+        ):
             return False
         op = self.ops[value.op]
         if op.type in _INPUTS:
@@ -82,7 +92,9 @@ class Flow:
             return leaf not in self.exempt
         if value.kind not in (Kind.TENSOR, Kind.OP, Kind.INITIALIZER) or self.is_initializer(leaf):
             return False
-        is_varying = value.op in self._varying or value.op in self._after_feeds or value.kind is Kind.OP
+        is_varying = (
+            value.op in self._varying or value.op in self._after_feeds or value.kind is Kind.OP
+        )
         return is_varying and value.op not in self._only_first_values and not self.is_input(leaf)
 
     @functools.cached_property
@@ -92,22 +104,38 @@ class Flow:
     def is_dynamic(self, number: int) -> bool:
         """Returns whether a value is computed or an input, or holds one that is."""
         leaves = self.project.leaves(number)
-        is_listed_weight = lambda leaf: leaf != number and self.project.value(leaf).kind is Kind.VARIABLE  # noqa: E731
-        return any(self.is_computed(leaf) or (self.is_input(leaf) and not is_listed_weight(leaf)) for leaf in leaves)
+
+        def is_listed_weight(leaf: int) -> bool:
+            return leaf != number and self.project.value(leaf).kind is Kind.VARIABLE
+
+        return any(
+            self.is_computed(leaf) or (self.is_input(leaf) and not is_listed_weight(leaf))
+            for leaf in leaves
+        )
 
     def is_dynamic_at(self, node: ast.AST) -> bool:
         return any(map(self.is_dynamic, self.project.values_at(node)))
 
     def can_be_tainted(self, leaf: int) -> bool:
         value = self.project.value(leaf)
-        is_object = value.kind in (Kind.OBJECT, Kind.LIBRARY) and not self.project.has_class(leaf, *_LASTING)
-        is_constant = value.kind is Kind.TENSOR and not self.is_input(leaf) or (leaf in self.fed and value.kind is Kind.TENSOR and self.ops[value.op].type not in _INPUTS)
+        is_object = value.kind in (Kind.OBJECT, Kind.LIBRARY) and not self.project.has_class(
+            leaf, *_LASTING
+        )
+        first = path_of(self.project.nodes[self.first_seen[leaf]])
+        is_object &= first in ("", "self")  # Any other path held it before.
+        is_constant = (value.kind is Kind.TENSOR and not self.is_input(leaf)) or (
+            leaf in self.fed
+            and value.kind is Kind.TENSOR
+            and self.ops[value.op].type not in _INPUTS
+        )
         return is_object or is_constant
 
     def has_effect(self, number: int) -> bool:
         op = self.ops[number]
         is_write = op_kinds.writes_a_variable(op.type) and number not in self._only_first_values
-        return is_write or (op.type in _STATEFUL and (op.type != "MakeIterator" or number in self._from_inputs))
+        return is_write or (
+            op.type in _STATEFUL and (op.type != "MakeIterator" or number in self._from_inputs)
+        )
 
     def is_from_inputs(self, number: int) -> bool:
         return number in self._from_inputs
@@ -115,12 +143,20 @@ class Flow:
     @functools.cached_property
     def deferred_updates(self) -> set[int]:
         """The writes behind the updates that a layer leaves in a collection, to be run or not."""
-        made = {op: time for time, event in enumerate(self.project.survey.events) for op in event.ops}
+        made = {
+            op: time for time, event in enumerate(self.project.survey.events) for op in event.ops
+        }
         pending = [n for n, op in self.ops.items() if op.is_update and not self._is_the_authors(n)]
         found = set(pending)
         for number in pending:
-            is_wrapper = not op_kinds.writes_a_variable(self.ops[number].type) or "biased" in self.ops[number].name or "BatchNorm" in self.ops[number].name
-            sources = {s for s in self.ops[number].inputs if is_wrapper and made.get(s) == made.get(number)} - found
+            is_wrapper = (
+                not op_kinds.writes_a_variable(self.ops[number].type)
+                or "biased" in self.ops[number].name
+                or "BatchNorm" in self.ops[number].name
+            )
+            sources = {
+                s for s in self.ops[number].inputs if is_wrapper and made.get(s) == made.get(number)
+            } - found
             found |= sources
             pending += sources
         return found
@@ -128,14 +164,25 @@ class Flow:
     def _is_the_authors(self, number: int) -> bool:
         """Returns whether the author's own call made an update, and no layer."""
         project = self.project
-        return any(number in event.ops and project.value(event.value).op == number for event in project.survey.events)
+        return any(
+            number in event.ops and project.value(event.value).op == number
+            for event in project.survey.events
+        )
 
     def belongs_to_a_step(self, number: int) -> bool:
         """False for what all steps share: weights, inputs, constants and a weight's own penalty."""
         op = self.ops[number]
         is_varying = number in self._varying or number in self._after_feeds
+        if "Dataset" in op.type or op.type == "IteratorV2":
+            return False
         is_weight = self._is_fixed(number) and number not in self._after_feeds
-        return is_varying and not is_weight and op.type not in _INPUTS[:1] and "/Regularizer/" not in op.name and not (op.type in _INPUTS and all(map(self._is_fixed, op.inputs)))
+        return (
+            is_varying
+            and not is_weight
+            and op.type not in _INPUTS[:1]
+            and "/Regularizer/" not in op.name
+            and not (op.type in _INPUTS and all(map(self._is_fixed, op.inputs)))
+        )
 
     def lookup(self, frame: int, path: str, time: int) -> int:
         """Returns what a path held in a frame before a time, as far as the survey shows."""
@@ -144,7 +191,11 @@ class Flow:
         if found is not None:
             return self.project.survey.events[found].value
         if owner:
-            return self.project.survey.attributes.get(self.lookup(frame, owner, time), {}).get(name, PLAIN)
+            held = self.lookup(frame, owner, time)
+            if times := self._history.get((held, name)):
+                earlier = [own for own in times if own < time]
+                return self.project.survey.events[earlier[-1]].value if earlier else PLAIN
+            return self.project.survey.attributes.get(held, {}).get(name, PLAIN)
         noted, function = self.project.survey.frames[frame], self.project.functions[frame]
         if name == "self" and noted.first_argument:
             return noted.first_argument
@@ -181,7 +232,14 @@ class Flow:
     def module_of(self, frame: int) -> int:
         file = self.project.survey.frames[frame].file
         modules = self.project.survey.values.items()
-        return next((n for n, v in modules if v.kind is Kind.MODULE and v.name == file and same_command(n, frame)), PLAIN)
+        return next(
+            (
+                n
+                for n, v in modules
+                if v.kind is Kind.MODULE and v.name == file and same_command(n, frame)
+            ),
+            PLAIN,
+        )
 
     def stack(self, frame: int) -> Iterator[int]:
         """Yields a frame and its callers."""
@@ -191,7 +249,11 @@ class Flow:
 
     def _initializes(self, number: int) -> bool:
         op = self.ops[number]
-        return op.type.startswith("Assign") and bool(op.inputs) and op.name == f"{self.ops[op.inputs[0]].name}/Assign"
+        return (
+            op.type.startswith("Assign")
+            and bool(op.inputs)
+            and op.name == f"{self.ops[op.inputs[0]].name}/Assign"
+        )
 
     def _descendants(self, is_root: Any) -> set[int]:
         found: set[int] = set()
@@ -225,7 +287,9 @@ def fetches_and_feed(call: ast.Call, is_session: bool) -> tuple[Any, Any]:
 def assignments_to(function: Any, name: str) -> list[Any]:
     """Returns the statements of a function that bind a name or change what it holds."""
     nodes = (n for n in own_nodes(function) if isinstance(n, ast.stmt))
-    return sorted((n for n in nodes if name in map(path_of, changed_paths(n))), key=lambda n: n.lineno)
+    return sorted(
+        (n for n in nodes if name in map(path_of, changed_paths(n))), key=lambda n: n.lineno
+    )
 
 
 def is_running(node: ast.AST) -> bool:

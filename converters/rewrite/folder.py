@@ -14,7 +14,10 @@ from lockstep_common.formats.python2 import modernised
 from lockstep_common.surveys import Survey
 
 _LARGEST_FILE, _MOST_BYTES, _MOST_FILES = 2**20, 2**26, 2000
-_WRITTEN_BY_HAND = re.compile(r".*\.(py|ipynb|md|rst|sh|json|ya?ml|cfg|toml|ini)|(readme|licen[cs]e|makefile|requirements).*", re.I)
+_WRITTEN_BY_HAND = re.compile(
+    r".*\.(py|ipynb|md|rst|sh|json|ya?ml|cfg|toml|ini)|(readme|licen[cs]e|makefile|requirements).*",
+    re.I,
+)
 
 
 @dataclasses.dataclass
@@ -39,17 +42,29 @@ class OldProject:
 def root_of(commands: Sequence[tuple[list[str], bool]]) -> Path:
     """Returns the folder that OUT stands for: this one, or that of scripts which lie outside it."""
     here = Path.cwd()
-    folders = [here if is_module else Path(words[0]).resolve().parent for words, is_module in commands]
-    return here if all(here in (f, *f.parents) for f in folders) else Path(os.path.commonpath(folders))
+    folders = [
+        here if is_module else Path(words[0]).resolve().parent for words, is_module in commands
+    ]
+    return (
+        here if all(here in (f, *f.parents) for f in folders) else Path(os.path.commonpath(folders))
+    )
 
 
 def read_project(root: Path, survey: Survey, output: Path) -> OldProject:
     """Reads the files that ran, and all else in the top folders that these lie in."""
     if outside := [file for file in survey.sources if root not in Path(file).parents]:
-        raise InputError(f"The program imports {outside[0]}, which lies outside {root}. Start `migrate` in a folder that holds both.")
+        raise InputError(
+            f"The program imports {outside[0]}, which lies outside {root}. "
+            "Start `migrate` in a folder that holds both."
+        )
     tops = {Path(file).relative_to(root).parts[:-1][:1] for file in survey.sources}
     folders = [root] if () in tops else [root.joinpath(*top) for top in sorted(tops)]
-    project = OldProject(root, [Source(file, _name(Path(file), root), text) for file, text in survey.sources.items()], [], [])
+    project = OldProject(
+        root,
+        [Source(file, _name(Path(file), root), text) for file, text in survey.sources.items()],
+        [],
+        [],
+    )
     room = _MOST_BYTES
     for file in (file for folder in folders for file in _files_in(folder, output.resolve())):
         name, size = _name(file, root), file.stat().st_size
@@ -57,7 +72,9 @@ def read_project(root: Path, survey: Survey, output: Path) -> OldProject:
             continue
         if file.suffix == ".py" and (source := _read_source(file, name, survey.is_python_2)):
             project.sources.append(source)
-        elif _WRITTEN_BY_HAND.fullmatch(file.name) and size <= 16 * _LARGEST_FILE or (size <= min(_LARGEST_FILE, room) and len(project.copied) < _MOST_FILES):
+        elif (_WRITTEN_BY_HAND.fullmatch(file.name) and size <= 16 * _LARGEST_FILE) or (
+            size <= min(_LARGEST_FILE, room) and len(project.copied) < _MOST_FILES
+        ):
             project.copied.append(file.relative_to(root).as_posix())
             room -= size
         else:
@@ -67,7 +84,11 @@ def read_project(root: Path, survey: Survey, output: Path) -> OldProject:
 
 def _name(file: Path, root: Path) -> str:
     """A notebook becomes a script."""
-    return re.sub(r"\.ipynb$", ".py", file.relative_to(root).as_posix()) if file.suffix == ".ipynb" and file.is_file() else file.relative_to(root).as_posix()
+    return (
+        re.sub(r"\.ipynb$", ".py", file.relative_to(root).as_posix())
+        if file.suffix == ".ipynb" and file.is_file()
+        else file.relative_to(root).as_posix()
+    )
 
 
 def _files_in(folder: Path, output: Path) -> Iterator[Path]:
@@ -79,7 +100,14 @@ def _files_in(folder: Path, output: Path) -> Iterator[Path]:
                 continue
             if entry.is_file():
                 yield entry
-            elif entry.is_dir() and not entry.is_symlink() and not any((entry / mark).exists() for mark in ("pyvenv.cfg", "conda-meta", ".generated.json")):
+            elif (
+                entry.is_dir()
+                and not entry.is_symlink()
+                and not any(
+                    (entry / mark).exists()
+                    for mark in ("pyvenv.cfg", "conda-meta", ".generated.json")
+                )
+            ):
                 pending.append(entry)
 
 

@@ -25,7 +25,7 @@ class Home:
     frame: int
     is_method: bool
     time: int
-    edits: dict[Any, Callable[[], None]] = dataclasses.field(default_factory=dict)
+    edits: dict[Any, Callable[[], Any]] = dataclasses.field(default_factory=dict)
     """What must change elsewhere for its expressions to work, each under a key of its own."""
     cost: int = 0
 
@@ -65,7 +65,12 @@ class Home:
         events, found = self._project.survey.events, []
         for time, frame, symbol in self.wirer.bindings.get(number, ()):
             latest = self._flow.last_time(frame, symbol, self.time)
-            if time < self.time and latest is not None and events[latest].value == number and events[time].is_write:
+            if (
+                time < self.time
+                and latest is not None
+                and events[latest].value == number
+                and events[time].is_write
+            ):
                 trial = dataclasses.replace(self, edits={}, cost=0)
                 try:
                     found.append((trial.fixed(Fixed(frame, symbol)), trial))
@@ -88,9 +93,14 @@ class Home:
         if not self.is_method and frame in self._lexical_frames():
             return name
         statement = statement or self._last_binding(function, name)
-        place = (lambda text: source.after(statement, text)) if statement else (lambda text: source.first_in(function, text))
+        place = (
+            (lambda text: source.after(statement, text))
+            if statement
+            else (lambda text: source.first_in(function, text))
+        )
         self.cost += 1
         if is_method(source, function):
+
             def keep() -> None:
                 attribute, is_new = self.functions.attribute_for(function, name)
                 if is_new:
@@ -99,10 +109,16 @@ class Home:
             self.edits[function, name] = keep
             return self.member(frame, self.functions.attribute_for(function, name, claims=False)[0])
         is_single = sum(same_command(other, frame) for other in project.frames_of[function]) == 1
-        if not is_single and len({self.wirer.project.survey.frames[f].call for f in project.frames_of[function]}) > 1:
+        if (
+            not is_single
+            and len({self.wirer.project.survey.frames[f].call for f in project.frames_of[function]})
+            > 1
+        ):
             raise OutOfReach
         self.cost += 10
-        shared = name if name in self.functions.made_up else self.functions.global_for(function, name)
+        shared = (
+            name if name in self.functions.made_up else self.functions.global_for(function, name)
+        )
 
         def share() -> None:
             source.first_in(function, f"global {shared}\n")
@@ -122,7 +138,11 @@ class Home:
             if isinstance(project.functions[frame], ast.Module):
                 names += project.survey.attributes.get(flow.module_of(frame), {})
             start = frame if self.is_method else self.frame
-            pending += [(name, flow.lookup(start, name, self.time)) for name in names if not name.startswith("_lockstep")]
+            pending += [
+                (name, flow.lookup(start, name, self.time))
+                for name in names
+                if not name.startswith("_lockstep")
+            ]
         seen = set()
         for path, held in pending:
             if held == number:
@@ -130,8 +150,16 @@ class Home:
                 return path
             if held not in seen and path.count(".") < 3:
                 seen.add(held)
-                pending += [(f"{path}.{name}", part) for name, part in project.survey.attributes.get(held, {}).items() if not name.startswith("__")]
-                pending += [(f"{path}[{key!r}]", part) for key, part in project.value(held).parts if isinstance(key, str)]
+                pending += [
+                    (f"{path}.{name}", part)
+                    for name, part in project.survey.attributes.get(held, {}).items()
+                    if not name.startswith("__")
+                ]
+                pending += [
+                    (f"{path}[{key!r}]", part)
+                    for key, part in project.value(held).parts
+                    if isinstance(key, str)
+                ]
         raise OutOfReach
 
     def _global(self, source: Any, frame: int, name: str) -> str:
@@ -143,10 +171,16 @@ class Home:
             if self._project.is_script(source):
                 raise
         module = source.name.removesuffix(".py").removesuffix("/__init__")
-        folder = next(s.name.rpartition("/")[0] for s in self._project.sources.values() if self._project.is_script(s))
+        folder = next(
+            s.name.rpartition("/")[0]
+            for s in self._project.sources.values()
+            if self._project.is_script(s)
+        )
         module = module.removeprefix(f"{folder}/").replace("/", ".")
         self.cost += 2
-        self.edits[self.source, module] = lambda: self._project.imported(self.function, f"import {module}") and None
+        self.edits[self.source, module] = lambda: self._project.imported(
+            self.function, f"import {module}"
+        )
         return f"{module}.{name}"
 
     def _lexical_frames(self) -> list[int]:
@@ -162,9 +196,20 @@ class Home:
 
     def _last_binding(self, function: Any, name: str) -> Any:
         source = self._project.source(function)
-        stores = [n for n in ast.walk(function) if isinstance(n, ast.Name) and n.id == name and isinstance(n.ctx, ast.Store) and source.function_of(n) is function]
+        stores = [
+            n
+            for n in ast.walk(function)
+            if isinstance(n, ast.Name)
+            and n.id == name
+            and isinstance(n.ctx, ast.Store)
+            and source.function_of(n) is function
+        ]
         if not stores:
             return None
         statement = source.statement_of(max(stores, key=lambda n: n.lineno))
-        blocks = (b for b in self.wirer.blocks.values() if any(statement in ast.walk(s) for s in (*b.hoisted, *(u.statement for u in b.units))))
+        blocks = (
+            b
+            for b in self.wirer.blocks.values()
+            if any(statement in ast.walk(s) for s in (*b.hoisted, *(u.statement for u in b.units)))
+        )
         return next((block.units[-1].statement for block in blocks), statement)

@@ -1,7 +1,7 @@
-"""Tells which of a library's names an expression means, and replaces the imports of those that are gone."""
+"""Tells which library name an expression means, and removes the imports of those that are gone."""
 
 import ast
-import functools
+import copy
 import os
 from typing import Any
 
@@ -19,7 +19,7 @@ class Imports:
         self.supply = legacy_runtime("names").supply_for(project.survey.is_python_2)
         self._aliases: dict[Source, dict[str, str]] = {}
         self.module_aliases: set[ast.stmt] = set()
-        """The statements, such as `slim = tf.contrib.slim`, that only name one of the old modules."""
+        """The statements, such as `slim = tf.contrib.slim`, that only name an old module."""
 
     def meaning(self, node: ast.AST) -> str:
         """Returns the dotted name that a path stands for in a library, or nothing."""
@@ -36,7 +36,7 @@ class Imports:
         return self.canonical(meant + dot + rest) if meant else ""
 
     def in_tensorflow(self, node: ast.AST) -> str:
-        """Returns the meaning without `tensorflow.` before it, or nothing for any other library's."""
+        """Returns the meaning after `tensorflow.`, or nothing for another library's name."""
         top, _, rest = self.meaning(node).partition(".")
         return rest if top == "tensorflow" else ""
 
@@ -50,7 +50,10 @@ class Imports:
     def aliases(self, source: Source) -> dict[str, str]:
         if source not in self._aliases:
             found = self._aliases[source] = {}
-            for node in sorted((n for n in ast.walk(source.tree) if isinstance(n, ast.stmt)), key=lambda n: n.lineno):
+            for node in sorted(
+                (n for n in ast.walk(source.tree) if isinstance(n, ast.stmt)),
+                key=lambda n: n.lineno,
+            ):
                 found |= self._bound_by(source, node)
         return self._aliases[source]
 
@@ -65,7 +68,9 @@ class Imports:
     def _bound_by(self, source: Source, node: ast.stmt) -> dict[str, str]:
         if isinstance(node, ast.Import):
             return {
-                alias.asname or alias.name.partition(".")[0]: alias.name if alias.asname else alias.name.partition(".")[0]
+                alias.asname or alias.name.partition(".")[0]: alias.name
+                if alias.asname
+                else alias.name.partition(".")[0]
                 for alias in node.names
             }
         if isinstance(node, ast.ImportFrom):
@@ -75,8 +80,14 @@ class Imports:
                 if node.names[0].name == "*":
                     return {n: v for n, v in theirs.items() if n not in self._defined_in(source)}
                 return {a.asname or a.name: theirs[a.name] for a in node.names if a.name in theirs}
-            return {a.asname or a.name: f"{node.module}.{a.name}" for a in node.names if not node.level}
-        if isinstance(node, ast.Assign) and len(node.targets) == 1 and isinstance(node.targets[0], ast.Name):
+            return {
+                a.asname or a.name: f"{node.module}.{a.name}" for a in node.names if not node.level
+            }
+        if (
+            isinstance(node, ast.Assign)
+            and len(node.targets) == 1
+            and isinstance(node.targets[0], ast.Name)
+        ):
             root, dot, rest = path_of(node.value).partition(".")
             meant = self.canonical(self._aliases[source].get(root, "?") + dot + rest)
             if meant.startswith("tensorflow") and meant.rpartition(".")[2] in _MODULES:
@@ -84,17 +95,25 @@ class Imports:
                 return {node.targets[0].id: meant}
         return {}
 
-    @functools.cache  # noqa: B019  It lives as long as the rewrite.
     def _imported_in(self, function: Any) -> set[str]:
         self.aliases(self._project.source(function))
-        nodes = (n for n in ast.walk(function) if isinstance(n, ast.Import | ast.ImportFrom) or n in self.module_aliases)
+        nodes = (
+            n
+            for n in ast.walk(function)
+            if isinstance(n, ast.Import | ast.ImportFrom) or n in self.module_aliases
+        )
         return {name for node in nodes for inner in ast.walk(node) for name in bound_names(inner)}
 
     def _defined_in(self, source: Source) -> set[str]:
-        return {n for node in source.tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef) for n in bound_names(node)}
+        return {
+            n
+            for node in source.tree.body
+            if isinstance(node, ast.FunctionDef | ast.ClassDef)
+            for n in bound_names(node)
+        }
 
     def remove_old_ones(self, source: Source, is_gone: Any) -> None:
-        """Takes out each import and alias of something that `is_gone`, whose uses are all rewritten."""
+        """Takes out each import and alias of what `is_gone`, whose uses are all rewritten."""
         aliases = self.aliases(source)
         for node in ast.walk(source.tree):
             if node in self.module_aliases:
@@ -102,14 +121,26 @@ class Imports:
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 module = getattr(node, "module", None)
                 if node.names[0].name == "*" and is_gone(module or ""):
-                    source.instead_of(node, self._project.refusal(node, f"`from {module} import *` is not ported.") + "\n")
+                    source.instead_of(
+                        node,
+                        self._project.refusal(node, f"`from {module} import *` is not ported.")
+                        + "\n",
+                    )
                     continue
-                meant = {a: aliases.get(a.asname or a.name, "") if module else a.name for a in node.names}
-                kept = [a for a in node.names if not is_gone(self.canonical(meant[a]))]
+                meant = {
+                    a: aliases.get(a.asname or a.name, "") if module else a.name for a in node.names
+                }
+                kept = [
+                    a
+                    for a in node.names
+                    if not is_gone(self.canonical(meant[a]))
+                    and meant[a].partition(".")[0] not in self.supply.aliases
+                ]
                 if module == "__future__" and self._project.survey.is_python_2:
                     kept = []
                 if len(kept) < len(node.names):
-                    shorter = type(node)(**vars(node) | {"names": kept})
+                    shorter = copy.copy(node)
+                    shorter.names = kept
                     source.instead_of(node, ast.unparse(shorter) + "\n" if kept else "")
 
 
@@ -127,13 +158,46 @@ _SAME = {
     "tensorflow.contrib.framework.nest": "tensorflow.nest",
     "tensorflow.contrib.signal": "tensorflow.signal",
     "tensorflow.python.framework.dtypes": "tensorflow",
-    **{f"tensorflow.python.layers.{name}": "tensorflow.layers" for name in ("core", "base", "convolutional", "normalization", "pooling")},
-    **{f"tensorflow.python.ops.{name}_ops": "tensorflow" for name in ("array", "math", "control_flow", "init", "clip", "state", "random")},
+    **{
+        f"tensorflow.python.layers.{name}": "tensorflow.layers"
+        for name in ("core", "base", "convolutional", "normalization", "pooling")
+    },
+    **{
+        f"tensorflow.python.ops.{name}_ops": "tensorflow"
+        for name in ("array", "math", "control_flow", "init", "clip", "state", "random")
+    },
     "tensorflow.python.framework.ops": "tensorflow",
 }
 """Private modules, whose names old code uses as it would the public ones."""
 _MODULES = frozenset(
-    """slim layers flags app rnn rnn_cell nn contrib framework seq2seq legacy_seq2seq distributions
-    train logging gfile losses metrics summary data image estimator learn crf nest v1 keras backend
-    initializers""".split()  # noqa: SIM905
+    [
+        "slim",
+        "layers",
+        "flags",
+        "app",
+        "rnn",
+        "rnn_cell",
+        "nn",
+        "contrib",
+        "framework",
+        "seq2seq",
+        "legacy_seq2seq",
+        "distributions",
+        "train",
+        "logging",
+        "gfile",
+        "losses",
+        "metrics",
+        "summary",
+        "data",
+        "image",
+        "estimator",
+        "learn",
+        "crf",
+        "nest",
+        "v1",
+        "keras",
+        "backend",
+        "initializers",
+    ]
 )

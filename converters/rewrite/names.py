@@ -16,7 +16,18 @@ from converters.rewrite.source import Source
 from lockstep_common.surveys import Kind, path_of
 
 _TENSORS = (Kind.TENSOR, Kind.VARIABLE, Kind.INNER)
-_SAME_TODAY = ("array", "asarray", "asanyarray", "save", "savez", "savez_compressed", "reshape", "sample", "import_module")
+_ITERATING = ("make_one_shot_iterator", "make_initializable_iterator")
+_SAME_TODAY = (
+    "array",
+    "asarray",
+    "asanyarray",
+    "save",
+    "savez",
+    "savez_compressed",
+    "reshape",
+    "sample",
+    "import_module",
+)
 """Functions that `run` wraps for rare arguments. The proof fails where a program needs that."""
 
 
@@ -28,8 +39,13 @@ class Names:
 
     def rewrite(self, source: Source) -> None:
         for node in ast.walk(source.tree):
-            is_whole = isinstance(node, ast.Name | ast.Attribute) and not isinstance(source.parent(node), ast.Attribute)
-            is_alias = isinstance(node, ast.expr) and source.statement_of(node) in self._imports.module_aliases
+            is_whole = isinstance(node, ast.Name | ast.Attribute) and not isinstance(
+                source.parent(node), ast.Attribute
+            )
+            is_alias = (
+                isinstance(node, ast.expr)
+                and source.statement_of(node) in self._imports.module_aliases
+            )
             if is_whole and not is_alias and (meant := self._imports.meaning(node)):
                 if self.handled.isdisjoint((node, *source.ancestors(node))):
                     self._rewrite_path(source, node, meant)
@@ -54,17 +70,26 @@ class Names:
         elif call and (special := _SPECIAL.get(name)) and special(self, source, call):
             return
         elif name == "Variable" and not call:
-            is_type = isinstance(parent, ast.Tuple) or method_name(parent) == "isinstance" or isinstance(parent, ast.Compare)
+            is_type = (
+                isinstance(parent, ast.Tuple)
+                or method_name(parent) == "isinstance"
+                or isinstance(parent, ast.Compare)
+            )
             new = "tf.Variable" if is_type else "faithful.variable"
         else:
             new = self._in_tensorflow(source, node, name, call)
         if new is None:
-            source.replace(call or node, self._project.refusal(node, f"{meant.replace('tensorflow', 'tf', 1)} is not ported."))
+            source.replace(
+                call or node,
+                self._project.refusal(
+                    node, f"{meant.replace('tensorflow', 'tf', 1)} is not ported."
+                ),
+            )
         elif (spelled := self.spelled(node, new)) != path_of(node):
             source.replace(node, spelled)
 
     def spelled(self, node: ast.AST, new: str) -> str:
-        """Returns a new name as the node's file can write it, and has the file import its module."""
+        """Spells a new name for the node's file, and has the file import its module."""
         if ":" in new:
             module, _, name = new.partition(":")
             if module == "builtins":
@@ -84,11 +109,29 @@ class Names:
     def _module(self, node: ast.AST, module: str) -> str:
         source = self._project.source(node)
         for alias, meant in self._imports.aliases(source).items():
-            if meant == module and not self._is_gone(meant) and "." not in module and self._imports.canonical(meant) == module:
+            if (
+                meant == module
+                and not self._is_gone(meant)
+                and "." not in module
+                and self._imports.canonical(meant) == module
+            ):
                 return alias
         package, _, name = module.rpartition(".")
-        bound = {own for n in ast.walk(source.tree) if n not in self._imports.module_aliases and source.parent(n) not in self._imports.module_aliases and not isinstance(n, ast.Import | ast.ImportFrom) for own in (*bound_names(n), getattr(n, "arg", None))}
-        if package == "absl" and name not in bound and self._imports.aliases(source).get(name, "tensorflow").startswith(("tensorflow", "absl")):
+        bound = {
+            own
+            for n in ast.walk(source.tree)
+            if n not in self._imports.module_aliases
+            and source.parent(n) not in self._imports.module_aliases
+            and not isinstance(n, ast.Import | ast.ImportFrom)
+            for own in (*bound_names(n), getattr(n, "arg", None))
+        }
+        if (
+            package == "absl"
+            and name not in bound
+            and self._imports.aliases(source)
+            .get(name, "tensorflow")
+            .startswith(("tensorflow", "absl"))
+        ):
             return self._project.imported(node, f"from absl import {name}")
         return self._project.imported(node, f"import {module}")
 
@@ -100,30 +143,48 @@ class Names:
             known, rest = ".".join(steps[:end]), "".join(f".{step}" for step in steps[end:])
             if known in supply.names and steps[end - 1] not in _SAME_TODAY:
                 target = supply.names[known]
-                return (target if ":" in target else f"{target}:") + rest.removeprefix("." * (":" not in target))
+                return (target if ":" in target else f"{target}:") + rest.removeprefix(
+                    "." * (":" not in target)
+                )
             if known in supply.modules:
                 for module in supply.modules[known].split():
-                    if module.startswith(".") or not rest or hasattr(__import__(module, fromlist=["_"]), steps[end]):
+                    if (
+                        module.startswith(".")
+                        or not rest
+                        or hasattr(__import__(module, fromlist=["_"]), steps[end])
+                    ):
                         return f"{module}:{rest[1:]}"
                 return None
         root = self._imports.aliases(self._project.source(node))[path_of(node).partition(".")[0]]
-        return f"{steps[0]}:{'.'.join(steps[1:])}" if self._imports.canonical(root) != root else path_of(node)
+        return (
+            f"{steps[0]}:{'.'.join(steps[1:])}"
+            if self._imports.canonical(root) != root
+            else path_of(node)
+        )
 
     def _in_tensorflow(self, source: Source, node: ast.AST, name: str, call: Any) -> str | None:
         steps, supply = name.split("."), self._imports.supply
         if steps[0] == "flags":
             return f"{self._project.flags_module}:{'.'.join(steps[1:])}"
         if steps[0] == "logging":
-            return "absl.logging:" + {"WARN": "WARNING", "warn": "warning"}.get(steps[-1], ".".join(steps[1:]))
+            return "absl.logging:" + {"WARN": "WARNING", "warn": "warning"}.get(
+                steps[-1], ".".join(steps[1:])
+            )
         if name in ("__version__", "VERSION", "version.VERSION"):
             return '"1.15.5"' if self._is_tested(source, node) else "tf.__version__"
         if name in renames.CASTS:
-            return f"(lambda x: tf.cast(x, tf.{renames.CASTS[name]}))" if self.spelled(node, "tf") else None
+            return (
+                f"(lambda x: tf.cast(x, tf.{renames.CASTS[name]}))"
+                if self.spelled(node, "tf")
+                else None
+            )
         for end in range(len(steps), 0, -1):
             known, rest = ".".join(steps[:end]), "".join(f".{step}" for step in steps[end:])
             if known in renames.MOVED:
                 return renames.MOVED[known] + rest
-            own = supply.names.get(f"tensorflow.{known}", supply.modules.get(f"tensorflow.{known}", ""))
+            own = supply.names.get(
+                f"tensorflow.{known}", supply.modules.get(f"tensorflow.{known}", "")
+            )
             if own.startswith(".contrib"):
                 return own + rest if ":" in own else f"{own}:{rest[1:]}"
             if known.startswith("contrib") and own.startswith("tensorflow.compat.v1:"):
@@ -132,7 +193,9 @@ class Names:
 
     def _is_tested(self, source: Source, node: ast.AST) -> bool:
         """A test of the version chooses code, and it is the code for 1.15 that was ported."""
-        return not any(method_name(outer) in ("print", "info", "format") for outer in source.ancestors(node))
+        return not any(
+            method_name(outer) in ("print", "info", "format") for outer in source.ancestors(node)
+        )
 
     def _native(self, source: Source, name: str, call: Any) -> str | None:
         """Returns TF2's own name for it, and gives a call TF2's arguments."""
@@ -147,7 +210,9 @@ class Names:
         if (new := _found(tf, new_name[3:])) is None:
             owner, _, member = name.rpartition(".")
             is_member = owner and not inspect.ismodule(_found(tf.compat.v1, owner))
-            return (home := is_member and self._native(source, owner, None)) and f"{home}.{member}" or None
+            return (
+                (home := is_member and self._native(source, owner, None)) and f"{home}.{member}"
+            ) or None
         if call is None or not inspect.isfunction(inspect.unwrap(old)):
             return new_name
         return new_name if _adapt(source, call, old, new) else None
@@ -157,13 +222,27 @@ class Names:
         project = self._project
         if isinstance(node, ast.Compare):
             sides, test = [node.left, *node.comparators], node.ops[0]
-            if len(sides) == 2 and isinstance(test, ast.Eq | ast.NotEq) and any(project.holds(s, Kind.TENSOR) for s in sides):
+            if (
+                len(sides) == 2
+                and isinstance(test, ast.Eq | ast.NotEq)
+                and any(project.holds(s, Kind.TENSOR) for s in sides)
+            ):
                 word = "is" if isinstance(test, ast.Eq) else "is not"
-                source.replace(node, lambda: f"{operand(source, sides[0])()} {word} {operand(source, sides[1])()}")
+                source.replace(
+                    node,
+                    lambda: f"{operand(source, sides[0])()} {word} {operand(source, sides[1])()}",
+                )
         elif isinstance(node, ast.Call):
+            owner = getattr(node.func, "value", node)
             if method_name(node) == "get_shape" and isinstance(node.func, ast.Attribute):
                 if not project.types_at(node) - {"TensorShape"}:
-                    source.replace(node, lambda: f"{operand(source, node.func.value)()}.shape")
+                    source.replace(node, lambda: f"{operand(source, owner)()}.shape")
+            elif method_name(node) in _ITERATING and not self._imports.meaning(node.func):
+                self.respell(source, node, f"faithful.data.{method_name(node)[5:]}({{}})", owner)
+        elif node.attr in ("output_types", "output_shapes") and project.is_a(
+            node.value, "DatasetV2", "Iterator"
+        ):
+            self.respell(source, node, f"faithful.data.{node.attr}({{}})", node.value)
         elif node.attr == "value" and _is_dimension(project, node.value):
             source.replace(node, operand(source, node.value))
         elif node.attr == "name" and getattr(node.value, "attr", "") == "op":
@@ -173,7 +252,11 @@ class Names:
         elif node.attr == "initializer" and project.holds(node.value, Kind.VARIABLE):
             source.replace(node, lambda: f"{faithful}.initializer([{source.of(node.value)}])")
             faithful = project.faithful(node)
-        elif node.attr == "op" and project.holds(node.value, *_TENSORS) and getattr(source.parent(node), "attr", "") != "name":
+        elif (
+            node.attr == "op"
+            and project.holds(node.value, *_TENSORS)
+            and getattr(source.parent(node), "attr", "") != "name"
+        ):
             source.replace(node, lambda: f"{tensorflow}.group({source.of(node.value)})")
             tensorflow = self.spelled(node, "tf")
 
@@ -196,7 +279,7 @@ def _is_dimension(project: Project, node: Any) -> bool:
 @functools.cache
 def _todays_names() -> dict[int, str]:
     """Returns TF2's name for each of its functions and classes, by their identity."""
-    found = {}
+    found: dict[int, str] = {}
     for module in reversed(renames.TODAYS_MODULES):
         members = vars(_found(tf, module)).items()
         found |= {id(own): f"tf.{module}.{name}".replace("..", ".") for name, own in members}
@@ -218,12 +301,22 @@ def _adapt(source: Source, call: ast.Call, old: Any, new: Any) -> bool:
     def renamed(name: str) -> str | None:
         if name in news or any(p.kind is p.VAR_KEYWORD for p in news.values()):
             return name
-        return next((n for n in (renames.KEYWORDS.get(name), *new_names[: old_names[0] == name]) if n in news), None)
+        return next(
+            (
+                n
+                for n in (renames.KEYWORDS.get(name), *new_names[: old_names[0] == name])
+                if n in news
+            ),
+            None,
+        )
 
     has_stars = any(isinstance(given, ast.Starred) for given in call.args)
     if has_stars or old_names[:1] == ["args"] or len(call.args) > len(old_names):
         return [renamed(name) for name in old_names[:2]] == new_names[:2]
-    named = [*zip(old_names, call.args, strict=False), *((k.arg, k) for k in call.keywords if k.arg)]
+    named = [
+        *zip(old_names, call.args, strict=False),
+        *((k.arg, k) for k in call.keywords if k.arg),
+    ]
     if any(renamed(name) is None and name not in renames.WITHOUT_EFFECT for name, _ in named):
         return False
     is_in_order = True
@@ -233,20 +326,28 @@ def _adapt(source: Source, call: ast.Call, old: Any, new: Any) -> bool:
         if own is None:
             source.drop(call, given)
         elif isinstance(given, ast.keyword) and own != name:
-            source.wrap(given, lambda text, name=name, own=own: own + text[len(name) :])  # type: ignore[misc]
+            source.wrap(given, lambda text, name=name, own=own: own + text[len(name) :])
         elif not isinstance(given, ast.keyword) and not is_in_order:
             source.drop(call, given)
-            source.add(call, lambda own=own, given=given: f"{own}={source.of(given)}")  # type: ignore[misc]
+            source.add(call, lambda own=own, given=given: f"{own}={source.of(given)}")
     given_names = {renamed(name) for name, _ in named}
     for name, parameter in olds.items():
-        own = news.get(renamed(name) or "")
-        if own and own.name not in given_names and type(parameter.default) in (int, float, bool, str) and own.default != parameter.default:
-            source.add(call, f"{own.name}={parameter.default!r}")
+        today = news.get(renamed(name) or "")
+        is_plain = type(parameter.default) in (int, float, bool, str)
+        if (
+            today
+            and today.name not in given_names
+            and is_plain
+            and today.default != parameter.default
+        ):
+            source.add(call, f"{today.name}={parameter.default!r}")
     return True
 
 
 def _cast(dtype: str) -> Callable[[Names, Source, ast.Call], bool]:
-    return lambda names, source, call: names.respell(source, call, f"tf.cast({{}}, tf.{dtype})", argument(call, 0, "x"))
+    return lambda names, source, call: names.respell(
+        source, call, f"tf.cast({{}}, tf.{dtype})", argument(call, 0, "x")
+    )
 
 
 def _input(kind: str) -> Callable[[Names, Source, ast.Call], bool]:
@@ -265,7 +366,9 @@ def _method(name: str) -> Callable[[Names, Source, ast.Call], bool]:
     def rewrite(names: Names, source: Source, call: ast.Call) -> bool:
         target, value = argument(call, 0, "ref"), argument(call, 1, "value")
         form = "{}" if path_of(target) or isinstance(target, ast.Subscript | ast.Call) else "({})"
-        return bool(target and value) and names.respell(source, call, f"{form}.{name}({{}})", target, value)
+        return bool(target and value) and names.respell(
+            source, call, f"{form}.{name}({{}})", target, value
+        )
 
     return rewrite
 
@@ -283,11 +386,13 @@ def _dropout(names: Names, source: Source, call: ast.Call) -> bool:
 
 def _cross_entropy(name: str, stops: bool = False) -> Callable[[Names, Source, ast.Call], bool]:
     def rewrite(names: Names, source: Source, call: ast.Call) -> bool:
-        for given, keyword in zip(call.args, ("logits", "labels"), strict=False):  # As before TF 1.0.
+        for given, keyword in zip(
+            call.args, ("logits", "labels"), strict=False
+        ):  # As before TF 1.0.
             source.drop(call, given)
-            source.add(call, lambda given=given, keyword=keyword: f"{keyword}={source.of(given)}")  # type: ignore[misc]
+            source.add(call, lambda given=given, keyword=keyword: f"{keyword}={source.of(given)}")
         for own in (own for own in call.keywords if own.arg in ("dim", "targets")):
-            source.wrap(own, lambda text, old=own.arg: renames.KEYWORDS[old] + text[len(old) :])  # type: ignore[misc]
+            source.wrap(own, lambda text, old=own.arg: renames.KEYWORDS[old] + text[len(old) :])
         if stops and (labels := argument(call, 1, "labels")):
             source.wrap(labels, lambda text: f"tf.stop_gradient({text})")
         source.replace(call.func, names.spelled(call, f"tf.nn.{name}"))
@@ -296,7 +401,9 @@ def _cross_entropy(name: str, stops: bool = False) -> Callable[[Names, Source, a
     return rewrite
 
 
-def _plain_unless(name: str, needs_faithful: Callable[[Project, ast.Call], Any]) -> Callable[[Names, Source, ast.Call], bool]:
+def _plain_unless(
+    name: str, needs_faithful: Callable[[Project, ast.Call], Any]
+) -> Callable[[Names, Source, ast.Call], bool]:
     def rewrite(names: Names, source: Source, call: ast.Call) -> bool:
         if needs_faithful(names._project, call):
             return False
@@ -311,21 +418,32 @@ def _may_hide_nan(project: Project, call: ast.Call) -> bool:
     first, second = argument(call, 0, "x"), argument(call, 1, "y")
     if not (first and second):
         return True
-    used = [{path_of(n) for n in ast.walk(side) if isinstance(n, ast.Name)} for side in (first, second)]
+    used = [
+        {path_of(n) for n in ast.walk(side) if isinstance(n, ast.Name)} for side in (first, second)
+    ]
     is_number = project.types_at(second) & {"int", "float"} or isinstance(second, ast.Constant)
-    return not (is_number or (used[0] & used[1] and isinstance(first if path_of(second) else second, ast.BinOp)))
+    return not (
+        is_number
+        or (used[0] & used[1] and isinstance(first if path_of(second) else second, ast.BinOp))
+    )
 
 
 def _has_parts(project: Project, call: ast.Call) -> bool:
     is_list = project.types_at(argument(call, 0, "params") or call) & {"list", "tuple"}
-    return bool(is_list) or len(call.args) > 2 or any(k.arg not in ("params", "ids", "name", "max_norm") for k in call.keywords)
+    return (
+        bool(is_list)
+        or len(call.args) > 2
+        or any(k.arg not in ("params", "ids", "name", "max_norm") for k in call.keywords)
+    )
 
 
 def _axis_first(name: str, order: str) -> Callable[[Names, Source, ast.Call], bool]:
     def rewrite(names: Names, source: Source, call: ast.Call) -> bool:
         """Takes the order of arguments from before TensorFlow 1.0."""
         first = call.args[0] if len(call.args) == order.count("{") else None
-        is_number = first and (isinstance(first, ast.Constant) or names._project.types_at(first) == {"int"})
+        is_number = first and (
+            isinstance(first, ast.Constant) or names._project.types_at(first) == {"int"}
+        )
         return bool(is_number) and names.respell(source, call, f"tf.{name}({order})", *call.args)
 
     return rewrite
@@ -333,8 +451,15 @@ def _axis_first(name: str, order: str) -> Callable[[Names, Source, ast.Call], bo
 
 def _run_main(names: Names, source: Source, call: ast.Call) -> bool:
     main, argv = argument(call, 0, "main"), argument(call, 1, "argv")
-    is_lenient = names._project.flags_module.startswith(".")
-    form = names.spelled(call, "absl.app:run") + ("({}" if main else "(main") + ", argv={}" * bool(argv)
+    code = "".join(own.original for own in names._project.sources.values())
+    is_lenient = (
+        names._project.flags_module.startswith(".") or "argparse" in code or "DEFINE_" not in code
+    )
+    form = (
+        names.spelled(call, "absl.app:run")
+        + ("({}" if main else "(main")
+        + ", argv={}" * bool(argv)
+    )
     form += ", flags_parser=faithful.known_flags)" if is_lenient else ")"
     return names.respell(source, call, form, *filter(None, (main, argv)))
 
@@ -361,9 +486,13 @@ _SPECIAL: dict[str, Callable[[Names, Source, ast.Call], bool]] = {
     "placeholder_with_default": _with_default,
     **{name: _method(name) for name in ("assign", "assign_add", "assign_sub")},
     "nn.dropout": _dropout,
-    "nn.softmax_cross_entropy_with_logits": _cross_entropy("softmax_cross_entropy_with_logits", True),
+    "nn.softmax_cross_entropy_with_logits": _cross_entropy(
+        "softmax_cross_entropy_with_logits", True
+    ),
     "nn.sigmoid_cross_entropy_with_logits": _cross_entropy("sigmoid_cross_entropy_with_logits"),
-    "nn.sparse_softmax_cross_entropy_with_logits": _cross_entropy("sparse_softmax_cross_entropy_with_logits"),
+    "nn.sparse_softmax_cross_entropy_with_logits": _cross_entropy(
+        "sparse_softmax_cross_entropy_with_logits"
+    ),
     "maximum": _plain_unless("tf.maximum", _may_hide_nan),
     "minimum": _plain_unless("tf.minimum", _may_hide_nan),
     "nn.embedding_lookup": _plain_unless("tf.nn.embedding_lookup", _has_parts),

@@ -10,11 +10,31 @@ from converters.rewrite.flow import Flow
 from converters.rewrite.imports import Imports
 from converters.rewrite.project import CannotRewrite, own_nodes
 from converters.rewrite.sites import Site, Sites
-from converters.rewrite.units import Choices, Unit, Units, is_parallel
-from converters.rewrite.wiring import Conflict, Unreachable, Wirer, Wiring, instances_in
+from converters.rewrite.units import Choices, Unit, Units, is_parallel, loss_in
+from converters.rewrite.wiring import Conflict, Instance, Unreachable, Wirer, Wiring, instances_in
 from lockstep_common.surveys import Kind, path_of
 
-_HARMLESS = frozenset("int float len range list tuple zip enumerate str max min get_shape as_list format append sqrt prod".split())  # noqa: SIM905
+_HARMLESS = frozenset(
+    [
+        "int",
+        "float",
+        "len",
+        "range",
+        "list",
+        "tuple",
+        "zip",
+        "enumerate",
+        "str",
+        "max",
+        "min",
+        "get_shape",
+        "as_list",
+        "format",
+        "append",
+        "sqrt",
+        "prod",
+    ]
+)
 """Calls that may be repeated in each trace."""
 
 
@@ -39,12 +59,17 @@ class Planner:
             self._wirer.blocks = {unit: Block(self._project, [unit]) for unit in self._units.all()}
             if (wirings := self._wire_or_loosen()) is not None and not self._untape(wirings):
                 break
-        self._users = {unit: {id(w.run) for w in wirings for i in w.calls if unit in i.block.units} for unit in self._units.all()}
+        self._users = {
+            unit: {id(w.run) for w in wirings for i in w.calls if unit in i.block.units}
+            for unit in self._units.all()
+        }
         self._calls = [(wiring.site, wiring.run) for wiring in wirings]
         self._gradient_counts = {id(w.run): self._count_late(w) for w in wirings}
         for body in self._units.bodies:
             self._join(body)
-        found: dict[Site, list[Wiring]] = {site: [] for site in self._sites.all.values() if not site.is_eager}
+        found: dict[Site, list[Wiring]] = {
+            site: [] for site in self._sites.all.values() if not site.is_eager
+        }
         for site, run in self._calls:
             found[site].append(self._wirer.wire(site, run))
         return Plan(self._wirer, list(dict.fromkeys(self._wirer.blocks.values())), found)
@@ -68,31 +93,57 @@ class Planner:
         project, choices = self._project, self._choices
         if isinstance(error, Unreachable):
             time = self._flow.first_seen.get(error.value)
-            node = None if time is None else self._wirer.anchor(time)[1]
-            units = [unit for unit in self._units.all() if any(node in ast.walk(own) for own in unit.nodes)]
+            node: Any = None if time is None else self._wirer.anchor(time)[1]
+            units = [
+                unit
+                for unit in self._units.all()
+                if any(node in ast.walk(own) for own in unit.nodes)
+            ]
         else:
-            units = [error.unit] * (error.unit is not None)
+            if error.source and self._open(error.source.statement):
+                return True
+            units = [error.unit] if error.unit else []
         for unit in units:
             statement = unit.statement
-            can_open = isinstance(statement, ast.With | ast.If) or is_parallel(statement)
-            is_ordering = "control_dependencies" in ast.unparse(getattr(statement, "items", [ast.Pass()])[0])
-            if can_open and not is_ordering and statement not in choices.opened:
-                choices.opened.add(statement)
+            if self._open(statement):
                 return True
-            frames = [f for node in unit.nodes for inner in ast.walk(node) for f in project.callees.get(inner, ())]
+            frames = [
+                f
+                for node in unit.nodes
+                for inner in ast.walk(node)
+                for f in project.callees.get(inner, ())
+            ]
             called = {project.functions[f] for f in frames if project.survey.frames[f].is_direct}
-            called = {f for f in called if isinstance(f, ast.FunctionDef) and f not in self._units.builders}
+            called = {
+                f
+                for f in called
+                if isinstance(f, ast.FunctionDef) and f not in self._units.builders
+            }
             if called and not isinstance(statement, ast.For | ast.While):
                 # One that is called once is the likelier to be a model's own constructor.
-                choices.builders.add(min(called, key=lambda f: (len(project.frames_of[f]), f.lineno)))
+                choices.builders.add(
+                    min(called, key=lambda f: (len(project.frames_of[f]), f.lineno))
+                )
                 return True
         return False
+
+    def _open(self, statement: ast.stmt) -> bool:
+        """Has a statement's parts sorted one by one. Returns whether that is new and possible."""
+        can_open = isinstance(statement, ast.With | ast.If) or is_parallel(statement)
+        is_ordering = any(
+            "control_dependencies" in ast.unparse(item) for item in getattr(statement, "items", ())
+        )
+        is_new = can_open and not is_ordering and statement not in self._choices.opened
+        self._choices.opened.update([statement] * is_new)
+        return is_new
 
     def _refusal(self, site: Site, error: Conflict | Unreachable) -> CannotRewrite:
         where = self._project.place(site.call)
         if isinstance(error, Unreachable):
-            what = f"`{ast.unparse(error.node)}` is needed at {where}, but no statement gives it a name."
-            return CannotRewrite(self._project.place(error.node), what, "Assign it to one where it is made.")
+            what = f"`{ast.unparse(error.node)}` is needed at {where}, but has no name."
+            return CannotRewrite(
+                self._project.place(error.node), what, "Assign it to one where it is made."
+            )
         what = f"The call at {where} needs this statement, which {error.what}."
         return CannotRewrite(self._project.place(error.node), what, "Split the statement in two.")
 
@@ -100,19 +151,25 @@ class Planner:
         """A tape serves only where the whole loss is computed before any gradient or effect."""
         known = len(self._choices.untaped)
         for wiring in wirings:
-            has_inner_gradients = any(self._wirer.has_gradients(u) and not u.gradients for i in wiring.calls for u in i.block.units)
+            has_inner_gradients = any(
+                self._wirer.has_gradients(u) and not u.gradients
+                for i in wiring.calls
+                for u in i.block.units
+            )
             late = late_calls(self._wirer, wiring)
             for instance, given in wiring.calls.items():
-                for call in (call for unit in instance.block.units for call in unit.gradients):
-                    loss = path_of(call.args[0]) if call.args else next(iter(given), "")
-                    sources = instances_in([given[loss]] if loss in given else list(given.values())[-1:])
-                    if has_inner_gradients or any(source in late for source in sources):
-                        self._choices.untaped.add(call)
+                sources = instances_in(
+                    given[loss] for loss in _losses_of(instance) if loss in given
+                )
+                if has_inner_gradients or any(source in late for source in sources):
+                    self._choices.untaped.update(instance.block.units[0].gradients)
         return len(self._choices.untaped) > known
 
     def _count_late(self, wiring: Wiring) -> int:
         units = (unit for instance in wiring.calls for unit in instance.block.units)
-        return sum(self._wirer.has_gradients(unit) or self._wirer.has_effect(unit) for unit in units)
+        return sum(
+            self._wirer.has_gradients(unit) or self._wirer.has_effect(unit) for unit in units
+        )
 
     def _join(self, body: list[Any]) -> None:
         current, between = None, list[ast.stmt]()
@@ -155,37 +212,84 @@ class Planner:
 
     def _go_together(self, block: Block, unit: Unit) -> bool:
         wirer, flow, project = self._wirer, self._flow, self._project
-        is_late = lambda own: bool(own.gradients) or wirer.has_effect(own, reading=False)  # noqa: E731
-        written = (number for uses in block.writes.values() for use in uses for number in project.values_at(use.node))
-        if any(leaf in flow.fed and not flow.is_input(leaf) for number in written for leaf in project.leaves(number)):
+
+        def is_late(own: Unit) -> bool:
+            return bool(own.gradients) or wirer.has_effect(own, reading=False)
+
+        written = (
+            number
+            for uses in block.writes.values()
+            for use in uses
+            for number in project.values_at(use.node)
+        )
+        if any(
+            leaf in flow.fed and not flow.is_input(leaf)
+            for number in written
+            for leaf in project.leaves(number)
+        ):
             return False  # A step may be given that instead.
         if self._units.is_metric(unit.statement) and not unit.reads[0].is_dynamic and unit.spell:
             return False
         if not any(map(is_late, block.units)):
-            is_setting_up = all(project.holds(use.node, Kind.LIBRARY) for uses in block.writes.values() for use in uses)
+            is_setting_up = all(
+                project.holds(use.node, Kind.LIBRARY)
+                for uses in block.writes.values()
+                for use in uses
+            )
             return not is_late(unit) or is_setting_up
         has_same_users = self._users[unit] == self._users[block.units[0]]
         uses_it = any(use.symbol in block.writes for use in unit.reads)
         return has_same_users and (is_late(unit) or uses_it)
 
     def _can_go_first(self, plain: Unit, units: list[Unit]) -> bool:
-        roots = lambda uses: {use.symbol for use in uses}  # noqa: E731
-        written, read = roots(w for u in units for w in u.writes), roots(r for u in units for r in u.reads)
-        touches = lambda first, second: any(a == b or a.startswith(f"{b}.") or b.startswith(f"{a}.") for a in first for b in second)  # noqa: E731
+        def roots(uses: Any) -> set[str]:
+            return {use.symbol for use in uses}
+
+        written, read = (
+            roots(w for u in units for w in u.writes),
+            roots(r for u in units for r in u.reads),
+        )
+
+        def touches(first: set[str], second: set[str]) -> bool:
+            return any(
+                a == b or a.startswith(f"{b}.") or b.startswith(f"{a}.")
+                for a in first
+                for b in second
+            )
+
         if touches(roots(plain.reads), written) or touches(roots(plain.writes), written | read):
             return False
         nodes = list(own_nodes(ast.Module([plain.statement], [])))
         is_definition = isinstance(plain.statement, ast.FunctionDef)
         is_declaration = any(map(self._units.is_declaration, nodes))
-        if not is_definition and (not isinstance(plain.statement, ast.Assign) or (self._units.must_stay(plain.statement) and not is_declaration)):
+        if not is_definition and (
+            not isinstance(plain.statement, ast.Assign)
+            or (self._units.must_stay(plain.statement) and not is_declaration)
+        ):
             return False
-        calls = [node for node in nodes if isinstance(node, ast.Call) and method_name(node) not in _HARMLESS]
-        return is_declaration or not calls or not any(self._makes_weights(own) for own in units) and all(self._is_of_the_graph(c) for c in calls)
+        calls = [
+            node
+            for node in nodes
+            if isinstance(node, ast.Call) and method_name(node) not in _HARMLESS
+        ]
+        return (
+            is_declaration
+            or not calls
+            or (
+                not any(self._makes_weights(own) for own in units)
+                and all(self._is_of_the_graph(c) for c in calls)
+            )
+        )
 
     def _makes_weights(self, unit: Unit) -> bool:
         times = set().union(*map(self._project.times_within, unit.nodes))
-        made = (self._flow.ops[op] for time in times for op in self._project.survey.events[time].ops)
-        has_unseen_calls = any(isinstance(n, ast.Call) and not self._project.has_run(n) for n in ast.walk(unit.statement))
+        made = (
+            self._flow.ops[op] for time in times for op in self._project.survey.events[time].ops
+        )
+        has_unseen_calls = any(
+            isinstance(n, ast.Call) and not self._project.has_run(n)
+            for n in ast.walk(unit.statement)
+        )
         return has_unseen_calls or any(op.type.startswith("Var") for op in made)
 
     def _is_of_the_graph(self, call: ast.Call) -> bool:
@@ -197,38 +301,83 @@ class Planner:
         """Returns whether a plain statement may run again in each trace."""
         statement, project = plain.statement, self._project
         nodes = list(own_nodes(ast.Module([statement], [])))
-        if self._units.must_stay(statement) or any(unit.statement in nodes for unit in self._units.all()):
+        if self._units.must_stay(statement) or any(
+            unit.statement in nodes for unit in self._units.all()
+        ):
             return False
-        if isinstance(statement, ast.Global | ast.Nonlocal | ast.Import | ast.ImportFrom | ast.ClassDef | ast.FunctionDef | ast.Delete):
+        if isinstance(
+            statement,
+            ast.Global
+            | ast.Nonlocal
+            | ast.Import
+            | ast.ImportFrom
+            | ast.ClassDef
+            | ast.FunctionDef
+            | ast.Delete,
+        ):
             return False
-        lasting = ("BaseSession", "Saver", "FileWriter", "ConfigProto", "Graph", "Iterator", "DatasetV2")
-        held = [leaf for node in nodes for number in project.values_at(node) for leaf in project.leaves(number)]
-        if any(project.has_class(leaf, *lasting) or project.value(leaf).kind is Kind.INITIALIZER or (self._flow.is_input(leaf) and self._flow.first_seen[leaf] in project.times_within(statement)) for leaf in held):
+        lasting = (
+            "BaseSession",
+            "Saver",
+            "FileWriter",
+            "ConfigProto",
+            "Graph",
+            "Iterator",
+            "DatasetV2",
+        )
+        held = [
+            leaf
+            for node in nodes
+            for number in project.values_at(node)
+            for leaf in project.leaves(number)
+        ]
+        if any(
+            project.has_class(leaf, *lasting)
+            or project.value(leaf).kind is Kind.INITIALIZER
+            or (
+                self._flow.is_input(leaf)
+                and self._flow.first_seen[leaf] in project.times_within(statement)
+            )
+            for leaf in held
+        ):
             return False
         calls = (node for node in nodes if isinstance(node, ast.Call))
-        return all(method_name(call) in _HARMLESS | {"print"} or self._is_of_the_graph(call) for call in calls)
+        return all(
+            method_name(call) in _HARMLESS | {"print"} or self._is_of_the_graph(call)
+            for call in calls
+        )
 
 
-def late_calls(wirer: Wirer, wiring: Wiring) -> list[Any]:
-    """Returns the calls that come after the forward pass: gradients, effects, and what needs those."""
-    late: list[Any] = []
+def late_calls(wirer: Wirer, wiring: Wiring) -> list[Instance]:
+    """Returns the calls after the forward pass: gradients, effects, and what needs those."""
+
+    def acts(instance: Instance) -> bool:
+        return any(wirer.has_effect(unit, reading=False) for unit in instance.block.units)
+
+    # A network that moves its statistics as it runs is still part of the forward pass.
+    forward = [
+        instance
+        for instance in wiring.calls
+        if not acts(instance) and not instance.block.takes_tape
+    ]
     for instance, given in wiring.calls.items():
-        has_effect = any(wirer.has_effect(unit, reading=False) for unit in instance.block.units)
-        is_forward = any(instance in instances_in(other.values()) and i.block.takes_tape and _is_loss(instance, i, other) for i, other in wiring.calls.items())
+        forward += instances_in(given[loss] for loss in _losses_of(instance) if loss in given)
+    for instance in forward:
+        forward += (
+            own for own in instances_in(wiring.calls[instance].values()) if own not in forward
+        )
+    late: list[Instance] = []
+    for instance, given in wiring.calls.items():
+        is_forward = instance in forward and not any(map(wirer.has_gradients, instance.block.units))
         needs_late = any(source in late for source in instances_in(given.values()))
-        if instance.block.takes_tape or needs_late or (has_effect and not is_forward and not _feeds_a_pure_call(wirer, wiring, instance)):
+        if instance.block.takes_tape or needs_late or (acts(instance) and not is_forward):
             late.append(instance)
     return late
 
 
-def _is_loss(source: Any, user: Any, given: dict[str, Any]) -> bool:
-    losses = [path_of(call.args[0]) if call.args else "" for unit in user.block.units for call in unit.gradients]
-    return any(source in instances_in([given[loss]]) for loss in losses if loss in given)
-
-
-def _feeds_a_pure_call(wirer: Wirer, wiring: Wiring, instance: Any) -> bool:
-    """A network that moves its statistics as it runs is still part of the forward pass."""
-    if any(map(wirer.has_gradients, instance.block.units)):
-        return False
-    users = (i for i, given in wiring.calls.items() if instance in instances_in(given.values()))
-    return any(not i.block.takes_tape and (not any(wirer.has_effect(u, reading=False) for u in i.block.units) or _feeds_a_pure_call(wirer, wiring, i)) for i in users)
+def _losses_of(instance: Instance) -> list[str]:
+    """Returns the symbols whose gradients a block takes from the tape."""
+    units = (unit for unit in instance.block.units if unit.gradients)
+    return [
+        path_of(loss_in(call)) or unit.reads[-1].symbol for unit in units for call in unit.gradients
+    ]

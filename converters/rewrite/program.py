@@ -4,6 +4,7 @@ import ast
 import dataclasses
 from collections.abc import Iterable
 
+from converters.rewrite.arrays import rewrite_arrays
 from converters.rewrite.calls import argument, method_name
 from converters.rewrite.flow import Flow
 from converters.rewrite.imports import Imports
@@ -27,13 +28,14 @@ class Rewritten:
     files: dict[str, str]
     """The new text of the author's files, and of those in `ported/`."""
     originals: dict[str, str]
-    steps: dict[tuple[str, Span], tuple[set[str], list[int] | None]]
-    """For each place that calls a step: its names, and which of the old results it returns."""
+    steps: dict[tuple[str, Span], tuple[set[str], list[int] | None, dict[str, str]]]
+    """For each place that calls a step: its names, which of the old results it returns, and the
+    keyword for each tensor that the old call fed."""
     omissions: list[Omission]
     refusals: dict[str, str]
     """The places that only other commands reach, and why the new program stops there."""
     unproved: dict[str, bool]
-    """The places that are ported but were not reached, and whether other steps ran all their parts."""
+    """The ported places that were not reached, and whether other steps ran all their parts."""
 
 
 def rewrite(sources: Iterable[Source], survey: Survey) -> Rewritten:
@@ -45,26 +47,47 @@ def rewrite(sources: Iterable[Source], survey: Survey) -> Rewritten:
     sites = Sites(flow, sessions)
     plan = Planner(flow, sites, imports).plan()
     project.flags_module = ".flags" if _needs_lenient_flags(project, imports) else "absl.flags"
-    defaults = (c for c in project.walk(ast.Call) if imports.in_tensorflow(c.func) == "placeholder_with_default")
-    project.computed_defaults = {call for call in defaults if not plan.wirer.units.is_declaration(call)}
-    names.handled.update(s.call.func for s in sites.all.values() if s.fetches is not s.call.func.value)  # type: ignore[attr-defined]
+    defaults = (
+        c
+        for c in project.walk(ast.Call)
+        if imports.in_tensorflow(c.func) == "placeholder_with_default"
+    )
+    project.computed_defaults = {
+        call for call in defaults if not plan.wirer.units.is_declaration(call)
+    }
+    names.handled.update(
+        s.call.func for s in sites.all.values() if s.fetches is not s.call.func.value
+    )
     sessions.remove()
     for source in project.sources.values():
         if survey.is_python_2:
             Python2(project, imports, names, source).rewrite()
         names.rewrite(source)
+        rewrite_arrays(project, imports, source)
     running = Running(plan)
     running.rewrite()
     _stop_in_unreached_builders(project, plan)
     files = {source.name: with_imports(project, source) for source in project.sources.values()}
     files |= support_files("".join(files.values()), project.supplied)
     steps = {
-        (project.source(site.call).name, span_of(site.call)): (own, running.results[site].positions if running.results[site].kept else [])
+        (project.source(site.call).name, span_of(site.call)): (
+            own,
+            running.results[site].positions if running.results[site].kept else [],
+            running.keywords(site),
+        )
         for site, own in running.step_names.items()
     }
-    proved = {i.block for site, own in plan.wirings.items() if site.is_reached for w in own for i in w.calls}
+    proved = {
+        i.block
+        for site, own in plan.wirings.items()
+        if site.is_reached
+        for w in own
+        for i in w.calls
+    }
     unproved = {
-        project.place(site.call): all(i.block in proved for w in plan.wirings[site] for i in w.calls)
+        project.place(site.call): all(
+            i.block in proved for w in plan.wirings[site] for i in w.calls
+        )
         for site in running.step_names
         if not site.is_reached
     }
@@ -78,15 +101,23 @@ def _needs_lenient_flags(project: Project, imports: Imports) -> bool:
     definitions = [call for call, name in calls if name.startswith("flags.DEFINE")]
     defined = {getattr(argument(call, 0, "name"), "value", None) for call in definitions}
     for call in definitions:
-        default = project.types_at(argument(call, 1, "default") or call) | {type(getattr(argument(call, 1, "default"), "value", None)).__name__}
+        default = project.types_at(argument(call, 1, "default") or call) | {
+            type(getattr(argument(call, 1, "default"), "value", None)).__name__
+        }
         if method_name(call) == "DEFINE_integer" and "float" in default:
             return True
-    running = {project.source(call) for call, name in calls if name == "app.run" or imports.meaning(call.func) == "absl.app.run"}
+    running = {
+        project.source(call)
+        for call, name in calls
+        if name == "app.run" or imports.meaning(call.func) == "absl.app.run"
+    }
     scripts = {s for s in project.sources.values() if project.is_script(s)}
     if None in defined or not defined.isdisjoint(_ABSLS_OWN) or (definitions and scripts - running):
         return True
     for node in project.walk(ast.Attribute):
-        if path_of(node.value).rpartition(".")[2].upper() == "FLAGS" and not node.attr.startswith(("DEFINE", "FLAGS", "mark_")):
+        if path_of(node.value).rpartition(".")[2].upper() == "FLAGS" and not node.attr.startswith(
+            ("DEFINE", "FLAGS", "mark_")
+        ):
             source = project.source(node)
             is_early = source.function_of(node) is source.tree
             if definitions and (is_early or node.attr not in {*defined, "flag_values_dict"}):
@@ -100,12 +131,25 @@ def _stop_in_unreached_builders(project: Project, plan: Plan) -> None:
     outputs = {symbol for block in plan.blocks for symbol in block.writes if "." in symbol}
     for function in {*project.walk(ast.FunctionDef), *(s.tree for s in project.sources.values())}:
         body = function.body[bool(ast.get_docstring(function)) :]
-        body = [s for s in body if not isinstance(s, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)]
+        body = [
+            s
+            for s in body
+            if not isinstance(s, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
+        ]
         if not body or any(map(project.has_run, body)):
             continue
         nodes = [n for statement in body for n in ast.walk(statement)]
         stores = {path_of(n) for n in nodes if isinstance(getattr(n, "ctx", None), ast.Store)}
-        is_script = isinstance(function, ast.Module) and any(s.call in ast.walk(function) for s in units.sites.all.values())
-        if any(map(units.is_declaration, nodes)) or stores & outputs or (is_script and "__main__" in ast.unparse(function)) or (is_script and any(n in units.sites.all for n in nodes)):
+        is_script = isinstance(function, ast.Module) and any(
+            s.call in ast.walk(function) for s in units.sites.all.values()
+        )
+        if (
+            any(map(units.is_declaration, nodes))
+            or stores & outputs
+            or (is_script and "__main__" in ast.unparse(function))
+            or (is_script and any(n in units.sites.all for n in nodes))
+        ):
             what = "This was not reached, and so is not ported."
-            project.source(function).before(body[0], project.refusal(body[0], what, is_reached=False) + "\n")
+            project.source(function).before(
+                body[0], project.refusal(body[0], what, is_reached=False) + "\n"
+            )

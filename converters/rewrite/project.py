@@ -35,7 +35,12 @@ class Project:
         self.flags_module = "absl.flags"
         self.computed_defaults: set[ast.AST] = set()
         """The calls of `placeholder_with_default` whose default is itself computed."""
-        self._homes = {node: s for s in self.sources.values() for node in ast.walk(s.tree) if node is s.tree or hasattr(node, "lineno")}
+        self._homes = {
+            node: s
+            for s in self.sources.values()
+            for node in ast.walk(s.tree)
+            if node is s.tree or hasattr(node, "lineno")
+        }
         self.events: dict[ast.AST, list[int]] = collections.defaultdict(list)
         """The times at which each expression was read, or each target written."""
         self.nodes: list[Any] = [self._node_of(event) for event in survey.events]
@@ -117,7 +122,13 @@ class Project:
         stored = (n for n in own_nodes(function) if isinstance(getattr(n, "ctx", None), ast.Store))
         if any(path_of(n) == symbol and n.lineno < statement.lineno for n in stored):
             return True
-        elsewhere = (n for n in self.walk(ast.Attribute) if path_of(n) == symbol and self.source(n).function_of(n) is not function and isinstance(n.ctx, ast.Store))
+        elsewhere = (
+            n
+            for n in self.walk(ast.Attribute)
+            if path_of(n) == symbol
+            and self.source(n).function_of(n) is not function
+            and isinstance(n.ctx, ast.Store)
+        )
         start = min(self.times_within(statement), default=len(self.nodes))
         is_earlier = any(time < start for n in elsewhere for time in self.events.get(n, ()))
         return is_earlier or symbol in (parameter.arg for parameter in parameters(function))
@@ -196,7 +207,12 @@ def parameters(function: Any) -> list[ast.arg]:
     if not isinstance(function, FUNCTIONS):
         return []
     given = function.args
-    return [*given.posonlyargs, *given.args, *given.kwonlyargs, *filter(None, (given.vararg, given.kwarg))]
+    return [
+        *given.posonlyargs,
+        *given.args,
+        *given.kwonlyargs,
+        *filter(None, (given.vararg, given.kwarg)),
+    ]
 
 
 def bound_names(node: ast.AST) -> list[str]:
@@ -214,5 +230,7 @@ def local_names(function: Any) -> frozenset[str]:
     nodes = list(own_nodes(function))
     inner = {n for c in nodes if isinstance(c, ast.comprehension) for n in ast.walk(c.target)}
     names = {name for node in nodes if node not in inner for name in bound_names(node)}
-    shared = {n for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for n in node.names}
+    shared = {
+        n for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for n in node.names
+    }
     return frozenset(names | {parameter.arg for parameter in parameters(function)}) - shared

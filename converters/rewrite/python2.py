@@ -9,10 +9,43 @@ from converters.rewrite.names import Names
 from converters.rewrite.project import Project, bound_names
 from converters.rewrite.source import Source
 
-_RENAMED = {"xrange": "range", "unicode": "str", "basestring": "str", "long": "int", "unichr": "chr", "raw_input": "input", "StandardError": "Exception", "reduce": "functools:reduce", "file": "open"}
+_RENAMED = {
+    "xrange": "range",
+    "unicode": "str",
+    "basestring": "str",
+    "long": "int",
+    "unichr": "chr",
+    "raw_input": "input",
+    "StandardError": "Exception",
+    "reduce": "functools:reduce",
+    "file": "open",
+}
 _LAZY = ("range", "map", "filter", "zip")
-_CONSUMERS = ("list", "tuple", "set", "sorted", "sum", "any", "all", "min", "max", "dict", "enumerate", "join", "zip", "map", "filter", "iter", "apply_gradients", "extend")
-_VIEWS = {f"{prefix}{name}": name for prefix in ("", "iter", "view") for name in ("keys", "values", "items")}
+_CONSUMERS = (
+    "list",
+    "tuple",
+    "set",
+    "sorted",
+    "sum",
+    "any",
+    "all",
+    "min",
+    "max",
+    "dict",
+    "enumerate",
+    "join",
+    "zip",
+    "map",
+    "filter",
+    "iter",
+    "apply_gradients",
+    "extend",
+)
+_VIEWS = {
+    f"{prefix}{name}": name
+    for prefix in ("", "iter", "view")
+    for name in ("keys", "values", "items")
+}
 _UNORDERED = {"dict", "set", "Set", "frozenset", "defaultdict", "Counter"}
 _WHOLE = {"int", "bool", "Dimension", "int32", "int64", "uint8"}
 _SEMANTICS = ".python2.semantics"
@@ -21,9 +54,13 @@ _SEMANTICS = ".python2.semantics"
 class Python2:
     def __init__(self, project: Project, imports: Imports, names: Names, source: Source) -> None:
         self._project, self._imports, self._names, self._source = project, imports, names, source
-        nodes = list(ast.walk(source.tree))
-        self._own = {name for node in nodes for name in (*bound_names(node), getattr(node, "arg", ""))}
-        self._future = {a.name for n in nodes if getattr(n, "module", "") == "__future__" for a in n.names}  # type: ignore[attr-defined]
+        nodes: list[Any] = list(ast.walk(source.tree))
+        self._own = {
+            name for node in nodes for name in (*bound_names(node), getattr(node, "arg", ""))
+        }
+        self._future = {
+            a.name for n in nodes if getattr(n, "module", "") == "__future__" for a in n.names
+        }
         self._methods = {function.name for function in project.walk(ast.FunctionDef)}
 
     def rewrite(self) -> None:
@@ -37,6 +74,9 @@ class Python2:
                 self._formatting(node)
             elif isinstance(node, ast.Call):
                 (self._method if isinstance(node.func, ast.Attribute) else self._builtin)(node)
+            elif isinstance(node, ast.Attribute) and node.attr == "has_key":
+                if getattr(source.parent(node), "func", None) is not node:
+                    source.wrap(node, lambda text: text.removesuffix("has_key") + "__contains__")
             elif isinstance(node, ast.For | ast.comprehension):
                 self._in_old_order(node.iter)
             elif isinstance(node, ast.ClassDef):
@@ -65,16 +105,24 @@ class Python2:
         elif not is_tensor or is_in_place:
             divide = self._old(node, "divide")
             start = (lambda: f"{source.of(left)} = ") if is_in_place else str
-            source.replace(node, lambda: f"{start()}{divide}({source.of(left)}, {source.of(right)})")
+            source.replace(
+                node, lambda: f"{start()}{divide}({source.of(left)}, {source.of(right)})"
+            )
 
     def _operand(self, node: ast.AST) -> str:
-        is_product = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div) and self._source.parent(node).left is node
+        is_product = (
+            isinstance(node, ast.BinOp)
+            and isinstance(node.op, ast.Mult | ast.Div)
+            and self._source.parent(node).left is node
+        )
         return self._source.of(node) if is_product else operand(self._source, node)()
 
     def _formatting(self, node: ast.BinOp) -> None:
         """`%s` gave a float twelve digits."""
         items = node.right.elts if isinstance(node.right, ast.Tuple) else [node.right]
-        if "%s" in str(getattr(node.left, "value", "")) and any("float" in self._types(i) for i in items):
+        if "%s" in str(getattr(node.left, "value", "")) and any(
+            "float" in self._types(i) for i in items
+        ):
             self._through(node.right, "shown")
 
     def _through(self, node: ast.AST, function: str) -> None:
@@ -91,7 +139,9 @@ class Python2:
         if isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple):
             return True
         is_argument = method_name(parent) in _CONSUMERS and node in parent.args
-        return is_argument or getattr(parent, "iter", None) is node or isinstance(parent, ast.Starred)
+        return (
+            is_argument or getattr(parent, "iter", None) is node or isinstance(parent, ast.Starred)
+        )
 
     def _builtin(self, call: ast.Call) -> None:
         source, name = self._source, method_name(call)
@@ -102,7 +152,9 @@ class Python2:
                 self._in_old_order(given)
         if name == "sorted" and call.keywords and call.args:
             self._in_old_order(call.args[0])  # The order of ties.
-        has_comparison = name == "sorted" and (call.args[1:] or any(k.arg == "cmp" for k in call.keywords))
+        has_comparison = name == "sorted" and (
+            call.args[1:] or any(k.arg == "cmp" for k in call.keywords)
+        )
         if has_comparison or name in ("round", "cmp", "hash", "apply"):
             source.replace(call.func, self._old(call, f'BUILTINS["{name}"]'))
         elif name in _LAZY and not self._is_consumed(call):
@@ -127,10 +179,21 @@ class Python2:
             is_operand = isinstance(source.parent(call), ast.BinOp | ast.Compare | ast.Attribute)
             form = "({} in {})" if is_operand else "{} in {}"
             source.replace(call, lambda: form.format(operand(source, call.args[0])(), own()))
-        elif name == "next" and not call.args and (types <= {"generator"} or "next" not in self._methods):
+        elif (
+            name == "next"
+            and not call.args
+            and (types <= {"generator"} or "next" not in self._methods)
+        ):
             source.replace(call, lambda: f"next({source.of(owner)})")
         elif (name in _VIEWS and not call.args) or name == "most_common":
-            plain, is_sorted = _VIEWS.get(name, name), method_name(source.parent(call)) in ("sum", "len", "set") or (method_name(source.parent(call)) == "sorted" and not source.parent(call).keywords)
+            plain, is_sorted = (
+                _VIEWS.get(name, name),
+                method_name(source.parent(call)) in ("sum", "len", "set")
+                or (
+                    method_name(source.parent(call)) == "sorted"
+                    and not source.parent(call).keywords
+                ),
+            )
             if types & _UNORDERED and not is_sorted:
                 in_order = self._old(call, "method")
                 source.replace(call.func, lambda: f'{in_order}({source.of(owner)}, "{plain}")')
@@ -140,19 +203,27 @@ class Python2:
                 source.wrap(call, lambda text: f"list({text})")
         elif name in ("decode", "encode") and types and types <= {"str", "Bytes"}:
             is_from_a_file = "Bytes" not in types or name == "decode"
-            if is_from_a_file and "utf" in ast.unparse(call.args[0] if call.args else ast.Constant("utf")).lower():
+            if (
+                is_from_a_file
+                and "utf" in ast.unparse(call.args[0] if call.args else ast.Constant("utf")).lower()
+            ):
                 source.replace(call, own)  # Today's files give and take text.
         elif name == "format" and any("float" in self._types(given) for given in call.args):
-            for given in (g for g in call.args if "float" in self._types(g) and "{}" in ast.unparse(owner)):
+            for given in (
+                g for g in call.args if "float" in self._types(g) and "{}" in ast.unparse(owner)
+            ):
                 self._through(given, "shown")
 
     def _sibling_import(self, node: Any) -> None:
         """Python 2 looked for a module in the importer's own package first."""
         folder, known = self._source.path.rpartition("/")[0], self._project.sources
         is_package = f"{folder}/__init__.py" in known and not self._project.is_script(self._source)
-        if not is_package or "absolute_import" in self._future or getattr(node, "level", 0):
+        if not is_package or "absolute_import" in self._future or vars(node).get("level"):
             return
         top = (getattr(node, "module", None) or node.names[0].name).partition(".")[0]
         if f"{folder}/{top}.py" in known or f"{folder}/{top}/__init__.py" in known:
             is_from = isinstance(node, ast.ImportFrom)
-            self._source.wrap(node, lambda text: text.replace("from ", "from .", 1) if is_from else f"from . {text}")
+            self._source.wrap(
+                node,
+                lambda text: text.replace("from ", "from .", 1) if is_from else f"from . {text}",
+            )

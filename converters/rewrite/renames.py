@@ -8,10 +8,14 @@ def _table(old: str, new: str, names: str) -> dict[str, str]:
 
 
 def _initializers(old: str, suffix: str, names: str) -> dict[str, str]:
-    return {f"{old}.{name}{suffix}".lstrip("."): f"faithful.initializers.{name}" for name in names.split()}
+    return {
+        f"{old}.{name}{suffix}".lstrip("."): f"faithful.initializers.{name}"
+        for name in names.split()
+    }
 
 
-_COMMON_INITIALIZERS = """zeros ones constant random_uniform random_normal truncated_normal orthogonal
+_COMMON_INITIALIZERS = """zeros ones constant random_uniform random_normal truncated_normal
+    orthogonal
     variance_scaling glorot_uniform glorot_normal uniform_unit_scaling"""
 _CELLS = """RNNCell BasicRNNCell GRUCell LSTMCell BasicLSTMCell MultiRNNCell DropoutWrapper
     ResidualWrapper LSTMStateTuple"""
@@ -24,17 +28,24 @@ _SLIM_LAYERS = """fully_connected linear relu conv1d conv2d conv3d convolution c
     optimize_loss"""
 _SLIM_INITIALIZERS = """xavier_initializer=xavier xavier_initializer_conv2d=xavier
     variance_scaling_initializer=slim_variance_scaling"""
-_SLIM_FRAMEWORK = """arg_scope add_arg_scope variable model_variable get_variables get_model_variables
+_SLIM_FRAMEWORK = """arg_scope add_arg_scope variable model_variable get_variables
+    get_model_variables
     get_trainable_variables get_variables_to_restore"""
 _STEP = """get_or_create_global_step=global_step create_global_step=global_step
     get_global_step=existing_global_step"""
+_DISTRIBUTIONS = "Normal Uniform Categorical Bernoulli kl_divergence"
+_ITERATORS = """Iterator make_one_shot_iterator=one_shot_iterator get_output_types=output_types
+    make_initializable_iterator=initializable_iterator get_output_shapes=output_shapes"""
+_TABLES = """index_table_from_file index_to_string_table_from_file index_table_from_tensor
+    index_to_string_table_from_tensor"""
 _LOSS_LISTS = "add_loss get_losses get_regularization_losses get_total_loss"
 
 MOVED = {
     **_table(
         "",
         "faithful",
-        """get_variable=weight Variable=variable variable_scope=scope get_variable_scope=current_scope
+        """get_variable=weight Variable=variable variable_scope=scope
+        get_variable_scope=current_scope
         VariableScope=Scope name_scope AUTO_REUSE make_template=template GraphKeys=Keys
         get_collection=collection add_to_collection add_to_collections global_variables
         all_variables=global_variables trainable_variables local_variables model_variables
@@ -43,7 +54,7 @@ MOVED = {
         initialize_variables=initializer local_variables_initializer=local_initializer
         initialize_local_variables=local_initializer tables_initializer=no_initializer
         Graph=Store get_default_graph=store reset_default_graph=start_afresh
-        set_random_seed=set_seed placeholder_with_default=InputWithDefault
+        set_random_seed=set_seed get_seed=seeds_for placeholder_with_default=InputWithDefault
         SparseTensorValue=SparseValue where div cond maximum minimum batch_gather sparse_to_dense
         string_split py_func Print=printed scatter_update scatter_add scatter_sub assign
         Summary=summary.Summary""",
@@ -51,18 +62,30 @@ MOVED = {
     **_table("math", "faithful", "maximum minimum"),
     **_table("random", "faithful", "set_random_seed=set_seed"),
     **_initializers("", "_initializer", _COMMON_INITIALIZERS),
-    **_initializers("initializers", "", f"{_COMMON_INITIALIZERS} identity he_normal he_uniform lecun_normal lecun_uniform"),
-    **_table("initializers", "faithful", "global_variables=initializer local_variables=local_initializer variables=initializer"),
+    **_initializers(
+        "initializers",
+        "",
+        f"{_COMMON_INITIALIZERS} identity he_normal he_uniform lecun_normal lecun_uniform",
+    ),
+    **_table(
+        "initializers",
+        "faithful",
+        "global_variables=initializer local_variables=local_initializer variables=initializer",
+    ),
     **_table(
         "nn",
         "faithful",
-        """moments fused_batch_norm xw_plus_b dropout embedding_lookup ctc_loss ctc_beam_search_decoder""",
+        """moments fused_batch_norm xw_plus_b dropout embedding_lookup ctc_loss
+        ctc_beam_search_decoder
+        conv2d_transpose""",
     ),
     **_table("nn", "faithful.gradients", "elu selu"),
     **_table("math", "faithful.gradients", "xlogy"),
     **_table("linalg", "faithful.gradients", "det=determinant"),
     **_table("", "faithful.gradients", "matrix_determinant=determinant"),
-    **_table("nn", "faithful.rnn", f"{_LOOPS} rnn=static_rnn bidirectional_rnn=static_bidirectional_rnn"),
+    **_table(
+        "nn", "faithful.rnn", f"{_LOOPS} rnn=static_rnn bidirectional_rnn=static_bidirectional_rnn"
+    ),
     **_table("nn.rnn_cell", "faithful.rnn", _CELLS),
     **_table("contrib.rnn", "faithful.rnn", f"{_CELLS} {_LOOPS}"),
     **_table(
@@ -85,9 +108,14 @@ MOVED = {
     **_table("contrib.layers", "faithful.initializers", _SLIM_INITIALIZERS),
     **_table("contrib.slim", "faithful.initializers", _SLIM_INITIALIZERS),
     **_table("contrib.slim.initializers", "faithful.initializers", _SLIM_INITIALIZERS),
+    "contrib.slim.model_analyzer.analyze_vars": "faithful.slim.analyze_vars",
     **_table("contrib.slim.learning", "faithful.slim", "create_train_op clip_gradient_norms"),
-    **_table("contrib.slim.utils", "faithful.slim", "collect_named_outputs convert_collection_to_dict"),
-    **_table("contrib.layers.utils", "faithful.slim", "collect_named_outputs convert_collection_to_dict"),
+    **_table(
+        "contrib.slim.utils", "faithful.slim", "collect_named_outputs convert_collection_to_dict"
+    ),
+    **_table(
+        "contrib.layers.utils", "faithful.slim", "collect_named_outputs convert_collection_to_dict"
+    ),
     **_table("contrib.slim.losses", "faithful.slim", "softmax_cross_entropy"),
     **_table("contrib.slim.losses", "faithful.losses", _LOSS_LISTS),
     **_table("contrib.framework", "faithful", f"{_STEP} smart_cond=choose"),
@@ -106,7 +134,11 @@ MOVED = {
         """mean accuracy mean_squared_error root_mean_squared_error mean_absolute_error precision
         recall auc mean_iou true_positives true_negatives false_positives false_negatives""",
     ),
-    **_table("summary", "faithful.summary", "scalar histogram image audio merge merge_all FileWriter=Writer Summary"),
+    **_table(
+        "summary",
+        "faithful.summary",
+        "scalar histogram image audio merge merge_all FileWriter=Writer Summary",
+    ),
     **_table(
         "",
         "faithful.summary",
@@ -124,6 +156,14 @@ MOVED = {
         polynomial_decay cosine_decay cosine_decay_restarts piecewise_constant
         piecewise_constant_decay=piecewise_constant""",
     ),
+    **_table("distributions", "faithful.distributions", _DISTRIBUTIONS),
+    **_table("contrib.distributions", "faithful.distributions", _DISTRIBUTIONS),
+    **_table("data", "faithful.data", _ITERATORS),
+    **_table("contrib.data", "faithful.data", "Iterator"),
+    **_table("contrib.lookup", "faithful.lookup", _TABLES),
+    **_table("python.ops.lookup_ops", "faithful.lookup", _TABLES),
+    "python_io.tf_record_iterator": "faithful.data.record_iterator",
+    "io.tf_record_iterator": "faithful.data.record_iterator",
     "python.training.moving_averages.assign_moving_average": "faithful.assign_moving_average",
     "python.framework.ops.GraphKeys": "faithful.Keys",
     "python.framework.ops.reset_default_graph": "faithful.start_afresh",
@@ -139,12 +179,17 @@ MOVED = {
     **_table(
         "gfile",
         "tf.io.gfile",
-        """Exists=exists Glob=glob IsDirectory=isdir ListDirectory=listdir MakeDirs=makedirs MkDir=mkdir
+        """Exists=exists Glob=glob IsDirectory=isdir ListDirectory=listdir MakeDirs=makedirs
+        MkDir=mkdir
         Remove=remove DeleteRecursively=rmtree Rename=rename Copy=copy Stat=stat Walk=walk GFile
         FastGFile=GFile Open=GFile""",
     ),
     **_table("python_io", "tf.io", "TFRecordWriter TFRecordOptions"),
-    **_table("", "tf", "sub=subtract mul=multiply neg=negative pack=stack unpack=unstack concat_v2=concat"),
+    **_table(
+        "",
+        "tf",
+        "sub=subtract mul=multiply neg=negative pack=stack unpack=unstack concat_v2=concat",
+    ),
     "select": "faithful.where",
 }
 """Without `tensorflow.` before the old name."""
@@ -152,16 +197,33 @@ MOVED = {
 CASTS = {"to_float": "float32", "to_double": "float64", "to_int32": "int32", "to_int64": "int64"}
 
 OTHER_SIGNATURES = {
-    **_table("", "tf.math", "arg_max=argmax arg_min=argmin count_nonzero confusion_matrix bincount"),
+    **_table(
+        "", "tf.math", "arg_max=argmax arg_min=argmin count_nonzero confusion_matrix bincount"
+    ),
     **_table("", "tf.random", "multinomial=categorical random_poisson=poisson"),
     **_table("random", "tf.random", "multinomial=categorical"),
     **_table("", "tf.io", "parse_single_example parse_example decode_csv decode_raw"),
     **_table("", "tf.strings", "string_to_number=to_number reduce_join substr"),
-    **_table("", "tf.sparse", "sparse_concat=concat sparse_add=add sparse_reduce_sum=reduce_sum sparse_split=split"),
+    **_table(
+        "",
+        "tf.sparse",
+        "sparse_concat=concat sparse_add=add sparse_reduce_sum=reduce_sum sparse_split=split",
+    ),
     **_table("", "tf.image", "extract_image_patches=extract_patches"),
     **_table("", "tf.nn", "space_to_depth depth_to_space"),
-    **_table("", "tf.debugging", "assert_equal assert_less assert_greater assert_rank assert_less_equal assert_greater_equal assert_positive assert_non_negative verify_tensor_all_finite=assert_all_finite"),
-    **_table("nn", "tf.nn", "softmax_cross_entropy_with_logits_v2=softmax_cross_entropy_with_logits max_pool_v2=max_pool"),
+    **_table(
+        "",
+        "tf.debugging",
+        """assert_equal assert_less assert_greater assert_rank assert_less_equal
+        assert_greater_equal assert_positive assert_non_negative
+        verify_tensor_all_finite=assert_all_finite""",
+    ),
+    **_table(
+        "nn",
+        "tf.nn",
+        """softmax_cross_entropy_with_logits_v2=softmax_cross_entropy_with_logits
+        max_pool_v2=max_pool""",
+    ),
     **_table("image", "tf.image", "resize_image_with_crop_or_pad=resize_with_crop_or_pad"),
 }
 """Names whose TF2 function is another, and computes the same."""
@@ -189,11 +251,18 @@ KEYWORDS = {
     "concat_dim": "axis",
 }
 """What TF2 calls a parameter that it no longer has under its old name."""
-WITHOUT_EFFECT = ("use_cudnn_on_gpu", "colocate_gradients_with_ops", "validate_indices", "verify_shape", "_sentinel")
+WITHOUT_EFFECT = (
+    "use_cudnn_on_gpu",
+    "colocate_gradients_with_ops",
+    "validate_indices",
+    "verify_shape",
+    "_sentinel",
+)
 
 OTHER_MEANING = (
     "summary.", "losses.", "metrics.", "initializers.", "saved_model.", "image.resize", "profiler.",
-    "train.Checkpoint", "strings.split", "image.extract_glimpse", "nn.safe_embedding", "nn.ctc_loss",
+    "train.Checkpoint", "strings.split", "image.extract_glimpse", "nn.safe_embedding",
+    "nn.ctc_loss",
     "nn.embedding_lookup_sparse", "linalg.logdet", "image.non_max", "lite.", "distribute.", "test.",
     "keras.", "estimator.", "feature_column.", "data.Iterator",
 )  # fmt: skip

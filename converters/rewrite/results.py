@@ -16,36 +16,69 @@ class Results:
         source, fetches = self._project.source(site.call), site.fetches
         self._parent = source.parent(site.call)
         self.paths = list(dict.fromkeys(node for wiring in wirings for node in wiring.fetches))
-        self.listings = {name: listing for wiring in wirings for name, listing in wiring.listings.items()}
+        self.listings = {
+            name: listing for wiring in wirings for name, listing in wiring.listings.items()
+        }
         fetches = self.listings.get(fetches, fetches)
-        is_list = isinstance(fetches, ast.List | ast.Tuple) and not any(isinstance(e, ast.Starred) for e in fetches.elts)
+        is_list = isinstance(fetches, ast.List | ast.Tuple) and not any(
+            isinstance(e, ast.Starred) for e in fetches.elts
+        )
         self._items = list(fetches.elts) if is_list else [fetches]
         self._held = {
-            item: [self._project.value(w.run.fetched).parts[n][1] if is_list else w.run.fetched for w in wirings]
+            item: [
+                self._project.value(w.run.fetched).parts[n][1] if is_list else w.run.fetched
+                for w in wirings
+            ]
             for n, item in enumerate(self._items)
         }
         self._targets = self._unpacked() if is_list else None
         self._index = self._chosen() if is_list else None
-        if isinstance(self._parent, ast.Expr) or (not is_list and self._is_op(fetches) and self._is_ignored()):
+        if isinstance(self._parent, ast.Expr) or (
+            not is_list and self._is_op(fetches) and self._is_ignored()
+        ):
             self.kept = []
         elif self._targets is not None:
             pairs = zip(self._items, self._targets, strict=True)
-            self.kept = [item for item, target in pairs if not (self._is_op(item) and self._is_unread(target))]
+            self.kept = [
+                item
+                for item, target in pairs
+                if not (self._is_op(item) and self._is_unread(target))
+            ]
         elif self._index is not None:
             self.kept = [self._items[self._index]]
         else:
             self.kept = [fetches]
         left = [item for item in self._items if item not in self.kept and fetches not in self.kept]
-        self.done = [item for item in left if self.is_initializer(item) or any(isinstance(n, ast.Call) for n in ast.walk(item))]
+        self.done = [
+            item
+            for item in left
+            if self._project.holds(item, Kind.INITIALIZER)
+            or any(isinstance(n, ast.Call) for n in ast.walk(item))
+        ]
         """What is not returned, but has an effect where it is evaluated."""
-        self.positions = [self._items.index(item) for item in self.kept if item in self._items] if is_list and fetches not in self.kept else None
+        self.positions = (
+            [self._items.index(item) for item in self.kept if item in self._items]
+            if is_list and fetches not in self.kept
+            else None
+        )
         """Which of the old results the step returns. None stands for all."""
-        self.paths = [node for node in self.paths if any(node in self._within(item) for item in (*self.kept, *self.done))]
-        self.returned: list[Link] = [w.fetches[node] for w in wirings for node in self.paths if node in w.fetches]
+        self.paths = [
+            node
+            for node in self.paths
+            if any(node in self._within(item) for item in (*self.kept, *self.done))
+        ]
+        self.returned: list[Link] = [
+            w.fetches[node] for w in wirings for node in self.paths if node in w.fetches
+        ]
 
     def _within(self, item: Any) -> list[Any]:
         nodes = list(ast.walk(item))
-        return nodes + [n for name, listing in self.listings.items() if name in nodes for n in self._within(listing)]
+        return nodes + [
+            n
+            for name, listing in self.listings.items()
+            if name in nodes
+            for n in self._within(listing)
+        ]
 
     def is_initializer(self, item: Any) -> bool:
         return all(map(self._flow.is_initializer, self._held.get(item, [0])))
@@ -56,8 +89,12 @@ class Results:
 
     def _is_unread(self, target: Any) -> bool:
         function = self._project.source(target).function_of(target)
-        reads = (n for n in ast.walk(function) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load))
-        return isinstance(target, ast.Name) and (target.id == "_" or all(n.id != target.id for n in reads))
+        reads = (
+            n for n in ast.walk(function) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)
+        )
+        return isinstance(target, ast.Name) and (
+            target.id == "_" or all(n.id != target.id for n in reads)
+        )
 
     def _is_ignored(self) -> bool:
         return isinstance(self._parent, ast.Assign) and path_of(self._parent.targets[0]) == "_"
@@ -81,6 +118,13 @@ class Results:
         source.replace(parent if self._index is not None else self.site.call, text)
         if isinstance(parent, ast.Assign) and not self.kept:
             source.replace(parent, lambda: source.of(self.site.call))
-        elif self._targets is not None and (len(self.kept) < len(self._items) or len(self.kept) == 1):
-            targets = [t for item, t in zip(self._items, self._targets, strict=True) if item in self.kept]
-            source.replace(parent, lambda: f"{', '.join(map(source.of, targets))} = {source.of(self.site.call)}")
+        elif self._targets is not None and (
+            len(self.kept) < len(self._items) or len(self.kept) == 1
+        ):
+            targets = [
+                t for item, t in zip(self._items, self._targets, strict=True) if item in self.kept
+            ]
+            source.replace(
+                parent,
+                lambda: f"{', '.join(map(source.of, targets))} = {source.of(self.site.call)}",
+            )

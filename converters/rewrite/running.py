@@ -1,6 +1,7 @@
-"""Replaces each call of a Session: by a step's call, or by the plain read or assignment that it was."""
+"""Replaces each call of a Session by a step's call, or by a plain read or assignment."""
 
 import ast
+import re
 from typing import Any
 
 from converters.rewrite.calls import argument, operand
@@ -16,16 +17,25 @@ from converters.rewrite.steps import Step, Steps
 from converters.rewrite.wiring import Wiring
 from lockstep_common.surveys import Kind, changed_paths, path_of
 
+NOT_REACHED = "This call was not reached, and so is not ported."
+NOT_BUILT = "These settings do not lead to this call, so it is not ported."
+
 
 class Running:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._wirer, self._project = plan, plan.wirer, plan.wirer.project
         self._feeds = Feeds(plan)
-        self.results = {site: Results(plan.wirer, site, own) for site, own in plan.wirings.items() if own}
+        self.results = {
+            site: Results(plan.wirer, site, own) for site, own in plan.wirings.items() if own
+        }
         ends = [site.fetches for site in plan.wirings]
-        ends += [listing for results in self.results.values() for listing in results.listings.values()]
+        ends += [
+            listing for results in self.results.values() for listing in results.listings.values()
+        ]
         replaced = {n for end in filter(None, ends) for n in ast.walk(end)}
-        replaced |= {n for key in self._feeds.keys if self._feeds.keyword_of(key) for n in ast.walk(key)}
+        replaced |= {
+            n for key in self._feeds.keys if self._feeds.keyword_of(key) for n in ast.walk(key)
+        }
         returned = [link for results in self.results.values() for link in results.returned]
         inputs = {root for own in plan.wirings.values() for wiring in own for root in wiring.inputs}
         replaced -= {n for n in replaced if inputs.intersection(self._project.values_at(n))}
@@ -36,7 +46,10 @@ class Running:
     def rewrite(self) -> None:
         self._functions.write()
         spelled: set[ast.AST] = set()
-        for site in sorted(self._wirer.units.sites.all.values(), key=lambda s: (not s.is_reached, s.runs[0].time if s.runs else 0)):
+        for site in sorted(
+            self._wirer.units.sites.all.values(),
+            key=lambda s: (not s.is_reached, s.runs[0].time if s.runs else 0),
+        ):
             source = self._project.source(site.call)
             try:
                 if site.is_eager:
@@ -48,8 +61,66 @@ class Running:
             except CannotRewrite:
                 if site.is_reached:
                     raise
-                source.replace(site.call, self._project.refusal(site.call, "This call was not reached, and so is not ported.", is_reached=False))
+                what = NOT_BUILT if self._names_what_was_not_built(site) else NOT_REACHED
+                source.replace(site.call, self._project.refusal(site.call, what, is_reached=False))
         self._feeds.rewrite_keys(self._functions, spelled)
+
+    def _names_what_was_not_built(self, site: Site) -> bool:
+        """Returns whether it needs a tensor of a branch not taken, or nothing leads to it."""
+        project = self._project
+        keys = (self._wirer.units.sites.keys_of(site.feed) if site.feed else None) or []
+        parts = (node for own in (site.fetches, *keys) if own for node in ast.walk(own))
+        for name in {path_of(node).rpartition(".")[2] for node in parts} - {""}:
+            stores = [
+                n
+                for n in project.walk(ast.Name, ast.Attribute)
+                if isinstance(n.ctx, ast.Store) and path_of(n).rpartition(".")[2] == name
+            ]
+
+            def is_passed(n: Any) -> bool:
+                return (
+                    not project.has_run(n)
+                    and any(
+                        project.survey.frames[f].name
+                        for f in project.frames_of[project.source(n).function_of(n)]
+                    )
+                    and project.source(n).function_of(n)
+                    is not project.source(site.call).function_of(site.call)
+                )
+
+            if stores and all(map(is_passed, stores)):
+                return True
+        source = project.source(site.call)
+        names = {
+            getattr(outer, "name", "")
+            for outer in source.ancestors(site.call)
+            if outer is source.function_of(site.call)
+        } - {""}
+        mentions = (
+            n
+            for n in project.walk(ast.Name, ast.Attribute)
+            if path_of(n).rpartition(".")[2] in names and project.frames_of[project.source(n).tree]
+        )
+        return (
+            bool(names) and not any(mentions) and not any(name.startswith("__") for name in names)
+        )
+
+    def keywords(self, site: Site) -> dict[str, str]:
+        """A sparse input's three tensors have `#0`, `#1` and `#2` after its keyword."""
+        found: dict[str, str] = {}
+        for root in (root for wiring in self._plan.wirings[site] for root in wiring.inputs):
+            for suffix, part in (("", root), *self._wirer.parts_of(root)):
+                keyword = self._feeds.names[root] + re.sub(r"\['?(.*?)'?\]", r"/\1", suffix)
+                value = self._project.value(part)
+                own = [
+                    (f"{keyword}#{n}", self._project.value(p))
+                    for n, (_, p) in zip((1, 0, 2), value.parts, strict=False)
+                ]
+                found |= {
+                    v.name: key
+                    for key, v in (own if value.kind is Kind.TENSOR and own else [(keyword, value)])
+                }
+        return found
 
     def _rewrite_eager(self, site: Site) -> None:
         project, flow = self._project, self._wirer.flow
@@ -60,7 +131,9 @@ class Running:
         def is_initializer(node: Any) -> bool:
             frame = site.runs[0].frame if site.runs else None
             leaves = project.leaves(self._wirer.units.sites.value_of(node, frame)) if frame else []
-            return all(map(flow.is_initializer, leaves)) if leaves else "initiali" in ast.unparse(node)
+            return (
+                all(map(flow.is_initializer, leaves)) if leaves else "initiali" in ast.unparse(node)
+            )
 
         def initializing(node: Any) -> str:
             text = source.alone(node)
@@ -70,41 +143,89 @@ class Running:
             return f"{faithful}.in_turn({text})()" if is_many else f"{text}()"
 
         starting = [item for item in items if is_initializer(item)]
-        if isinstance(parent, ast.Expr) or (starting and isinstance(parent, ast.Assign) and path_of(parent.targets[0]) == "_"):
-            acting = [item for item in items if item in starting or any(isinstance(n, ast.Call) for n in ast.walk(item))]
-            lines = lambda: [initializing(item) if item in starting else source.alone(item) for item in acting]  # noqa: E731
+        if isinstance(parent, ast.Expr) or (
+            starting and isinstance(parent, ast.Assign) and path_of(parent.targets[0]) == "_"
+        ):
+            acting = [
+                item
+                for item in items
+                if item in starting or any(isinstance(n, ast.Call) for n in ast.walk(item))
+            ]
+
+            def lines() -> list[str]:
+                return [
+                    initializing(item) if item in starting else source.alone(item)
+                    for item in acting
+                ]
+
             beside = source.comment_beside(parent)
-            source.instead_of(parent, lambda: "\n".join(own := [line for line in lines() if "no_initializer" not in line]) + beside * bool(own))
+            source.instead_of(
+                parent,
+                lambda: (
+                    "\n".join(own := [line for line in lines() if "no_initializer" not in line])
+                    + beside * bool(own)
+                ),
+            )
         elif starting:
-            source.replace(site.call, project.refusal(site.call, "The result of an initializer is used here."))
-        elif project.holds(fetches, Kind.VARIABLE, Kind.TENSOR) and not project.holds(fetches, Kind.CONTAINER):
+            source.replace(
+                site.call, project.refusal(site.call, "The result of an initializer is used here.")
+            )
+        elif project.holds(fetches, Kind.VARIABLE, Kind.TENSOR) and not project.holds(
+            fetches, Kind.CONTAINER
+        ):
             source.replace(site.call, lambda: f"{operand(source, fetches)()}.numpy()")
         else:
             source.replace(site.call, lambda: f"{faithful}.to_numpy({source.of(fetches)})")
 
     def _rewrite_step(self, site: Site) -> list[ast.AST]:
         """Returns the keys of the feed that have become keywords."""
-        source, results, wirings = self._project.source(site.call), self.results[site], self._plan.wirings[site]
+        source, results, wirings = (
+            self._project.source(site.call),
+            self.results[site],
+            self._plan.wirings[site],
+        )
         steps = [self._steps.step_for(wiring, results) for wiring in wirings]
         self.step_names[site] = {step.name for step in steps}
-        references = {self._reference(step, w.run.frame, w.run.time, site) for step, w in zip(steps, wirings, strict=True)} if len(self.step_names[site]) == 1 else set()
+        references = (
+            {
+                self._reference(step, w.run.frame, w.run.time, site)
+                for step, w in zip(steps, wirings, strict=True)
+            }
+            if len(self.step_names[site]) == 1
+            else set()
+        )
         callee = references.pop() if len(references) == 1 else self._selected(site, wirings, steps)
         for name, listing in results.listings.items():
-            uses = [n for n in ast.walk(source.function_of(name)) if isinstance(n, ast.Name) and n.id == name.id and isinstance(n.ctx, ast.Load)]
+            uses = [
+                n
+                for n in ast.walk(source.function_of(name))
+                if isinstance(n, ast.Name) and n.id == name.id and isinstance(n.ctx, ast.Load)
+            ]
             if all(any(use in ast.walk(s.fetches) for s in self.results) for use in uses):
                 source.instead_of(source.parent(listing), "")
             else:
-                raise CannotRewrite(source.place(name), f"`{name.id}` lists fetches, and is used for more.", "Write the list into the call.")
+                raise CannotRewrite(
+                    source.place(name),
+                    f"`{name.id}` lists fetches, and is used for more.",
+                    "Write the list into the call.",
+                )
         feed = site.feed
-        keys = feed.keys if isinstance(feed, ast.Dict) else [None]
+        keys: list[Any] = feed.keys if isinstance(feed, ast.Dict) else [None]
         names = [key and self._feeds.keyword_of(key) for key in keys]
 
         def arguments() -> str:
             if feed is None:
                 return ""
             if not all(names):
-                return f"**{operand(source, feed)() if not isinstance(feed, ast.Dict) else source.of(feed)}"
-            return source.listed(feed, [f"{name}={source.of(value)}" for name, value in zip(names, feed.values, strict=True)], len(callee))
+                return f"**{source.of(feed)}"
+            return source.listed(
+                feed,
+                [
+                    f"{name}={source.of(value)}"
+                    for name, value in zip(names, feed.values, strict=True)
+                ],
+                len(callee),
+            )
 
         results.replace_call(lambda: f"{callee}({arguments()})")
         return list(keys) if all(names) else []
@@ -112,14 +233,22 @@ class Running:
     def _reference(self, step: Step, frame: int, time: int, site: Site) -> str:
         home = Home(self._wirer, self._functions, frame, False, time)
         try:
-            text = home.member(step.frame, step.name) if step.is_method else home.local(step.frame, step.name, step.statement)
+            text = (
+                home.member(step.frame, step.name)
+                if step.is_method
+                else home.local(step.frame, step.name, step.statement)
+            )
         except OutOfReach:
-            raise CannotRewrite(self._project.place(site.call), "This call cannot reach the network that it runs.", "Pass it the model's object.") from None
+            raise CannotRewrite(
+                self._project.place(site.call),
+                "This call cannot reach the network that it runs.",
+                "Pass it the model's object.",
+            ) from None
         self._functions.apply(home.edits)
         return text
 
     def _selected(self, site: Site, wirings: list[Wiring], steps: list[Step]) -> str:
-        """Where the program chooses what to fetch, has it choose a step. Returns what holds that."""
+        """Has a program that chooses its fetches choose a step. Returns what holds that."""
         source = self._project.source(site.call)
         function = source.function_of(site.call)
         for node in (n for n in ast.walk(site.fetches) if isinstance(n, ast.Name | ast.IfExp)):
@@ -128,26 +257,42 @@ class Running:
             for wiring, step in zip(wirings, steps, strict=True):
                 if (found := self._chooser_for(choosers, wiring)) is None:
                     break
-                chosen.setdefault(found[0], set()).add(self._reference(step, found[1], wiring.run.time, site))
+                chosen.setdefault(found[0], set()).add(
+                    self._reference(step, found[1], wiring.run.time, site)
+                )
             else:
-                if all(len(texts) == 1 for texts in chosen.values()) and self._is_one_choice(choosers):
+                if all(len(texts) == 1 for texts in chosen.values()) and self._is_one_choice(
+                    choosers
+                ):
                     for chooser in choosers:
-                        self._replace_chooser(chooser, node, next(iter(chosen.get(chooser, [None]))))
+                        self._replace_chooser(
+                            chooser, node, next(iter(chosen.get(chooser, [None])))
+                        )
                     return node.id if isinstance(node, ast.Name) else f"({source.of(node)})"
         what = "This call runs different things at different times, in a way that is not ported."
         raise CannotRewrite(source.place(site.call), what, "Give each its own call of the Session.")
 
     def _choosers(self, function: Any, node: Any) -> list[Any]:
-        """Returns the expressions and statements that decide what a name among the fetches holds."""
+        """Returns the expressions and statements that decide what a fetched name holds."""
         if isinstance(node, ast.IfExp):
             return [node.body, node.orelse]
         statements = assignments_to(function, node.id)
         names = [parameter.arg for parameter in parameters(function)]
         if node.id in names and not statements:
-            calls = dict.fromkeys(self._project.call_of(frame) for frame in self._project.frames_of[function])
+            calls = dict.fromkeys(
+                self._project.call_of(frame) for frame in self._project.frames_of[function]
+            )
             place = names.index(node.id) - (names[0] == "self")
-            return [argument(call, place, node.id) for call in calls if isinstance(call, ast.Call) and argument(call, place, node.id)]
-        return [own for s in statements for own in ([s.value.body, s.value.orelse] if isinstance(s.value, ast.IfExp) else [s])]
+            return [
+                argument(call, place, node.id)
+                for call in calls
+                if isinstance(call, ast.Call) and argument(call, place, node.id)
+            ]
+        return [
+            own
+            for s in statements
+            for own in ([s.value.body, s.value.orelse] if isinstance(s.value, ast.IfExp) else [s])
+        ]
 
     def _chooser_for(self, choosers: list[Any], wiring: Wiring) -> tuple[Any, int] | None:
         """Returns the last of them whose value is among this call's fetches, and its frame."""
@@ -155,7 +300,12 @@ class Running:
         held = {fetched, *(part for _, part in self._wirer.parts_of(fetched))}
         for chooser in reversed(choosers):
             nodes = changed_paths(chooser) if isinstance(chooser, ast.stmt) else [chooser]
-            events = (project.survey.events[t] for n in nodes for t in reversed(project.events.get(n, ())) if t < wiring.run.time)
+            events = (
+                project.survey.events[t]
+                for n in nodes
+                for t in reversed(project.events.get(n, ()))
+                if t < wiring.run.time
+            )
             if (event := next((e for e in events if e.value in held), None)) is not None:
                 return chooser, event.frame
         return None
@@ -165,15 +315,29 @@ class Running:
         roots = set()
         for chooser in (c for c in choosers if isinstance(c, ast.stmt)):
             source = self._project.source(chooser)
-            common = set(source.ancestors(choosers[0])).intersection(*(set(source.ancestors(c)) for c in choosers))
-            branches = [n for n in source.ancestors(chooser) if isinstance(n, ast.If) and n not in common]
+            common = set(source.ancestors(choosers[0])).intersection(
+                *(set(source.ancestors(c)) for c in choosers)
+            )
+            branches = [
+                n for n in source.ancestors(chooser) if isinstance(n, ast.If) and n not in common
+            ]
             roots.update(branches[-1:])
-        return len(roots) <= 1 or all(isinstance(c, ast.Assign) and path_of(c.targets[0]) for c in choosers)
+        return len(roots) <= 1 or all(
+            isinstance(c, ast.Assign) and path_of(c.targets[0]) for c in choosers
+        )
 
     def _replace_chooser(self, chooser: Any, node: Any, reference: str | None) -> None:
         source = self._project.source(chooser)
-        is_first_part = reference is None and isinstance(chooser, ast.stmt) and self._project.has_run(chooser)
-        text = reference or (None if is_first_part else self._project.refusal(chooser, "This choice was not reached, and so is not ported.", is_reached=False))
+        is_first_part = (
+            reference is None and isinstance(chooser, ast.stmt) and self._project.has_run(chooser)
+        )
+        text = reference or (
+            None
+            if is_first_part
+            else self._project.refusal(
+                chooser, "This choice was not reached, and so is not ported.", is_reached=False
+            )
+        )
         if is_first_part:  # A later statement always added to it.
             what = "These fetches were never run alone, and so are not ported."
             text = f"lambda **_: {self._project.refusal(chooser, what, is_reached=False)}"

@@ -7,13 +7,27 @@ from typing import Any
 from converters.rewrite.calls import argument, method_name
 from converters.rewrite.imports import Imports
 from converters.rewrite.names import Names
-from converters.rewrite.project import Project, parameters
+from converters.rewrite.project import Project, local_names, parameters
 from converters.rewrite.source import Source
 from lockstep_common.surveys import Kind, path_of
 
-_CLASSES = ("BaseSession", "ConfigProto", "GPUOptions", "RunOptions", "RunMetadata", "GraphOptions", "OptimizerOptions")
+_CLASSES = (
+    "BaseSession",
+    "ConfigProto",
+    "GPUOptions",
+    "RunOptions",
+    "RunMetadata",
+    "GraphOptions",
+    "OptimizerOptions",
+)
 _MAKERS = ("Session", "InteractiveSession", "get_default_session", *_CLASSES[1:])
-_WITHOUT_EFFECT = ("disable_v2_behavior", "disable_eager_execution", "disable_resource_variables", "enable_resource_variables", "keras.backend.set_session")
+_WITHOUT_EFFECT = (
+    "disable_v2_behavior",
+    "disable_eager_execution",
+    "disable_resource_variables",
+    "enable_resource_variables",
+    "keras.backend.set_session",
+)
 _FOR_GRAPHS = ("add_graph", "add_run_metadata", "add_meta_graph", "finalize", "export_meta_graph")
 
 
@@ -27,10 +41,20 @@ class Sessions:
                 self._symbols.add(_last_name(node))
         for _ in range(2):
             for node in project.walk(ast.Assign, ast.With):
-                pairs = [(i.context_expr, i.optional_vars) for i in node.items] if isinstance(node, ast.With) else [(node.value, t) for t in node.targets]
-                self._symbols.update(_last_name(target) for value, target in pairs if target and self.is_gone(value))
+                pairs = (
+                    [(i.context_expr, i.optional_vars) for i in node.items]
+                    if isinstance(node, ast.With)
+                    else [(node.value, t) for t in node.targets]
+                )
+                self._symbols.update(
+                    _last_name(target) for value, target in pairs if target and self.is_gone(value)
+                )
         self._symbols.discard("")
-        self._tested = {_last_name(n) for n in project.walk(ast.Name, ast.Attribute) if self.is_gone(n) and self._is_tested(n)}
+        self._tested = {
+            _last_name(n)
+            for n in project.walk(ast.Name, ast.Attribute)
+            if self.is_gone(n) and self._is_tested(n)
+        }
 
     def is_gone(self, node: Any) -> bool:
         """Returns whether an expression gives a Session, or settings for one."""
@@ -38,21 +62,33 @@ class Sessions:
         if node is None or project.is_a(node, *_CLASSES):
             return node is not None
         if isinstance(node, ast.Call):
-            is_default = method_name(node) in ("as_default", "__enter__") and self.is_gone(getattr(node.func, "value", None))
+            is_default = method_name(node) in ("as_default", "__enter__") and self.is_gone(
+                getattr(node.func, "value", None)
+            )
             return is_default or self._imports.in_tensorflow(node.func) in _MAKERS
         is_unseen = not (project.types_at(node) - {"NoneType"}) and not project.values_at(node)
-        is_config = not _last_name(node).lstrip("_").lower().startswith(("sess", "tf_sess")) and isinstance(getattr(node, "ctx", None), ast.Load) and not self._is_assigned_one(node)
+        is_config = (
+            not _last_name(node).lstrip("_").lower().startswith(("sess", "tf_sess"))
+            and isinstance(getattr(node, "ctx", None), ast.Load)
+            and not self._is_assigned_one(node)
+        )
         return _last_name(node) in self._symbols and is_unseen and not is_config
 
     def _is_assigned_one(self, node: Any) -> bool:
         """Returns whether the function gives this path a Session or its settings."""
         function = self._project.source(node).function_of(node)
-        calls = (n for n in ast.walk(function) if isinstance(n, ast.Assign) and isinstance(n.value, ast.Call))
+        calls = (
+            n
+            for n in ast.walk(function)
+            if isinstance(n, ast.Assign) and isinstance(n.value, ast.Call)
+        )
         return any(path_of(n.targets[0]) == path_of(node) and self.is_gone(n.value) for n in calls)
 
     def _is_tested(self, node: ast.AST) -> bool:
         parent = self._project.source(node).parent(node)
-        return isinstance(parent, ast.Compare | ast.UnaryOp) or getattr(parent, "test", None) is node
+        return (
+            isinstance(parent, ast.Compare | ast.UnaryOp) or getattr(parent, "test", None) is node
+        )
 
     def remove(self) -> None:
         project = self._project
@@ -60,14 +96,20 @@ class Sessions:
         for source in project.sources.values():
             removed: set[ast.AST] = set()
             for node in ast.walk(source.tree):
-                if not hasattr(node, "lineno") or not removed.isdisjoint(source.ancestors(node)) or not self._names.handled.isdisjoint((node, *source.ancestors(node))):
+                if (
+                    not hasattr(node, "lineno")
+                    or not removed.isdisjoint(source.ancestors(node))
+                    or not self._names.handled.isdisjoint((node, *source.ancestors(node)))
+                ):
                     continue
                 if isinstance(node, ast.stmt) and self._rewrite_statement(source, node):
                     removed.add(node)
                     self._names.handled.add(node)
                 elif isinstance(node, ast.Call) and not self.is_gone(node):
                     self._rewrite_call(source, node, dropped)
-                elif isinstance(node, ast.expr) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+                elif isinstance(node, ast.expr) and isinstance(
+                    getattr(node, "ctx", ast.Load()), ast.Load
+                ):
                     self._rewrite_leftover(source, node)
 
     def _rewrite_statement(self, source: Source, node: ast.stmt) -> bool:
@@ -77,7 +119,12 @@ class Sessions:
             return False
         value = getattr(node, "value", None)
         if isinstance(node, ast.Assign):
-            owners = [n for target in node.targets for n in ast.walk(target) if n is not target and isinstance(target, ast.Attribute)]
+            owners = [
+                n
+                for target in node.targets
+                for n in ast.walk(target)
+                if n is not target and isinstance(target, ast.Attribute)
+            ]
             is_tested = any(_last_name(target) in self._tested for target in node.targets)
             is_gone = any(map(self.is_gone, owners)) or (self.is_gone(value) and not is_tested)
             if is_gone and self._calls_the_author(value):
@@ -91,10 +138,16 @@ class Sessions:
         elif isinstance(node, ast.Expr) and isinstance(value, ast.Call):
             owner, name = getattr(value.func, "value", None), method_name(value)
             is_library = owner is not None and not self._project.holds(owner, Kind.OBJECT)
-            is_gone = (self.is_gone(value) and not self._calls_the_author(value)) or self._imports.in_tensorflow(value.func) in _WITHOUT_EFFECT
-            is_gone |= (name in ("close", "__exit__") and self.is_gone(owner)) or (name in _FOR_GRAPHS and is_library)
+            is_gone = (
+                self.is_gone(value) and not self._calls_the_author(value)
+            ) or self._imports.in_tensorflow(value.func) in _WITHOUT_EFFECT
+            is_gone |= (name in ("close", "__exit__") and self.is_gone(owner)) or (
+                name in _FOR_GRAPHS and is_library
+            )
         else:
-            is_gone = isinstance(node, ast.Delete) and all(_last_name(t) in self._symbols for t in node.targets)
+            is_gone = isinstance(node, ast.Delete) and all(
+                _last_name(t) in self._symbols for t in node.targets
+            )
         if is_gone:
             source.instead_of(node, "")
         return is_gone
@@ -108,14 +161,30 @@ class Sessions:
         if not gone:
             return
         kept = [item for item in node.items if item not in gone]
-        self._names.handled.update(item.context_expr for item in gone if not self._calls_the_author(item.context_expr))
+        self._names.handled.update(
+            item.context_expr for item in gone if not self._calls_the_author(item.context_expr)
+        )
 
         def unwrapped() -> str:
-            lines = [source.alone(i.context_expr) + "\n" for i in gone if self._calls_the_author(i.context_expr)]
-            lines += [f"{source.of(i.optional_vars)} = True\n" for i in gone if _last_name(i.optional_vars) in self._tested]
+            lines = [
+                source.alone(i.context_expr) + "\n"
+                for i in gone
+                if self._calls_the_author(i.context_expr)
+            ]
+            lines += [
+                f"{source.of(i.optional_vars)} = True\n"
+                for i in gone
+                if _last_name(i.optional_vars) in self._tested
+            ]
             body = source.laid_out(node.body)
-            spelled = [source.of(i.context_expr) + (f" as {source.of(i.optional_vars)}" if i.optional_vars else "") for i in kept]
-            return "".join(lines) + (source.block(f"with {', '.join(spelled)}", body) if kept else body)
+            spelled = [
+                source.of(i.context_expr)
+                + (f" as {source.of(i.optional_vars)}" if i.optional_vars else "")
+                for i in kept
+            ]
+            return "".join(lines) + (
+                source.block(f"with {', '.join(spelled)}", body) if kept else body
+            )
 
         source.instead_of(node, unwrapped)
 
@@ -124,13 +193,18 @@ class Sessions:
         self._names.handled.add(item)
 
     def _drop_parameters(self) -> dict[str, list[tuple[Any, set[str]]]]:
-        """Returns, by the name under which they are called, functions and the parameters they lost."""
+        """Returns functions with the parameters they lost, by the name that calls them."""
         project, found = self._project, dict[str, list[tuple[Any, set[str]]]]()
-        passed_on = {_last_name(n) for n in project.walk(ast.Name, ast.Attribute) if isinstance(n.ctx, ast.Load) and getattr(project.source(n).parent(n), "func", None) is not n and not project.types_at(n) - {"function", "method"}}
         for function in project.walk(ast.FunctionDef):
             source = project.source(function)
             owner = source.parent(function)
-            lost = {p for p in parameters(function) if p.arg in self._symbols - self._tested and self._is_always_gone(function, p.arg) and function.name not in passed_on}
+            lost = {
+                p
+                for p in parameters(function)
+                if p.arg in self._symbols - self._tested
+                and self._is_always_gone(function, p.arg)
+                and not self._is_passed_on(function)
+            }
             for parameter in lost:
                 source.drop(function, parameter)
             names = [function.name]
@@ -140,17 +214,52 @@ class Sessions:
                 found.setdefault(name, []).append((function, {p.arg for p in lost}))
         return found
 
+    def _is_passed_on(self, function: ast.FunctionDef) -> bool:
+        """Returns whether something else calls it for the author, as a thread does."""
+        project = self._project
+        is_method = isinstance(project.source(function).parent(function), ast.ClassDef)
+        mentions = (
+            n
+            for n in project.walk(ast.Attribute if is_method else ast.Name)
+            if _last_name(n) == function.name
+        )
+        uncalled = (
+            n
+            for n in mentions
+            if getattr(project.source(n).parent(n), "func", None) is not n
+            and isinstance(n.ctx, ast.Load)
+        )
+        return any(
+            project.types_at(n) <= {"function", "method"}
+            and (
+                is_method
+                or function.name not in local_names(project.source(n).function_of(n))
+                or project.types_at(n)
+            )
+            for n in uncalled
+        )
+
     def _classes_with(self, owner: ast.ClassDef) -> list[str]:
         """Returns the class, and those that inherit its `__init__`."""
-        heirs = (c for c in self._project.walk(ast.ClassDef) if owner.name in map(_last_name, c.bases) and c is not owner)
+        heirs = (
+            c
+            for c in self._project.walk(ast.ClassDef)
+            if owner.name in map(_last_name, c.bases) and c is not owner
+        )
         plain = (c for c in heirs if "__init__" not in (getattr(n, "name", "") for n in c.body))
         return [owner.name, *(name for heir in plain for name in self._classes_with(heir))]
 
     def _is_always_gone(self, function: ast.FunctionDef, name: str) -> bool:
-        reads = [n for n in ast.walk(function) if isinstance(n, ast.Name) and n.id == name and isinstance(n.ctx, ast.Load)]
+        reads = [
+            n
+            for n in ast.walk(function)
+            if isinstance(n, ast.Name) and n.id == name and isinstance(n.ctx, ast.Load)
+        ]
         return all(map(self.is_gone, reads)) and bool(reads or name.lower().startswith("sess"))
 
-    def _rewrite_call(self, source: Source, call: ast.Call, dropped: dict[str, list[tuple[Any, set[str]]]]) -> None:
+    def _rewrite_call(
+        self, source: Source, call: ast.Call, dropped: dict[str, list[tuple[Any, set[str]]]]
+    ) -> None:
         project, name = self._project, method_name(call)
         owner, meant = getattr(call.func, "value", None), self._imports.in_tensorflow(call.func)
         given = [*call.args, *(keyword.value for keyword in call.keywords)]
@@ -160,29 +269,68 @@ class Sessions:
             return
         if meant.endswith("Writer") and (graph := argument(call, 1, "graph", "graph_def")):
             self._drop(source, call, graph)
-        seen = {project.functions[f] for f in project.callees.get(call, ()) if project.survey.frames[f].is_direct}
-        is_library = bool(meant) or (owner is not None and project.holds(owner, Kind.LIBRARY, Kind.VARIABLE))
-        candidates = [pair for pairs in dropped.values() for pair in pairs if pair[0] in seen and pair[0].name in (name, "__init__", "__call__") ] if seen else [] if is_library else dropped.get(name, [])
+        seen = {
+            project.functions[f]
+            for f in project.callees.get(call, ())
+            if project.survey.frames[f].is_direct
+        }
+        is_library = bool(meant) or (
+            owner is not None and project.holds(owner, Kind.LIBRARY, Kind.VARIABLE)
+        )
+        candidates = (
+            [
+                pair
+                for pairs in dropped.values()
+                for pair in pairs
+                if pair[0] in seen and pair[0].name in (name, "__init__", "__call__")
+            ]
+            if seen
+            else []
+            if is_library
+            else dropped.get(name, [])
+        )
         if re.search(r"(?i)saver", ast.unparse(call.func)) and not seen:
             candidates = []
-        if name == "load" and not candidates and (owner is not None) and (project.holds(owner, Kind.VARIABLE) or any(map(self.is_gone, given[1:]))) and not self._imports.meaning(call.func):
+        if (
+            name == "load"
+            and not candidates
+            and (owner is not None)
+            and (project.holds(owner, Kind.VARIABLE) or any(map(self.is_gone, given[1:])))
+            and not self._imports.meaning(call.func)
+        ):
             source.wrap(call.func, lambda text: text.removesuffix("load") + "assign")
         for item in given:
             keyword = getattr(source.parent(item), "arg", None)
-            verdicts = [(keyword or _parameter_at(source, function, call, item)) in lost for function, lost in candidates]
-            if any(verdicts) and (all(verdicts) or self.is_gone(item)):
-                self._drop(source, call, item)
-            elif not candidates and self.is_gone(item) and (is_library or name in ("save", "restore", "load")):
+            verdicts = [
+                (keyword or _parameter_at(source, function, call, item)) in lost
+                for function, lost in candidates
+            ]
+            if (any(verdicts) and (all(verdicts) or self.is_gone(item))) or (
+                not candidates
+                and self.is_gone(item)
+                and (is_library or name in ("save", "restore", "load"))
+            ):
                 self._drop(source, call, item)
 
     def _rewrite_leftover(self, source: Source, node: ast.expr) -> None:
         parent = source.parent(node)
-        if isinstance(node, ast.Attribute) and node.attr in ("graph", "graph_def") and self.is_gone(node.value):
+        if (
+            isinstance(node, ast.Attribute)
+            and node.attr in ("graph", "graph_def")
+            and self.is_gone(node.value)
+        ):
             text = f"{self._project.faithful(node)}.store()"
-        elif not self.is_gone(node) or self._calls_the_author(node) or _last_name(node) in self._tested:
+        elif (
+            not self.is_gone(node)
+            or self._calls_the_author(node)
+            or _last_name(node) in self._tested
+        ):
             return
         elif isinstance(parent, ast.Attribute):
-            node, text = parent, self._project.refusal(node, f"This use of `{ast.unparse(parent)}` is not ported.")
+            node, text = (
+                parent,
+                self._project.refusal(node, f"This use of `{ast.unparse(parent)}` is not ported."),
+            )
         else:
             text = "True" if self._tested else "None"
         source.replace(node, text)

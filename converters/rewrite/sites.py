@@ -1,4 +1,4 @@
-"""Finds the places at which a program runs its graph, and what it asks for at those it never reached."""
+"""Finds where a program runs its graph, and what it asks for at the places it never reached."""
 
 import ast
 import dataclasses
@@ -8,14 +8,23 @@ from converters.rewrite.calls import argument, method_name
 from converters.rewrite.flow import Flow, assignments_to, fetches_and_feed, is_running
 from converters.rewrite.project import own_nodes, parameters
 from converters.rewrite.sessions import Sessions
-from lockstep_common.surveys import NUMBERS_PER_COMMAND, PLAIN, Frame, Kind, Run, Value, path_of, span_of
+from lockstep_common.surveys import (
+    NUMBERS_PER_COMMAND,
+    PLAIN,
+    Frame,
+    Kind,
+    Run,
+    Value,
+    path_of,
+    span_of,
+)
 
 
 @dataclasses.dataclass(eq=False)
 class Site:
     """A call such as `sess.run(fetches, feed)` or `tensor.eval(feed)`."""
 
-    call: ast.Call
+    call: Any
     fetches: Any
     feed: Any
     runs: list[Run]
@@ -38,9 +47,17 @@ class Sites:
         }
         for call in filter(is_running, project.walk(ast.Call)):
             owner = call.func.value
-            is_session = sessions.is_gone(owner) or (call in runs and project.holds(owner, Kind.LIBRARY))
-            if call in runs or is_session or (not project.types_at(owner) and self._looks_like_one(call)):
-                self.all[call] = Site(call, *fetches_and_feed(call, is_session), runs.get(call, []), call in runs)
+            is_session = sessions.is_gone(owner) or (
+                call in runs and project.holds(owner, Kind.LIBRARY)
+            )
+            if (
+                call in runs
+                or is_session
+                or (not project.types_at(owner) and self._looks_like_one(call))
+            ):
+                self.all[call] = Site(
+                    call, *fetches_and_feed(call, is_session), runs.get(call, []), call in runs
+                )
         for site in self.all.values():
             self._exempt_what_is_made_for(site)
         for site in self.all.values():
@@ -56,7 +73,9 @@ class Sites:
             return next(reversed(project.frames_of[function]), None)
         owner, outer = source.parent(function), self.frame_for(function)
         objects = [n for n, v in project.survey.values.items() if v.kind is Kind.OBJECT]
-        instances = [n for n in objects if getattr(owner, "name", "") in project.value(n).name.split()]
+        instances = [
+            n for n in objects if getattr(owner, "name", "") in project.value(n).name.split()
+        ]
         is_method = isinstance(owner, ast.ClassDef)
         if outer is None or (is_method and not instances):
             return None
@@ -64,12 +83,24 @@ class Sites:
         command = near // NUMBERS_PER_COMMAND
         frame = max(n for n in project.survey.frames if n // NUMBERS_PER_COMMAND == command) + 1
         first = instances[-1] if is_method else project.survey.frames[outer].first_argument
-        project.survey.frames[frame] = Frame(source.path, function.lineno, "", PLAIN if is_method else outer, True, first)
+        project.survey.frames[frame] = Frame(
+            source.path, function.lineno, "", PLAIN if is_method else outer, True, first
+        )
         project.functions[frame] = function
         project.frames_of[function].append(frame)
         for parameter in parameters(function):
-            used = {n.attr for n in ast.walk(function) if isinstance(n, ast.Attribute) and path_of(n.value) == parameter.arg} & self._graph_names
-            fitting = [n for n in objects if used and used <= project.survey.attributes.get(n, {}).keys() and n // NUMBERS_PER_COMMAND == command]
+            used = {
+                n.attr
+                for n in ast.walk(function)
+                if isinstance(n, ast.Attribute) and path_of(n.value) == parameter.arg
+            } & self._graph_names
+            fitting = [
+                n
+                for n in objects
+                if used
+                and used <= project.survey.attributes.get(n, {}).keys()
+                and n // NUMBERS_PER_COMMAND == command
+            ]
             if len({project.value(n).name for n in fitting}) == 1:
                 self._flow.guesses[frame, parameter.arg] = fitting[0]
         return frame
@@ -84,7 +115,9 @@ class Sites:
             only = self.only_value(node) if not found else None
             return self.value_of(only, frame) if only else found
         if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
-            return dict(project.value(self.value_of(node.value, frame)).parts).get(node.slice.value, PLAIN)
+            return dict(project.value(self.value_of(node.value, frame)).parts).get(
+                node.slice.value, PLAIN
+            )
         operands = node.values if isinstance(node, ast.Dict) else getattr(node, "elts", None)
         if operands is None:
             return PLAIN
@@ -101,51 +134,91 @@ class Sites:
             return None
         function = self._project.source(node).function_of(node)
         found = assignments_to(function, node.id)
-        is_single = len(found) == 1 and isinstance(found[0], ast.Assign) and path_of(found[0].targets[0]) == node.id
-        return found[0].value if is_single and node.id not in (p.arg for p in parameters(function)) else None
+        is_single = (
+            len(found) == 1
+            and isinstance(found[0], ast.Assign)
+            and path_of(found[0].targets[0]) == node.id
+        )
+        return (
+            found[0].value
+            if is_single and node.id not in (p.arg for p in parameters(function))
+            else None
+        )
 
     def _looks_like_one(self, call: Any) -> bool:
         has_feed = any(keyword.arg in ("feed_dict", "session") for keyword in call.keywords)
         is_initializer = "initiali" in method_name(call.func.value)
-        return has_feed or is_initializer or path_of(call.func.value).rpartition(".")[2] in self._graph_names - {""}
+        return (
+            has_feed
+            or is_initializer
+            or path_of(call.func.value).rpartition(".")[2] in self._graph_names - {""}
+        )
 
     def _exempt_what_is_made_for(self, site: Site) -> None:
-        """Finds `update = weight.assign(value)` just before `sess.run(update)`, and the same in one line."""
+        """Finds `update = weight.assign(value)` just before `sess.run(update)`, or in it."""
         project, flow = self._project, self._flow
         source = project.source(site.call)
         statement, made = source.statement_of(site.call), site.fetches
         body = source.body_of(statement)
-        if (only := self.only_value(made)) and body[body.index(statement) - 1] is source.parent(only):
-            uses = [n for n in ast.walk(source.function_of(made)) if isinstance(n, ast.Name) and n.id == made.id]
+        if (only := self.only_value(made)) and body[body.index(statement) - 1] is source.parent(
+            only
+        ):
+            uses = [
+                n
+                for n in ast.walk(source.function_of(made))
+                if isinstance(n, ast.Name) and n.id == made.id
+            ]
             made = only if len(uses) == 2 else made
         if made is None or site.feed is not None:
             return
         times = project.times_within(made)
-        seen = {leaf for time in times for leaf in project.leaves(project.survey.events[time].value)}
+        seen = {
+            leaf for time in times for leaf in project.leaves(project.survey.events[time].value)
+        }
         dynamic = {leaf for leaf in seen if flow.is_computed(leaf)}
-        if all(flow.first_seen[leaf] in times for leaf in dynamic) and not any(flow.is_input(leaf) and leaf not in flow.fed for leaf in seen):
+        if all(flow.first_seen[leaf] in times for leaf in dynamic) and not any(
+            flow.is_input(leaf) and leaf not in flow.fed for leaf in seen
+        ):
             flow.exempt |= dynamic
 
     def _foreseen(self, site: Site) -> list[Run]:
         frame = self.frame_for(site.call)
-        if frame is None or site.fetches is None or not (fetched := self.value_of(site.fetches, frame)):
+        if (
+            frame is None
+            or site.fetches is None
+            or not (fetched := self.value_of(site.fetches, frame))
+        ):
             return []
         keys = self.keys_of(site.feed) if site.feed else []
         fed = [self.value_of(key, frame) for key in keys or ()]
         if keys is None:  # A function makes the feed, so it is taken to be like the others.
-            fed = [n for n in self._flow.fed if n // NUMBERS_PER_COMMAND == frame // NUMBERS_PER_COMMAND]
-        return [Run(frame, span_of(site.call), fetched, tuple(fed), len(self._project.survey.events))] if all(fed) else []
+            fed = [
+                n
+                for n in self._flow.fed
+                if n // NUMBERS_PER_COMMAND == frame // NUMBERS_PER_COMMAND
+            ]
+        return (
+            [Run(frame, span_of(site.call), fetched, tuple(fed), len(self._project.survey.events))]
+            if all(fed)
+            else []
+        )
 
     def keys_of(self, feed: Any) -> list[Any] | None:
         """Returns the expressions that are a feed's keys, if they all stand in its function."""
         if isinstance(feed, ast.Dict):
             return None if None in feed.keys else list(feed.keys)
-        function, keys = self._project.source(feed).function_of(feed), []
+        function, keys = self._project.source(feed).function_of(feed), list[Any]()
         statements = assignments_to(function, path_of(feed)) if path_of(feed) else []
         for statement in statements:
             target, value = getattr(statement, "targets", [None])[0], statement.value
             value = argument(value, 0) if isinstance(statement, ast.Expr) else value
-            own = [target.slice] if isinstance(target, ast.Subscript) else self.keys_of(value) if isinstance(value, ast.Dict) else None
+            own = (
+                [target.slice]
+                if isinstance(target, ast.Subscript)
+                else self.keys_of(value)
+                if isinstance(value, ast.Dict)
+                else None
+            )
             if own is None:
                 return None
             keys += own
@@ -155,14 +228,19 @@ class Sites:
         flow, project = self._flow, self._project
         if site.runs:
             leaves = (leaf for run in site.runs for leaf in project.leaves(run.fetched))
-            return not any(map(flow.is_computed, leaves)) and (site.feed is None or not any(run.fed for run in site.runs))
+            return not any(map(flow.is_computed, leaves)) and (
+                site.feed is None or not any(run.fed for run in site.runs)
+            )
         frame = self.frame_for(site.call)
         if site.feed is not None or frame is None or site.fetches is None:
             return False
         made = self.only_value(site.fetches) or site.fetches
         paths = [n for n in ast.walk(made) if path_of(n)]
-        is_made_here = isinstance(made, ast.Call) and method_name(made) in ("assign", "assign_add", "assign_sub", "zero_state") or "initiali" in method_name(made)
+        is_made_here = (
+            isinstance(made, ast.Call)
+            and method_name(made) in ("assign", "assign_add", "assign_sub", "zero_state")
+        ) or "initiali" in method_name(made)
         return is_made_here and not any(flow.is_dynamic(self.value_of(n, frame)) for n in paths)
 
-    def within(self, node: ast.AST) -> bool:
+    def within(self, node: Any) -> bool:
         return any(inner in self.all for inner in own_nodes(ast.Module([node], [])))

@@ -12,7 +12,7 @@ from typing import Any
 from lockstep_common.formats.python2 import parse
 from lockstep_common.surveys import Span, span_of
 
-Text = str | Callable[[], str]
+Text = str | Callable[..., str]
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 BODIES = ("body", "orelse", "finalbody")
 _WIDTH = 100
@@ -90,7 +90,9 @@ class Source:
         """Returns the function in whose body a node lies, or else the module."""
         for inner, outer in itertools.pairwise((node, *self.ancestors(node))):
             body = getattr(outer, "body", None)
-            if isinstance(outer, FUNCTIONS) and (inner is body or (type(body) is list and inner in body)):
+            if isinstance(outer, FUNCTIONS) and (
+                inner is body or (type(body) is list and inner in body)
+            ):
                 return outer
         return self.tree
 
@@ -105,7 +107,7 @@ class Source:
         """Replaces a node. A function is called at the end, and may ask for the text of parts."""
         self._edits.append((*self._range(node), lambda _: _text_of(text), False))
 
-    def wrap(self, node: ast.AST, change: Callable[[str], str]) -> None:
+    def wrap(self, node: ast.AST, change: Callable[..., Any]) -> None:
         """Changes whatever text the earlier edits give a node."""
         self._edits.append((*self._range(node), change, True))
 
@@ -139,11 +141,11 @@ class Source:
     def is_replaced(self, statement: ast.stmt) -> bool:
         return statement in self._placements and self._placements[statement].instead is not None
 
-    def of(self, node: ast.AST) -> str:
+    def of(self, node: Any) -> str:
         """Returns a node's text with all edits, as it stands in its line."""
         return self._rendered(*self._range(node), len(self._edits))
 
-    def alone(self, node: ast.AST) -> str:
+    def alone(self, node: Any) -> str:
         """Returns an expression's text for a statement that is not indented."""
         first, *rest = _lines(self.of(node))
         text = first + _dedented("".join(rest), self._indent_of(self.statement_of(node)))
@@ -173,13 +175,23 @@ class Source:
         parts = []
         for statement in body:
             placement = self._placements.get(statement, _Placement())
-            own = self.lines_of(statement, False) if placement.instead is None else _text_of(placement.instead)
+            own = (
+                self.lines_of(statement, False)
+                if placement.instead is None
+                else _text_of(placement.instead)
+            )
             above = self.comments_above(statement) if placement.keeps_comments else ""
-            parts += [*placement.ahead, above, *map(_text_of, placement.before), own, *map(_text_of, placement.after)]
+            parts += [
+                *placement.ahead,
+                above,
+                *map(_text_of, placement.before),
+                own,
+                *map(_text_of, placement.after),
+            ]
         return "".join(parts)
 
     def listed(self, node: ast.AST, items: list[str], used: int) -> str:
-        """Joins the items that replace a node's, with line breaks if it had some or they are long."""
+        """Joins the items that replace a node's, on lines of their own if they are long."""
         statement = self.statement_of(node)
         indent, text = self._indent_of(statement), ", ".join(items)
         start = len(indent) + used + 20
@@ -205,11 +217,15 @@ class Source:
             start, end = items[0][1], items[-1][2]
         else:
             is_call = isinstance(owner, ast.Call)
-            start = end = self._range(owner)[1] - 1 if is_call else self._text.index("(", self._offset(owner.lineno, owner.col_offset)) + 1
+            start = end = (
+                self._range(owner)[1] - 1
+                if is_call
+                else self._text.index("(", self._offset(owner.lineno, owner.col_offset)) + 1
+            )
 
         def spell(_: str) -> str:
             kept = [(n, item) for n, item in enumerate(items) if item[0] not in listing.dropped]
-            parts = []
+            parts: list[tuple[str, str, Any]] = []
             for number, (node, first, last) in kept:
                 gap = self._text[items[number - 1][2] : first] if parts else ""
                 parts.append((gap, self._rendered(first, last, len(self._edits)), node))
@@ -225,6 +241,7 @@ class Source:
     def _items_of(self, owner: Any) -> list[tuple[Any, int, int]]:
         """Returns each item with its range, which takes in its brackets, stars and default."""
         defaults: dict[Any, Any] = {}
+        nodes: list[Any]
         if isinstance(owner, FUNCTIONS):
             given = owner.args
             nodes = [*given.posonlyargs, *given.args]
@@ -240,7 +257,12 @@ class Source:
             opened = self._text[first:last].count("(") - self._text[first:last].count(")")
             while isinstance(node, ast.arg) and opened > 0:
                 last, opened = self._text.index(")", last) + 1, opened - 1
-            while (before := self._text[:first].rstrip()).endswith("(") and (closing := re.match(r"\s*\)", self._text[last:])) and last + closing.end() < limit[1] and not isinstance(node, ast.arg):
+            while (
+                (before := self._text[:first].rstrip()).endswith("(")
+                and (closing := re.match(r"\s*\)", self._text[last:]))
+                and last + closing.end() < limit[1]
+                and not isinstance(node, ast.arg)
+            ):
                 first, last = len(before) - 1, last + closing.end()
             items.append((node, first, last))
         return items
@@ -276,10 +298,12 @@ class Source:
         inside = [
             (first, -last, -number)
             for number, (first, last, *_) in enumerate(self._edits)
-            if start - (start == 0) <= first and last <= end and ((first, last) != (start, end) or number < count)
+            if start - (start == 0) <= first
+            and last <= end
+            and ((first, last) != (start, end) or number < count)
         ]
         parts, position = [], start
-        for first, negative_last, negative_number in sorted(inside):
+        for first, _negative_last, negative_number in sorted(inside):
             if first + 0.5 >= position:  # A fraction only orders edits that start together.
                 _, last, change, wraps = self._edits[-negative_number]
                 inner = self._rendered(first, last, -negative_number) if wraps else ""
@@ -297,7 +321,9 @@ class Source:
         return self._starts[line - 1] + len(self._rows[line - 1].encode()[:column].decode())
 
     def _starts_a_line(self, statement: ast.stmt) -> bool:
-        return not self._text[self._starts[_first_line(statement) - 1] : self._range(statement)[0]].strip()
+        return not self._text[
+            self._starts[_first_line(statement) - 1] : self._range(statement)[0]
+        ].strip()
 
     def _indent_of(self, statement: ast.stmt) -> str:
         parent = self.parent(statement)
@@ -312,7 +338,9 @@ class Source:
         if not self._starts_a_line(statement):
             return self._range(statement)[0]
         line = _first_line(statement) - 1
-        while line and re.fullmatch(r"\s*(#.*)?\n", self._text[self._starts[line - 1] : self._starts[line]]):
+        while line and re.fullmatch(
+            r"\s*(#.*)?\n", self._text[self._starts[line - 1] : self._starts[line]]
+        ):
             if line > 1 and self._text[self._starts[line - 1] - 1] == _QUOTED_NEWLINE:
                 break
             line -= 1

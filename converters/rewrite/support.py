@@ -55,23 +55,52 @@ def _used_in(code: str) -> set[str]:
 
 def _own_module(name: str) -> str:
     file = _PROGRAM / f"{name}.py"
-    file = file if file.exists() else _SHARED / f"{name.replace('optimizer_base', 'plain_optimizer')}.py"
-    return _OWN_IMPORT.sub(lambda found: f"from .{found[1] or ''} import", file.read_text(encoding="utf-8"))
+    file = (
+        file
+        if file.exists()
+        else _SHARED / f"{name.replace('optimizer_base', 'plain_optimizer')}.py"
+    )
+    return _OWN_IMPORT.sub(
+        lambda found: f"from .{found[1] or ''} import", file.read_text(encoding="utf-8")
+    )
 
 
 def _imported_by(text: str) -> list[str]:
     imports = [n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.ImportFrom) and n.level]
-    return [name for node in imports for name in ([node.module] if node.module else [a.name for a in node.names])]
+    return [
+        name
+        for node in imports
+        for name in ([node.module] if node.module else [a.name for a in node.names])
+    ]
 
 
 @functools.cache
 def _homes() -> dict[str, str]:
     """Returns the module that defines each name of `faithful`, or nothing for a module itself."""
-    modules = ("initializers", "layers", "slim", "rnn", "losses", "metrics", "summary", "data", "estimator", "old_keras", "gradients")
+    modules = (
+        "initializers",
+        "layers",
+        "slim",
+        "rnn",
+        "losses",
+        "metrics",
+        "summary",
+        "data",
+        "lookup",
+        "gradients",
+        "distributions",
+    )
     found = dict.fromkeys(modules, "")
-    for file in (file for file in sorted(_PROGRAM.glob("*.py")) if file.stem not in (*modules, "internals")):
+    for file in (
+        file for file in sorted(_PROGRAM.glob("*.py")) if file.stem not in (*modules, "internals")
+    ):
         for node in ast.parse(file.read_text(encoding="utf-8")).body:
-            names = [n.id for target in getattr(node, "targets", ()) for n in ast.walk(target) if isinstance(n, ast.Name)]
+            names = [
+                n.id
+                for target in getattr(node, "targets", ())
+                for n in ast.walk(target)
+                if isinstance(n, ast.Name)
+            ]
             found |= dict.fromkeys([*names, getattr(node, "name", "_")], file.stem)
     return found
 
@@ -83,15 +112,21 @@ def _from_the_runtime(module: str) -> tuple[str, dict[str, str]]:
 
     def relative(found: re.Match[str]) -> str:
         is_package = legacy_folder().joinpath("runtime", *found[1].split(".")).is_dir()
-        modules = [f"{found[1]}.{name}" for name in found[2].split(", ")] if is_package else [found[1]]
+        modules = (
+            [f"{found[1]}.{name}" for name in found[2].split(", ")] if is_package else [found[1]]
+        )
         own = {name.removeprefix("contrib.").replace(".", "_"): f".{name}" for name in modules}
         needs.update(own)
         if is_package:
-            return "\n".join(f"from . import {new} as {old.rpartition('.')[2]}" for new, old in own.items())
+            return "\n".join(
+                f"from . import {new} as {old.rpartition('.')[2]}" for new, old in own.items()
+            )
         return f"from .{next(iter(own))} import {found[2]}"
 
     text = _RUNTIME_IMPORT.sub(relative, text)
-    text = text.replace("from lockstep_common.tensors import Array", "from numpy import ndarray as Array")
+    text = text.replace(
+        "from lockstep_common.tensors import Array", "from numpy import ndarray as Array"
+    )
     if "tensorflow" not in text:
         return text, needs
     source = Source(str(file), file.name, text)
@@ -111,11 +146,27 @@ def with_imports(project: Project, source: Source) -> str:
     if later:
         source.before(next(iter(old or [n for n in imports if n in later] or later)), marker + "\n")
     text = source.result()
-    wanted = [line for line in project.imports[source] if re.search(rf"(?<![\w.]){re.escape(line.rpartition(' ')[2])}\b", text)]
+    wanted = [
+        line
+        for line in project.imports[source]
+        if re.search(rf"(?<![\w.]){re.escape(line.rpartition(' ')[2])}\b", text)
+    ]
     if re.search(r"(?<![\w.])tf\.\w", re.sub(r"#.*", "", text)) and old:
         wanted.append("import tensorflow as tf")
-    lines = [line for line in sorted(set(wanted), key=lambda line: ("ported" in line, line.startswith("from"), line)) if not re.search(rf"(?m)^{re.escape(line)}$", text)]
-    if depth := source.name.count("/") * (project.is_script(source) or not project.frames_of[tree] and "__main__" in text):
-        lines[:0] = ["import sys", "from pathlib import Path", f"sys.path.append(str(Path(__file__).resolve().parents[{depth}]))  # For `ported`."]
+    lines = [
+        line
+        for line in sorted(
+            set(wanted), key=lambda line: ("ported" in line, line.startswith("from"), line)
+        )
+        if not re.search(rf"(?m)^{re.escape(line)}$", text)
+    ]
+    if depth := source.name.count("/") * (
+        project.is_script(source) or (not project.frames_of[tree] and "__main__" in text)
+    ):
+        lines[:0] = [
+            "import sys",
+            "from pathlib import Path",
+            f"sys.path.append(str(Path(__file__).resolve().parents[{depth}]))  # For `ported`.",
+        ]
     text = re.sub(r"\A(#!.*python)2[.\d]*", r"\g<1>3", text)
     return text.replace(marker + "\n", "".join(f"{line}\n" for line in lines))

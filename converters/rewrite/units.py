@@ -14,7 +14,13 @@ from typing import Any, NamedTuple
 from converters.rewrite.calls import argument, method_name
 from converters.rewrite.flow import Flow, assignments_to
 from converters.rewrite.imports import Imports
-from converters.rewrite.project import CannotRewrite, bound_names, local_names, own_nodes, parameters
+from converters.rewrite.project import (
+    CannotRewrite,
+    bound_names,
+    local_names,
+    own_nodes,
+    parameters,
+)
 from converters.rewrite.sites import Sites
 from converters.rewrite.source import BODIES, FUNCTIONS
 from lockstep_common.surveys import Kind, changed_paths, path_of
@@ -22,7 +28,14 @@ from lockstep_common.surveys import Kind, changed_paths, path_of
 _DECLARING = ("placeholder", "sparse_placeholder", "sparse.placeholder")
 _ABOUT_SHAPE = ("shape", "get_shape", "dtype", "name")
 _STEP_COLLECTIONS = ("UPDATE_OPS", "REGULARIZATION_LOSSES", "GraphKeys.LOSSES", "SUMMARIES")
-_GATHERING = ("merge_all", "merge_all_summaries", "get_losses", "get_regularization_losses", "get_regularization_loss", "get_total_loss")
+_GATHERING = (
+    "merge_all",
+    "merge_all_summaries",
+    "get_losses",
+    "get_regularization_losses",
+    "get_regularization_loss",
+    "get_total_loss",
+)
 LIFTED = "the lifted expression"
 """The key under which `Unit.spell` gets the text of what the unit `replaces`."""
 _JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)
@@ -64,7 +77,9 @@ class Choices:
 
 
 class Units:
-    def __init__(self, flow: Flow, sites: Sites, imports: Imports, choices: Choices, names: dict[Any, str]) -> None:
+    def __init__(
+        self, flow: Flow, sites: Sites, imports: Imports, choices: Choices, names: dict[Any, str]
+    ) -> None:
         """`names` keeps the names made up for lifted expressions from one attempt to the next."""
         self.flow, self.project, self.sites = flow, flow.project, sites
         self.imports, self._choices, self._names = imports, choices, names
@@ -76,7 +91,12 @@ class Units:
         self.passed: dict[ast.Call, dict[str, str]] = {}
         """For a call of such a function, the caller's own symbol for each of them."""
         self.callee_of: dict[ast.Call, Any] = {}
-        self._owners = {self.project.survey.frames[f].first_argument for b in self.builders for f in self.project.frames_of[b]}
+        self._owners = {
+            self.project.survey.frames[f].first_argument
+            for b in self.builders
+            for f in self.project.frames_of[b]
+            if self.project.survey.frames[f].name
+        }
         flow.tainted.clear()
         for _ in range(20):
             known = len(flow.tainted)
@@ -97,10 +117,16 @@ class Units:
 
     def _find_builders(self) -> set[Any]:
         project = self.project
-        marked = [node for node in project.walk(ast.Call) if node in self.sites.all or self.is_declaration(node)]
+        marked = [
+            node
+            for node in project.walk(ast.Call)
+            if node in self.sites.all or self.is_declaration(node)
+        ]
         found = {project.source(node).function_of(node) for node in marked} | self._choices.builders
         frames = [frame for function in found for frame in project.frames_of[function]]
-        found |= {project.functions[caller] for frame in frames for caller in self.flow.stack(frame)}
+        found |= {
+            project.functions[caller] for frame in frames for caller in self.flow.stack(frame)
+        }
         return found | {source.tree for source in project.sources.values()}
 
     def _sort(self) -> None:
@@ -111,17 +137,31 @@ class Units:
             event = project.survey.events[time]
             if path_of(node) and self.flow.is_dynamic(event.value):
                 self._dynamic_symbols[project.functions[event.frame]].add(path_of(node))
-                self._dynamic_symbols[None].update([path_of(node)] * path_of(node).startswith("self."))
+                self._dynamic_symbols[None].update(
+                    [path_of(node)] * path_of(node).startswith("self.")
+                )
         self._lift()
-        for function in self.builders:
-            if function is not None and project.frames_of[function] and isinstance(getattr(function, "body", None), list):
+        for function in dict.fromkeys(project.functions.values()):
+            if function in self.builders and isinstance(getattr(function, "body", None), list):
                 self._function, self._live = function, set[str]()
                 self._sort_body(function.body)
         for unit in self.all():
             times = set().union(*map(project.times_within, unit.nodes))
-            seen = {leaf for time in times for leaf in project.leaves(project.survey.events[time].value)}
-            made = (leaf for leaf in seen if self.flow.first_seen[leaf] in times and leaf not in self._owners)
-            self.flow.tainted.update([leaf for leaf in made if self.flow.can_be_tainted(leaf) and not self.flow.is_computed(leaf)])
+            seen = {
+                leaf for time in times for leaf in project.leaves(project.survey.events[time].value)
+            }
+            made = (
+                leaf
+                for leaf in seen
+                if self.flow.first_seen[leaf] in times and leaf not in self._owners
+            )
+            self.flow.tainted.update(
+                [
+                    leaf
+                    for leaf in made
+                    if self.flow.can_be_tainted(leaf) and not self.flow.is_computed(leaf)
+                ]
+            )
 
     def _sort_body(self, body: list[ast.stmt]) -> None:
         items: list[Any] = []
@@ -148,33 +188,52 @@ class Units:
         if must_stay and not self.sites.within(statement):
             return [*self._lifted_from(statement), statement]
         if self._starts_a_computation(statement):
-            return [self._unit(statement, [statement], forced=list(map(path_of, changed_paths(statement))))]
+            return [
+                self._unit(
+                    statement, [statement], forced=list(map(path_of, changed_paths(statement)))
+                )
+            ]
         self._live.difference_update(map(path_of, changed_paths(statement)))
         return [statement]
 
     def must_stay(self, node: ast.AST) -> bool:
-        """Returns whether it declares an input, runs the graph, calls a builder or leaves its body."""
+        """Returns whether it declares an input, runs the graph, calls a builder or jumps."""
         source = self.project.source(node)
         for inner in own_nodes(ast.Module([node], [])):  # type: ignore[list-item]
-            if inner in self.sites.all or self.is_declaration(inner) or self._calls_a_builder(inner):
+            if (
+                inner in self.sites.all
+                or self.is_declaration(inner)
+                or self._calls_a_builder(inner)
+            ):
                 return True
             if isinstance(inner, _JUMPS):
-                loops = itertools.takewhile(lambda outer: outer is not source.parent(node), source.ancestors(inner))
-                if not isinstance(inner, ast.Break | ast.Continue) or not any(isinstance(o, ast.For | ast.While) for o in loops):
+                loops = itertools.takewhile(
+                    lambda outer: outer is not source.parent(node), source.ancestors(inner)
+                )
+                if not isinstance(inner, ast.Break | ast.Continue) or not any(
+                    isinstance(o, ast.For | ast.While) for o in loops
+                ):
                     return True
         return False
 
     def _calls_a_builder(self, node: ast.AST) -> bool:
         project = self.project
-        return any(project.functions[frame] in self.builders for frame in project.callees.get(node, ()))
+        return any(
+            project.functions[frame] in self.builders for frame in project.callees.get(node, ())
+        )
 
     def _is_computed(self, node: ast.AST) -> bool:
-        """Returns whether it makes a computed value, hands one to TensorFlow, or chooses among some."""
+        """Returns whether it makes a computed value, passes one on, or chooses among some."""
         project, flow = self.project, self.flow
         times = project.times_within(node)
         for time in times:
             event, seen = project.survey.events[time], project.nodes[time]
-            if any(flow.is_computed(leaf) and flow.first_seen[leaf] == time and leaf not in flow.tainted for leaf in project.leaves(event.value)):
+            if any(
+                flow.is_computed(leaf)
+                and flow.first_seen[leaf] == time
+                and leaf not in flow.tainted
+                for leaf in project.leaves(event.value)
+            ):
                 return True
             if seen is not None and flow.is_dynamic(event.value) and self._is_handed_on(seen):
                 return True
@@ -184,96 +243,187 @@ class Units:
             if isinstance(inner, ast.Assign | ast.AugAssign | ast.Expr) and self._chooses(inner):
                 return True
             is_unseen = isinstance(inner, ast.Name | ast.Attribute) and not project.values_at(inner)
-            if is_unseen and isinstance(inner.ctx, ast.Load) and self._is_dynamic(inner) and self._is_handed_on(inner):  # type: ignore[attr-defined]
+            if (
+                is_unseen
+                and isinstance(inner.ctx, ast.Load)
+                and self._is_dynamic(inner)
+                and self._is_handed_on(inner)
+            ):
                 return True
         return False
 
     def _is_handed_on(self, node: Any) -> bool:
-        """Returns whether a dynamic value goes into an operator, TensorFlow, or an object that keeps it."""
+        """Returns whether a dynamic value goes into an operator, TensorFlow, or a new object."""
         project = self.project
         source = project.source(node)
         if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
             return False
         parent = source.parent(node)
-        while isinstance(parent, ast.List | ast.Tuple | ast.keyword | ast.Starred | ast.Subscript) and getattr(parent, "slice", None) is not node:
+        while (
+            isinstance(parent, ast.List | ast.Tuple | ast.keyword | ast.Starred | ast.Subscript)
+            and getattr(parent, "slice", None) is not node
+        ):
             node, parent = parent, source.parent(parent)
         if isinstance(parent, ast.Attribute):
-            return parent.attr == "set_shape" or (not project.has_run(parent) and parent.attr not in _ABOUT_SHAPE and isinstance(source.parent(parent), ast.Call))
+            is_changed = project.is_a(node, "DatasetV2") and isinstance(
+                source.parent(parent), ast.Call
+            )
+            return (
+                parent.attr == "set_shape"
+                or is_changed
+                or (
+                    not project.has_run(parent)
+                    and parent.attr not in _ABOUT_SHAPE
+                    and isinstance(source.parent(parent), ast.Call)
+                )
+            )
         if isinstance(parent, ast.BinOp | ast.UnaryOp | ast.AugAssign):
             return not project.has_run(parent)
-        if not isinstance(parent, ast.Call) or parent in self.sites.all or self._calls_a_builder(parent):
+        if (
+            not isinstance(parent, ast.Call)
+            or parent in self.sites.all
+            or self._calls_a_builder(parent)
+        ):
             return False
         made = (leaf for number in project.values_at(parent) for leaf in project.leaves(number))
-        keeps_it = any(project.value(leaf).kind in (Kind.OBJECT, Kind.LIBRARY) and self.flow.first_seen[leaf] in project.times_within(parent) for leaf in made)
+        keeps_it = any(
+            project.value(leaf).kind in (Kind.OBJECT, Kind.LIBRARY)
+            and self.flow.first_seen[leaf] in project.times_within(parent)
+            for leaf in made
+        )
         is_printed = method_name(parent) in ("print", "format", "str", "len", "isinstance")
-        return bool(self.imports.in_tensorflow(parent.func)) or keeps_it or not (project.has_run(parent) or is_printed or self._is_for_a_site(source.statement_of(parent)))
+        return (
+            bool(self.imports.in_tensorflow(parent.func))
+            or keeps_it
+            or not (
+                project.has_run(parent)
+                or is_printed
+                or self._is_for_a_site(source.statement_of(parent))
+            )
+        )
 
     def _gathers(self, node: ast.AST) -> bool:
         """Returns whether it reads a collection that has other entries in each step."""
         name = self.imports.in_tensorflow(node.func) if isinstance(node, ast.Call) else ""
-        is_of_steps = name == "get_collection" and any(key in ast.unparse(node) for key in _STEP_COLLECTIONS)
+        is_of_steps = name == "get_collection" and any(
+            key in ast.unparse(node) for key in _STEP_COLLECTIONS
+        )
         return is_of_steps or name.rpartition(".")[2] in _GATHERING
 
     def _chooses(self, statement: Any) -> bool:
         """Returns whether it passes on a computed value that other settings might make another."""
         project, source = self.project, self.project.source(statement)
         targets = changed_paths(statement)
-        held = (leaf for target in targets for number in project.values_at(target) for leaf in project.leaves(number))
+        held = (
+            leaf
+            for target in targets
+            for number in project.values_at(target)
+            for leaf in project.leaves(number)
+        )
         if project.has_run(statement):
             is_computed = any(map(self.flow.is_computed, held))
         else:
-            is_computed = bool(targets) and any(use.is_dynamic for use in self.reads_in(statement.value, shapes=False))
+            is_computed = bool(targets) and any(
+                use.is_dynamic for use in self.reads_in(statement.value, shapes=False)
+            )
         if not is_computed or self._is_for_a_site(statement) or self.must_stay(statement):
             return False
         outer = itertools.takewhile(lambda n: n is not self._function, source.ancestors(statement))
         is_conditional = any(map(is_a_branch, outer))
-        return is_conditional or not isinstance(statement, ast.Assign) or not _is_plain(statement.value)
+        return (
+            is_conditional
+            or not isinstance(statement, ast.Assign)
+            or not _is_plain(statement.value)
+        )
 
     def _is_for_a_site(self, statement: Any) -> bool:
         """Returns whether it only collects fetches or a feed, for a call in the same function."""
         source = self.project.source(statement)
         function = source.function_of(statement)
-        sites = [s for s in self.sites.all.values() if self.project.source(s.call) is source and source.function_of(s.call) is function]
-        pending = [n.id for s in sites for part in (s.fetches, s.feed) if part for n in ast.walk(part) if isinstance(n, ast.Name)]
+        sites = [
+            s
+            for s in self.sites.all.values()
+            if self.project.source(s.call) is source and source.function_of(s.call) is function
+        ]
+        pending = [
+            n.id
+            for s in sites
+            for part in (s.fetches, s.feed)
+            if part
+            for n in ast.walk(part)
+            if isinstance(n, ast.Name)
+        ]
         names = set(pending)
         for name in pending:
             for other in assignments_to(function, name):
-                found = {n.id for n in ast.walk(other.value) if isinstance(n, ast.Name)} - names if _is_collecting(other.value) else set()
+                found = (
+                    {n.id for n in ast.walk(other.value) if isinstance(n, ast.Name)} - names
+                    if _is_collecting(other.value)
+                    else set()
+                )
                 names |= found
                 pending += found
         written = set(map(path_of, changed_paths(statement)))
-        has_keys = any(isinstance(n, ast.Dict) and any(k and self._is_dynamic(k) for k in n.keys) for n in ast.walk(statement))
+        has_keys = any(
+            isinstance(n, ast.Dict) and any(k and self._is_dynamic(k) for k in n.keys)
+            for n in ast.walk(statement)
+        )
         return has_keys or (bool(written) and written <= names and _is_collecting(statement.value))
 
     def _starts_a_computation(self, statement: ast.stmt) -> bool:
-        """Returns whether it is as `total = 0` or `outputs = []`, to which computed values are added."""
+        """Returns whether it is as `total = 0`, to which computed values are then added."""
         if not isinstance(statement, ast.Assign) or not (symbol := path_of(statement.targets[0])):
             return False
-        if self.flow.is_dynamic_at(statement.targets[0]) or self.project.holds(statement.targets[0], Kind.VARIABLE, Kind.OBJECT):
+        if self.flow.is_dynamic_at(statement.targets[0]) or self.project.holds(
+            statement.targets[0], Kind.VARIABLE, Kind.OBJECT
+        ):
             return False
-        later = [s for s in assignments_to(self._function, symbol) if s.lineno > statement.lineno][:1]
+        later = [s for s in assignments_to(self._function, symbol) if s.lineno > statement.lineno][
+            :1
+        ]
         if not later or self.must_stay(later[0]) or self._is_for_a_site(later[0]):
             return False
         source = self.project.source(statement)
-        is_rebound = isinstance(later[0], ast.Assign) and path_of(later[0].targets[0]) == symbol and source.body_of(later[0]) is source.body_of(statement)
+        is_rebound = (
+            isinstance(later[0], ast.Assign)
+            and path_of(later[0].targets[0]) == symbol
+            and source.body_of(later[0]) is source.body_of(statement)
+        )
         is_read = symbol in map(path_of, ast.walk(later[0].value))
-        return (is_read or not is_rebound) and self._is_computed(later[0]) and any(path_of(t) == symbol and (self.flow.is_dynamic_at(t) or not self.project.has_run(t)) for t in changed_paths(later[0]))
+        return (
+            (is_read or not is_rebound)
+            and self._is_computed(later[0])
+            and any(
+                path_of(t) == symbol and (self.flow.is_dynamic_at(t) or not self.project.has_run(t))
+                for t in changed_paths(later[0])
+            )
+        )
 
     def _units_of(self, statement: Any) -> list[Unit]:
-        targets = statement.targets[0] if isinstance(statement, ast.Assign) and len(statement.targets) == 1 else None
         if statement in self._choices.opened and is_parallel(statement):
-            return [self._assignment(statement, target, value) for target, value in zip(targets.elts, statement.value.elts, strict=True)]  # type: ignore[union-attr]
+            return [
+                self._assignment(statement, target, value)
+                for target, value in zip(
+                    statement.targets[0].elts, statement.value.elts, strict=True
+                )
+            ]
         if self.is_metric(statement):
             return self._metric(statement, *statement.targets[0].elts)
         units = []
-        gradients = [call for call in own_nodes(ast.Module([statement], [])) if self._can_use_a_tape(call)]
+        gradients = [
+            call for call in own_nodes(ast.Module([statement], [])) if self._can_use_a_tape(call)
+        ]
         for call in list(gradients):
-            loss = argument(call, 0, "loss", "ys", "total_loss")
+            loss = loss_in(call)
             is_simple = not any(getattr(statement, name, None) for name in BODIES)
             if not path_of(loss) and is_simple:
                 written = [path_of(t).rpartition(".")[2] for t in changed_paths(statement)]
-                units.append(self._lifted(statement, loss, f"{written[0]}_loss" if written else "objective"))
-            elif not path_of(loss) or path_of(loss) in (use.symbol for use in self.writes_in(statement)):
+                units.append(
+                    self._lifted(statement, loss, f"{written[0]}_loss" if written else "objective")
+                )
+            elif not path_of(loss) or path_of(loss) in (
+                use.symbol for use in self.writes_in(statement)
+            ):
                 gradients.remove(call)
         unit = self._unit(statement, [statement], without=[u.replaces for u in units])
         unit.reads += [use for lifted in units for use in lifted.writes]
@@ -297,17 +447,27 @@ class Units:
             return False
         weights = argument(call, {"minimize": 2}.get(method_name(call), 1), "xs", "var_list")
         leaves = [leaf for number in project.values_at(weights) for leaf in project.leaves(number)]
-        if not all(project.value(leaf).is_trainable for leaf in leaves) or project.callees.get(call):
+        if not all(project.value(leaf).is_trainable for leaf in leaves) or project.callees.get(
+            call
+        ):
             return False
         if name == "gradients":
             is_list = project.types_at(weights or call) == {"list"}
             return len(call.args) + len(call.keywords) == 2 and is_list and bool(leaves)
-        is_optimizer = method_name(call) in ("minimize", "compute_gradients") and not name and not any(k.arg == "grad_loss" for k in call.keywords)
+        is_optimizer = (
+            method_name(call) in ("minimize", "compute_gradients")
+            and not name
+            and not any(k.arg == "grad_loss" for k in call.keywords)
+        )
         return is_optimizer or name.endswith(("create_train_op", "optimize_loss"))
 
     def _metric(self, statement: ast.Assign, value: Any, update: Any) -> list[Unit]:
         """A metric's value is read from its totals, without the batch that its update needs."""
-        made = self._lifted(statement, statement.value, f"{path_of(value).rpartition('.')[2].strip('_') or 'batch'}_metric")
+        made = self._lifted(
+            statement,
+            statement.value,
+            f"{path_of(value).rpartition('.')[2].strip('_') or 'batch'}_metric",
+        )
         name, made.replaces = made.writes[0].symbol, None
         source = self.project.source(statement)
         made.spell = lambda _: f"{name} = {source.alone(statement.value)}\n"
@@ -316,7 +476,9 @@ class Units:
             if path_of(target) != "_":
                 unit = self._unit(statement, [target])
                 unit.reads = [Use(name, statement.value, method == "update")]
-                unit.spell = lambda names, t=target, m=method: f"{self.project.source(t).of(t)} = {names.get(name, name)}.{m}()\n"  # type: ignore[misc]
+                unit.spell = lambda names, t=target, m=method: (
+                    f"{self.project.source(t).of(t)} = {names.get(name, name)}.{m}()\n"
+                )
                 units.append(unit)
         return units
 
@@ -329,13 +491,30 @@ class Units:
         """Returns a unit for each computed expression of a statement that must stay."""
         units, pending = [], [getattr(statement, "value", None)]
         for node in filter(None, pending):
-            if self.must_stay(node) or isinstance(node, ast.List | ast.Tuple | ast.Dict | ast.keyword):
-                pending += (n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr | ast.keyword))
+            if self.must_stay(node) or isinstance(
+                node, ast.List | ast.Tuple | ast.Dict | ast.keyword
+            ):
+                pending += (
+                    n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr | ast.keyword)
+                )
                 if isinstance(node, ast.BinOp) and self.flow.is_dynamic_at(node):
-                    raise CannotRewrite(self.project.place(node), "This computes with an input in the expression that declares it.", "Give the placeholder a statement of its own.")
-            elif not path_of(node) and (self._is_computed(node) or any(map(self.flow.is_computed, self.project.values_at(node)))):
+                    raise CannotRewrite(
+                        self.project.place(node),
+                        "This computes with an input in the expression that declares it.",
+                        "Give the placeholder a statement of its own.",
+                    )
+            elif not path_of(node) and (
+                self._is_computed(node)
+                or any(map(self.flow.is_computed, self.project.values_at(node)))
+            ):
                 keyword = getattr(self.project.source(node).parent(node), "arg", None)
-                units.append(self._lifted(statement, node, keyword or f"{getattr(self._function, 'name', 'the').strip('_')}_result"))
+                units.append(
+                    self._lifted(
+                        statement,
+                        node,
+                        keyword or f"{getattr(self._function, 'name', 'the').strip('_')}_result",
+                    )
+                )
         return units
 
     def _lifted(self, statement: ast.stmt, node: Any, wish: str) -> Unit:
@@ -345,51 +524,106 @@ class Units:
         unit.spell = lambda names: f"{name} = {names[LIFTED]}\n"
         return unit
 
-    def _unit(self, statement: ast.stmt, nodes: list[Any], forced: Any = (), without: Any = ()) -> Unit:
+    def _unit(
+        self, statement: ast.stmt, nodes: list[Any], forced: Any = (), without: Any = ()
+    ) -> Unit:
         hidden = {inner for node in without for inner in ast.walk(node)}
         reads = [use for node in nodes for use in self.reads_in(node) if use.node not in hidden]
         gathers = any(map(self._gathers, (inner for node in nodes for inner in ast.walk(node))))
-        writes = [use._replace(is_dynamic=use.is_dynamic or gathers or use.symbol in forced) for node in nodes for use in self.writes_in(node)]
+        writes = [
+            use._replace(is_dynamic=use.is_dynamic or gathers or use.symbol in forced)
+            for node in nodes
+            for use in self.writes_in(node)
+        ]
         dynamic = {use.symbol for use in writes if use.is_dynamic}
         self._live = (self._live - {use.symbol for use in writes}) | dynamic
-        return Unit(statement, nodes, reads, [use._replace(is_dynamic=use.symbol in dynamic) for use in writes])
+        return Unit(
+            statement,
+            nodes,
+            reads,
+            [use._replace(is_dynamic=use.symbol in dynamic) for use in writes],
+        )
 
     def as_unit(self, statement: ast.stmt) -> Unit:
         """Describes a plain statement, which may go into a step's function with its neighbours."""
         self._function, self._live = self.project.source(statement).function_of(statement), set()
-        return Unit(statement, [statement], self.reads_in(statement), self.writes_in(statement), is_static=True)
+        return Unit(
+            statement,
+            [statement],
+            self.reads_in(statement),
+            self.writes_in(statement),
+            is_static=True,
+        )
 
     def reads_in(self, root: Any, shapes: bool = True) -> list[Use]:
-        """Returns the paths that it reads, in order. A dynamic one ends where it becomes dynamic."""
+        """Returns the paths that it reads, in order, each up to where it becomes dynamic."""
         source, found = self.project.source(root), []
         for node, hidden in _scoped(root, frozenset()):
             if not isinstance(node, ast.Name) or node.id in hidden:
                 found += [Use(symbol, node, True) for symbol in self.passed.get(node, {}).values()]
                 continue
-            chain = [node, *itertools.takewhile(lambda n: isinstance(n, ast.Attribute), source.ancestors(node))]
-            is_changed = isinstance(source.parent(chain[-1]), ast.AugAssign) and source.parent(chain[-1]).target is chain[-1]
+            chain: list[Any] = [
+                node,
+                *itertools.takewhile(
+                    lambda n: isinstance(n, ast.Attribute), source.ancestors(node)
+                ),
+            ]
+            is_changed = (
+                isinstance(source.parent(chain[-1]), ast.AugAssign)
+                and source.parent(chain[-1]).target is chain[-1]
+            )
             chain = [link for link in chain if isinstance(link.ctx, ast.Load) or is_changed]
             place = next((n for n, link in enumerate(chain) if self._is_dynamic(link)), None)
             if place is None:
                 found += [Use(path_of(chain[-1]), chain[-1], False)] if chain else []
                 continue
             link, rest = chain[place], chain[place + 1 :]
-            leaves = [leaf for number in self.project.values_at(link) for leaf in self.project.leaves(number)]
+            leaves = [
+                leaf
+                for number in self.project.values_at(link)
+                for leaf in self.project.leaves(number)
+            ]
             is_about_shape = bool(rest) and rest[0].attr in _ABOUT_SHAPE
-            is_static = is_about_shape and (not shapes or (bool(leaves) and all(map(self.flow.is_input, leaves))))
+            is_static = is_about_shape and (
+                not shapes or (bool(leaves) and all(map(self.flow.is_input, leaves)))
+            )
+            is_static |= bool(rest) and rest[0].attr == "get_next" and not self._is_switched(link)
             found.append(Use(path_of(link), link, not is_static))
         return found
+
+    def _is_switched(self, iterator: ast.AST) -> bool:
+        """Returns whether an input chooses the iterator. Any other is the same in all steps."""
+        makers = (
+            self.project.nodes[self.flow.first_seen[n]] for n in self.project.values_at(iterator)
+        )
+        return any(method_name(maker) == "from_string_handle" for maker in makers)
 
     def writes_in(self, root: Any) -> list[Use]:
         found = []
         for node, hidden in _scoped(root, frozenset()):
-            if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom) and not hidden:
+            if (
+                isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom)
+                and not hidden
+            ):
                 found += [Use(name, node, False) for name in bound_names(node)]
-            is_target = isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store)
-            for target in [node] if is_target else [t for t in changed_paths(node) if isinstance(t.ctx, ast.Load)]:  # type: ignore[attr-defined]
+            is_target = isinstance(node, ast.Name | ast.Attribute) and isinstance(
+                node.ctx, ast.Store
+            )
+            for target in (
+                [node]
+                if is_target
+                else [t for t in changed_paths(node) if isinstance(t.ctx, ast.Load)]
+            ):
                 if path_of(target) and path_of(target).partition(".")[0] not in hidden:
-                    is_unseen = not self.project.has_run(target) and any(use.is_dynamic for use in self.reads_in(self.project.source(target).statement_of(target), shapes=False))
-                    found.append(Use(path_of(target), target, self.flow.is_dynamic_at(target) or is_unseen))
+                    is_unseen = not self.project.has_run(target) and any(
+                        use.is_dynamic
+                        for use in self.reads_in(
+                            self.project.source(target).statement_of(target), shapes=False
+                        )
+                    )
+                    found.append(
+                        Use(path_of(target), target, self.flow.is_dynamic_at(target) or is_unseen)
+                    )
         return found
 
     def _is_dynamic(self, node: ast.AST) -> bool:
@@ -401,21 +635,37 @@ class Units:
         return is_unseen and (symbol in known[self._function] or symbol in known[None])
 
     def _lift(self) -> None:
-        """Finds the dynamic symbols that functions which stay whole take from outside themselves."""
+        """Finds the dynamic symbols that functions which stay whole take from outside."""
         project, flow = self.project, self.flow
         self.lifted, self.passed, self._moved = {}, {}, set[Any]()
         pending = []
         for time, node in enumerate(project.nodes):
             event = project.survey.events[time]
-            if path_of(node) and not event.is_write and flow.is_dynamic(event.value) and project.functions[event.frame] not in self.builders:
+            if (
+                path_of(node)
+                and not event.is_write
+                and flow.is_dynamic(event.value)
+                and project.functions[event.frame] not in self.builders
+            ):
                 owner = getattr(node, "value", None)
                 is_part = owner is not None and any(flow.is_dynamic_at(n) for n in ast.walk(owner))
                 parent = project.source(node).parent(node)
-                is_key = node in getattr(parent, "keys", ()) or getattr(parent, "slice", None) is node
-                if not is_part and not is_key and getattr(parent, "attr", "") not in _ABOUT_SHAPE and not self._is_own(event.frame, path_of(node), time):
+                is_key = (
+                    node in getattr(parent, "keys", ()) or getattr(parent, "slice", None) is node
+                )
+                if (
+                    not is_part
+                    and not is_key
+                    and getattr(parent, "attr", "") not in _ABOUT_SHAPE
+                    and not self._is_own(event.frame, path_of(node), time)
+                ):
                     pending.append((event.frame, path_of(node)))
         for frame, symbol in (pending := list(dict.fromkeys(pending))):
-            function, noted, call = project.functions[frame], project.survey.frames[frame], project.call_of(frame)
+            function, noted, call = (
+                project.functions[frame],
+                project.survey.frames[frame],
+                project.call_of(frame),
+            )
             if function in self.builders or function is None:
                 continue
             source, root = project.source(function), symbol.partition(".")[0]
@@ -424,36 +674,63 @@ class Units:
             if root not in local_names(function) and (is_nested or not noted.is_direct):
                 if outer in self.builders:
                     self._moved.add(function)
-                elif (above := flow.enclosing_frame(frame)) and (root not in local_names(outer) or "." in symbol) and (above, symbol) not in pending and not self._is_own(above, symbol, len(project.nodes)):
+                elif (
+                    (above := flow.enclosing_frame(frame))
+                    and (root not in local_names(outer) or "." in symbol)
+                    and (above, symbol) not in pending
+                    and not self._is_own(above, symbol, len(project.nodes))
+                ):
                     pending.append((above, symbol))
                 continue
-            given = self._argument_for(function, call, root) if root in local_names(function) else root
+            given = (
+                self._argument_for(function, call, root) if root in local_names(function) else root
+            )
             if given is None or not isinstance(call, ast.Call) or not noted.is_direct:
                 if root == "self":
-                    raise CannotRewrite(project.place(function), f"A library calls this method, which uses the tensor `{symbol}`.", "Make it a function that takes that tensor as an argument.")
+                    raise CannotRewrite(
+                        project.place(function),
+                        f"A library calls this method, which uses the tensor `{symbol}`.",
+                        "Make it a function that takes that tensor as an argument.",
+                    )
                 continue
             own = given + symbol[len(root) :]
             self.lifted[function] = list(dict.fromkeys([*self.lifted.get(function, ()), symbol]))
             self.passed.setdefault(call, {})[symbol] = own
             self.callee_of[call] = function
-            for other in (c for c in project.walk(ast.Call) if method_name(c) == function.name and not project.has_run(c)):
-                if given := self._argument_for(function, other, root) if root in local_names(function) else root:
+            for other in (
+                c
+                for c in project.walk(ast.Call)
+                if method_name(c) == function.name and not project.has_run(c)
+            ):
+                if (
+                    given := self._argument_for(function, other, root)
+                    if root in local_names(function)
+                    else root
+                ):
                     self.passed.setdefault(other, {})[symbol] = given + symbol[len(root) :]
                     self.callee_of[other] = function
-            if (noted.parent, own) not in pending and not self._is_own(noted.parent, own, len(project.nodes)):
+            if (noted.parent, own) not in pending and not self._is_own(
+                noted.parent, own, len(project.nodes)
+            ):
                 pending.append((noted.parent, own))
 
     def _is_own(self, frame: int, symbol: str, time: int) -> bool:
-        """Returns whether a function has the value as an argument, or has made it or had it made."""
+        """Returns whether a function has the value as an argument, or has had it made."""
         project, function = self.project, self.project.functions[frame]
         if "." not in symbol:
             return symbol in local_names(function)
-        callers = itertools.takewhile(lambda f: project.functions[f] not in self.builders, self.flow.stack(frame))
+        callers = itertools.takewhile(
+            lambda f: project.functions[f] not in self.builders, self.flow.stack(frame)
+        )
         outermost = next(reversed(list(callers)), None)
         if outermost is None or (call := project.call_of(outermost)) is None:
             return False
         value = self.flow.lookup(frame, symbol, time + 1)
-        writes = (project.survey.events[t] for t in project.times_within(call) if t < time and path_of(project.nodes[t]).endswith(symbol[symbol.rindex(".") :]))
+        writes = (
+            project.survey.events[t]
+            for t in project.times_within(call)
+            if t < time and path_of(project.nodes[t]).endswith(symbol[symbol.rindex(".") :])
+        )
         return any(event.is_write and (event.value == value or not value) for event in writes)
 
     def _argument_for(self, function: Any, call: Any, name: str) -> str | None:
@@ -468,12 +745,18 @@ class Units:
         return path_of(argument(call, names.index(name) - (names[0] == "self"), name)) or None
 
 
+def loss_in(call: ast.Call) -> Any:
+    return argument(call, 0, "loss", "ys", "total_loss")
+
+
 def is_parallel(statement: ast.AST) -> bool:
     """Returns whether it is as `a, b = f(x), g(y)`, and means the same in two statements."""
     match statement:
         case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=values)):
             read = {path_of(node) for value in values[1:] for node in ast.walk(value)}
-            return len(targets) == len(values) and read.isdisjoint(filter(None, map(path_of, targets[:-1])))
+            return len(targets) == len(values) and read.isdisjoint(
+                filter(None, map(path_of, targets[:-1]))
+            )
     return False
 
 
@@ -491,8 +774,19 @@ def _is_plain(node: ast.AST) -> bool:
 def _is_collecting(node: ast.AST) -> bool:
     """Returns whether an expression only arranges values, and computes none."""
     calls = (method_name(inner) for inner in ast.walk(node) if isinstance(inner, ast.Call))
-    is_list = not isinstance(node, ast.BinOp) or any(isinstance(n, ast.List) for n in ast.walk(node))
-    return is_list and set(calls) <= {"append", "extend", "update", "list", "dict", "zip", "tuple", "no_op"}
+    is_list = not isinstance(node, ast.BinOp) or any(
+        isinstance(n, ast.List) for n in ast.walk(node)
+    )
+    return is_list and set(calls) <= {
+        "append",
+        "extend",
+        "update",
+        "list",
+        "dict",
+        "zip",
+        "tuple",
+        "no_op",
+    }
 
 
 def _scoped(node: Any, hidden: frozenset[str]) -> Iterator[tuple[Any, frozenset[str]]]:
@@ -502,7 +796,12 @@ def _scoped(node: Any, hidden: frozenset[str]) -> Iterator[tuple[Any, frozenset[
         hidden |= local_names(node)
     elif generators := getattr(node, "generators", None):
         hidden |= {n.id for g in generators for n in ast.walk(g.target) if isinstance(n, ast.Name)}
-        yield from _scoped(generators[0].iter, frozenset(hidden - {n.id for n in ast.walk(generators[0].target) if isinstance(n, ast.Name)}))
+        yield from _scoped(
+            generators[0].iter,
+            frozenset(
+                hidden - {n.id for n in ast.walk(generators[0].target) if isinstance(n, ast.Name)}
+            ),
+        )
     children = list(ast.iter_child_nodes(node))
     for child in reversed(children) if isinstance(node, ast.Assign) else children:
         yield from _scoped(child, hidden)

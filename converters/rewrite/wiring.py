@@ -54,9 +54,10 @@ Link = Output | Input | Fixed | Gathered | str
 class Conflict(Exception):
     """A unit cannot be part of a step as a whole."""
 
-    def __init__(self, unit: Unit | None, node: Any, what: str) -> None:
+    def __init__(self, unit: Unit | None, node: Any, what: str, source: Unit | None = None) -> None:
+        """`source` is a unit that is only there because `unit` reads something of its."""
         super().__init__(what)
-        self.unit, self.node, self.what = unit, node, what
+        self.unit, self.node, self.what, self.source = unit, node, what, source
 
 
 class Unreachable(Exception):
@@ -86,7 +87,9 @@ class Wirer:
         self.units, self.flow, self.project = units, units.flow, units.project
         self._unit_at: dict[Any, Unit] = {}
         for unit in sorted(units.all(), key=lambda unit: unit.spell is not None):
-            self._unit_at.update(dict.fromkeys((n for node in unit.nodes for n in ast.walk(node)), unit))
+            self._unit_at.update(
+                dict.fromkeys((n for node in unit.nodes for n in ast.walk(node)), unit)
+            )
         self.ops: dict[tuple[int, Unit], list[int]] = collections.defaultdict(list)
         self._makers: dict[int, tuple[int, Unit]] = {}
         self._op_times: dict[int, int] = {}
@@ -95,7 +98,8 @@ class Wirer:
         """For each value, when a builder's frame had it under a symbol."""
         for time, event in enumerate(self.project.survey.events):
             frame, node = self.anchor(time)
-            if unit := self._unit_at.get(node):
+            if node in self._unit_at:
+                unit = self._unit_at[node]
                 self.first_time.setdefault((frame, unit), time)
                 for op in event.ops:
                     self._op_times[op] = time
@@ -111,13 +115,35 @@ class Wirer:
         self.blocks: dict[Unit, Block] = {}
 
     def _maker_of(self, op: int, unit: Unit) -> Unit:
-        """A metric's call makes all its ops, and its update and its value are units of their own."""
-        siblings = [u for u in self.units.all() if u.statement is unit.statement and u.spell and not u.replaces] if unit.spell and not unit.replaces else []
+        """A metric's call makes all its ops, but its update and value are units of their own."""
+        siblings = (
+            [
+                u
+                for u in self.units.all()
+                if u.statement is unit.statement and u.spell and not u.replaces
+            ]
+            if unit.spell and not unit.replaces
+            else []
+        )
         if len(siblings) < 2 or not self.units.is_metric(unit.statement):
             return unit
-        ends = {u: {self.project.value(n).op for use in u.writes for n in self.project.values_at(use.node)} for u in siblings[1:]}
+        ends = {
+            u: {
+                self.project.value(n).op
+                for use in u.writes
+                for n in self.project.values_at(use.node)
+            }
+            for u in siblings[1:]
+        }
         updating = next((u for u in siblings[1:] if u.reads[0].is_dynamic), unit)
-        return updating if self.flow.has_effect(op) else next((u for u in ends if op in ends[u]), unit if self.flow.is_from_inputs(op) else siblings[-1])
+        return (
+            updating
+            if self.flow.has_effect(op)
+            else next(
+                (u for u in ends if op in ends[u]),
+                unit if self.flow.is_from_inputs(op) else siblings[-1],
+            )
+        )
 
     def anchor(self, time: int) -> tuple[int, Any]:
         """Returns the builder's frame and the expression in it during which an event happened."""
@@ -128,11 +154,14 @@ class Wirer:
         return frame, node
 
     def parts_of(self, number: int, suffix: str = "", depth: int = 0) -> Iterator[tuple[str, int]]:
-        """Yields what a container or a computed object holds, each with the text that leads to it."""
+        """Yields what a container or a computed object holds, with the text that leads to it."""
         value = self.project.value(number)
         steps = [(f"[{key!r}]", part) for key, part in value.parts if key is not None]
         if value.kind is Kind.OBJECT and number in self.flow.tainted:
-            steps = [(f".{n}", part) for n, part in self.project.survey.attributes.get(number, {}).items()]
+            steps = [
+                (f".{n}", part)
+                for n, part in self.project.survey.attributes.get(number, {}).items()
+            ]
         for step, part in steps if depth < 4 else ():
             if part:
                 yield suffix + step, part
@@ -141,11 +170,19 @@ class Wirer:
     def has_effect(self, unit: Unit, reading: bool = True) -> bool:
         """With `reading`, taking a batch from a pipeline counts too."""
         ops = [op for (_, own), made in self.ops.items() if own is unit for op in made]
-        updates = (self.project.value(leaf).op for use in unit.writes for n in self.project.values_at(use.node) for leaf in self.project.leaves(n))
+        updates = (
+            self.project.value(leaf).op
+            for use in unit.writes
+            for n in self.project.values_at(use.node)
+            for leaf in self.project.leaves(n)
+        )
         if any(self.flow.ops[op].is_update for op in updates if op in self.flow.ops):
             return True
         effects = [op for op in ops if self._is_own_effect(op)]
-        return any(reading or self.flow.ops[op].type not in op_kinds.READERS | op_kinds.PYTHON_CALLS for op in effects)
+        return any(
+            reading or self.flow.ops[op].type not in op_kinds.READERS | op_kinds.PYTHON_CALLS
+            for op in effects
+        )
 
     def has_gradients(self, unit: Unit) -> bool:
         ops = (op for (_, own), made in self.ops.items() if own is unit for op in made)
@@ -160,15 +197,26 @@ class Wirer:
         if id(run) not in self._needed:
             self._needed[id(run)] = self.flow.needed_ops(run)
         needed = self._needed[id(run)]
-        makers = {self._makers[op] for op in needed if op in self._makers and self.flow.belongs_to_a_step(op)}
-        fetches = {node: self._fetch(node, symbol) for node, symbol in self.fetched_paths(site.fetches)}
-        pending = [Instance(frame, self.blocks[unit]) for frame, unit in makers]
+        makers = {
+            self._makers[op]
+            for op in needed
+            if op in self._makers and self.flow.belongs_to_a_step(op)
+        }
+        fetches = {
+            node: self._fetch(node, symbol) for node, symbol in self.fetched_paths(site.fetches)
+        }
+        pending = [
+            Instance(frame, self.blocks[unit])
+            for frame, unit in sorted(makers, key=self.first_time.__getitem__)
+        ]
         pending += instances_in(fetches.values())
         askers: dict[Instance, Use] = {}
         calls: dict[Instance, dict[str, Link]] = {}
         for instance in pending:
             if instance not in calls:
-                calls[instance] = {s: self._parameter(instance, s) for s in instance.block.parameters}
+                calls[instance] = {
+                    s: self._parameter(instance, s) for s in instance.block.parameters
+                }
                 for symbol, link in calls[instance].items():
                     for source in instances_in([link]):
                         askers.setdefault(source, instance.block.parameters[symbol][0])
@@ -176,18 +224,38 @@ class Wirer:
         for instance in calls:
             self._check(instance, needed, makers, askers.get(instance))
         links = [*fetches.values(), *(link for given in calls.values() for link in given.values())]
-        roots = [*map(self.root_of, self.flow.fed_in(run)), *(link.root for link in flattened(links) if isinstance(link, Input))]
+        roots = [
+            *map(self.root_of, self.flow.fed_in(run)),
+            *(link.root for link in flattened(links) if isinstance(link, Input)),
+        ]
         inputs = {root: not self._fed.isdisjoint(self.project.leaves(root)) for root in roots}
-        return Wiring(site, run, {i: calls[i] for i in sorted(calls, key=self.time_of)}, fetches, self._listings, inputs)
+        return Wiring(
+            site,
+            run,
+            {i: calls[i] for i in sorted(calls, key=self.time_of)},
+            fetches,
+            self._listings,
+            inputs,
+        )
 
     def time_of(self, instance: Instance) -> tuple[int, int]:
         """One that never ran comes after the latest event above it in its builder."""
         line = instance.block.units[0].statement.lineno
-        own = [self.first_time[key] for unit in instance.block.units if (key := (instance.frame, unit)) in self.first_time]
-        earlier = [t for t in self.project.times_of[instance.frame] if getattr(self.project.nodes[t], "lineno", line) < line]
+        own = [
+            self.first_time[key]
+            for unit in instance.block.units
+            if (key := (instance.frame, unit)) in self.first_time
+        ]
+        earlier = [
+            t
+            for t in self.project.times_of[instance.frame]
+            if getattr(self.project.nodes[t], "lineno", line) < line
+        ]
         return min(own) if own else max(earlier, default=0), line
 
-    def _check(self, instance: Instance, needed: set[int], makers: set[Any], asker: Use | None) -> None:
+    def _check(
+        self, instance: Instance, needed: set[int], makers: set[Any], asker: Use | None
+    ) -> None:
         fed_ops = {op for leaf in self._fed for op in self.flow.ops_of(leaf)}
         start = self._turn_start(instance)
         is_wanted = any((instance.frame, unit) in makers for unit in instance.block.units)
@@ -198,13 +266,25 @@ class Wirer:
                 noted, what = self.flow.ops[op], ""
                 if self._is_own_effect(op) and op not in needed:
                     what = f"also makes `{noted.name}`, which the old call did not run"
-                elif op in fed_ops and any(op in self.flow.ops[other].inputs for other in self.ops[instance.frame, unit] if other in needed):
+                elif op in fed_ops and any(
+                    op in self.flow.ops[other].inputs
+                    for other in self.ops[instance.frame, unit]
+                    if other in needed
+                ):
                     what = f"both makes and uses `{noted.name}`, which the old call fed"
-                elif lacking := [self.flow.ops[s].name for s in noted.inputs if self.flow.ops[s].type == "Placeholder" and s not in fed_ops and s not in self.ops[instance.frame, unit]]:
+                elif lacking := [
+                    self.flow.ops[s].name
+                    for s in noted.inputs
+                    if self.flow.ops[s].type == "Placeholder"
+                    and s not in fed_ops
+                    and s not in self.ops[instance.frame, unit]
+                ]:
                     what = f"needs `{lacking[0]}`, which the old call did not feed"
                 if what:
-                    blamed = unit if is_wanted or asker is None else self._unit_at.get(asker.node, unit)
-                    raise Conflict(blamed, blamed.statement, what)
+                    blamed = (
+                        unit if is_wanted or asker is None else self._unit_at.get(asker.node, unit)
+                    )
+                    raise Conflict(blamed, blamed.statement, what, unit)
 
     def _turn_start(self, instance: Instance) -> int:
         """Returns when the latest turn of a loop that builds began. Outside a loop, that is 0."""
@@ -212,20 +292,42 @@ class Wirer:
             return 0
         events, first = self.project.survey.events, self.time_of(instance)[0]
         frame, node = self.anchor(first)
-        again = self.project.events.get(node if frame == events[first].frame else self.project.nodes[first], ())
+        again = self.project.events.get(
+            node if frame == events[first].frame else self.project.nodes[first], ()
+        )
         return max((time for time in again if time < self._run.time), default=0)
 
     def fetched_paths(self, node: Any) -> Iterator[tuple[Any, str]]:
-        """Yields the paths in a call's fetches, and in the expression of a name that only lists them."""
+        """Yields the paths in fetches, and in the expression of a name that only lists them."""
         source = self.project.source(node)
-        hidden = {n.id for c in ast.walk(node) if isinstance(c, ast.comprehension) for n in ast.walk(c.target) if isinstance(n, ast.Name)}
+        hidden = {
+            n.id
+            for c in ast.walk(node)
+            if isinstance(c, ast.comprehension)
+            for n in ast.walk(c.target)
+            if isinstance(n, ast.Name)
+        }
         for inner in ast.walk(node):
-            if not isinstance(inner, ast.Name) or inner.id in hidden or self.units.imports.meaning(inner) and not self.project.values_at(inner):
+            if (
+                not isinstance(inner, ast.Name)
+                or inner.id in hidden
+                or (self.units.imports.meaning(inner) and not self.project.values_at(inner))
+            ):
                 continue
             chain = [inner]
-            while isinstance(source.parent(chain[-1]), ast.Attribute) and chain[-1] is not node and not self.flow.is_dynamic(self._held(chain[-1])):
+            while (
+                isinstance(source.parent(chain[-1]), ast.Attribute)
+                and chain[-1] is not node
+                and not self.flow.is_dynamic(self._held(chain[-1]))
+            ):
                 chain.append(source.parent(chain[-1]))
-            graphs = [link for link in chain if self.project.value(self._held(link)).kind not in (Kind.OBJECT, Kind.MODULE, Kind.INNER) or self.flow.is_dynamic(self._held(link))]
+            graphs = [
+                link
+                for link in chain
+                if self.project.value(self._held(link)).kind
+                not in (Kind.OBJECT, Kind.MODULE, Kind.INNER)
+                or self.flow.is_dynamic(self._held(link))
+            ]
             if listed := self.listing_behind(chain[-1]):
                 self._listings[chain[-1]] = listed
                 yield from self.fetched_paths(listed)
@@ -235,7 +337,10 @@ class Wirer:
 
     def listing_behind(self, node: Any) -> Any:
         only = self.units.sites.only_value(node)
-        is_listing = isinstance(only, ast.List | ast.Tuple | ast.Dict | ast.BinOp) and only not in self._unit_at
+        is_listing = (
+            isinstance(only, ast.List | ast.Tuple | ast.Dict | ast.BinOp)
+            and only not in self._unit_at
+        )
         return only if is_listing and self._held(node) else None
 
     def _held(self, node: Any) -> int:
@@ -245,9 +350,15 @@ class Wirer:
             return run.fetched
         times = [t for t in self.project.events.get(node, ()) if t < run.time]
         wanted = set(self.project.leaves(run.fetched))
-        fitting = [t for t in times if events[t].value and set(self.project.leaves(events[t].value)) <= wanted]
+        fitting = [
+            t
+            for t in times
+            if events[t].value and set(self.project.leaves(events[t].value)) <= wanted
+        ]
         own = fitting or [t for t in times if events[t].frame == run.frame] or times
-        return events[own[-1]].value if own else self.flow.lookup(run.frame, path_of(node), run.time)
+        return (
+            events[own[-1]].value if own else self.flow.lookup(run.frame, path_of(node), run.time)
+        )
 
     def _fetch(self, node: Any, symbol: str) -> Link:
         value = self._held(node)
@@ -257,7 +368,11 @@ class Wirer:
 
     def _fixed(self, value: int, frame: int, symbol: str) -> Link:
         is_local = "." not in symbol and self.project.functions[frame] is not None
-        found = [b for b in self.bindings.get(value, ()) if self.project.survey.events[b[0]].is_write and self.is_lasting(*b)]
+        found = [
+            b
+            for b in self.bindings.get(value, ())
+            if self.project.survey.events[b[0]].is_write and self.is_lasting(*b)
+        ]
         if is_local and found:
             return Fixed(*max(found, key=lambda b: "." in b[2])[1:])
         return Fixed(frame, symbol)
@@ -266,21 +381,39 @@ class Wirer:
         """Returns whether a symbol keeps this value to the end of the call's time."""
         events = self.project.survey.events
         latest = self.flow.last_time(frame, symbol, self._run.time)
-        return latest is not None and time < self._run.time and events[latest].value == events[time].value
+        return (
+            latest is not None
+            and time < self._run.time
+            and events[latest].value == events[time].value
+        )
 
     def _parameter(self, instance: Instance, symbol: str) -> Link:
         frame, block = instance
         use, start = block.parameters[symbol][0], self.time_of(instance)[0]
-        times = [t for t in self.project.events.get(use.node, ()) if self.project.survey.events[t].frame == frame and not self.project.survey.events[t].is_write and t < self._run.time]
+        times = [
+            t
+            for t in self.project.events.get(use.node, ())
+            if self.project.survey.events[t].frame == frame
+            and not self.project.survey.events[t].is_write
+            and t < self._run.time
+        ]
         is_direct = bool(times) and path_of(use.node) == symbol
         times = [time for time in times if time >= self._turn_start(instance)] or times
-        value = self.project.survey.events[times[0]].value if is_direct else self.flow.lookup(frame, symbol, start + 1)
+        value = (
+            self.project.survey.events[times[0]].value
+            if is_direct
+            else self.flow.lookup(frame, symbol, start + 1)
+        )
         leaves = self.project.leaves(value)
-        if not (leaves and self._fed.issuperset(leaves)) and (writer := self._last_writer(block, symbol)):
+        if not (leaves and self._fed.issuperset(leaves)) and (
+            writer := self._last_writer(block, symbol)
+        ):
             return Output(Instance(frame, writer), symbol)
         if not self.flow.is_dynamic(value):
             return self._first_value(frame, symbol, block, value)
-        return self._link(value, symbol, times[0] + 1 if is_direct else start + 1, use.node, instance)
+        return self._link(
+            value, symbol, times[0] + 1 if is_direct else start + 1, use.node, instance
+        )
 
     def is_in_a_loop(self, block: Block) -> bool:
         statement = block.units[0].statement
@@ -288,14 +421,39 @@ class Wirer:
         return any(isinstance(node, ast.For | ast.While) for node in outer)
 
     def _last_writer(self, block: Block, symbol: str) -> Block | None:
-        """Returns the block that last bound a symbol in the same builder, unless a plain statement did."""
+        """Returns the builder's block that last bound a symbol, unless a plain statement did."""
         source, first = self.project.source(block.function), block.units[0]
-        order = lambda unit: (unit.statement.lineno, unit.statement.col_offset, unit.replaces is None)  # noqa: E731
-        writers = [u for u, own in self.blocks.items() if own.function is block.function and own is not block and (order(u) < order(first) or (u.statement is first.statement and u.spell)) and symbol in (w.symbol for w in u.writes)]
-        writers = [u for u in writers if not _are_alternatives(source, u.statement, first.statement)]
+
+        def order(unit: Unit) -> Any:
+            return (
+                unit.statement.lineno,
+                unit.statement.col_offset,
+                unit.replaces is None,
+            )
+
+        writers = [
+            u
+            for u, own in self.blocks.items()
+            if own.function is block.function
+            and own is not block
+            and (order(u) < order(first) or (u.statement is first.statement and u.spell))
+            and symbol in (w.symbol for w in u.writes)
+        ]
+        writers = [
+            u for u in writers if not _are_alternatives(source, u.statement, first.statement)
+        ]
         ran = [u for u in writers if self.project.has_run(u.statement)]
         last = max(ran or writers, key=order, default=None)
-        plain = [s for s in assignments_to(block.function, symbol) if last and last.statement.lineno < s.lineno < first.statement.lineno and not any(n in self._unit_at or n in self._absorbed for n in (s, *source.ancestors(s))) and self.project.has_run(s)]
+        plain = [
+            s
+            for s in assignments_to(block.function, symbol)
+            if last
+            and last.statement.lineno < s.lineno < first.statement.lineno
+            and not any(
+                n in self._unit_at or n in self._absorbed for n in (s, *source.ancestors(s))
+            )
+            and self.project.has_run(s)
+        ]
         return self.blocks[last] if last and not plain else None
 
     @property
@@ -303,18 +461,34 @@ class Wirer:
         return {unit.statement for unit in self.blocks}
 
     def _first_value(self, frame: int, symbol: str, block: Block, value: int) -> Link:
-        """Links a parameter that holds something plain here, such as the 0 to which losses are added."""
+        """Links a parameter that is still plain, such as the 0 to which losses are added."""
         if symbol not in block.writes:
             return Fixed(frame, symbol)
-        statements = (s for s in self.project.walk(ast.Assign) if symbol in map(path_of, changed_paths(s)) and self.project.has_run(s))
-        literals = {ast.unparse(s.value) for s in statements if not any(isinstance(n, ast.Name) for n in ast.walk(s.value))}
+        statements = (
+            s
+            for s in self.project.walk(ast.Assign)
+            if symbol in map(path_of, changed_paths(s)) and self.project.has_run(s)
+        )
+        literals = {
+            ast.unparse(s.value)
+            for s in statements
+            if not any(isinstance(n, ast.Name) for n in ast.walk(s.value))
+        }
         if len(literals) != 1:
-            raise Conflict(block.units[0], block.units[0].statement, f"changes `{symbol}`, whose first value comes from elsewhere")
+            raise Conflict(
+                block.units[0],
+                block.units[0].statement,
+                f"changes `{symbol}`, whose first value comes from elsewhere",
+            )
         return literals.pop()
 
-    def _link(self, value: int, symbol: str, time: int, node: Any, reader: Instance | None = None) -> Link:
+    def _link(
+        self, value: int, symbol: str, time: int, node: Any, reader: Instance | None = None
+    ) -> Link:
         leaves, described = self.project.leaves(value), self.project.value(value)
-        is_given = bool(leaves) and all(self.flow.is_input(leaf) or leaf in self._fed for leaf in leaves)
+        is_given = bool(leaves) and all(
+            self.flow.is_input(leaf) or leaf in self._fed for leaf in leaves
+        )
         if is_given:
             roots = {self.root_of(leaf) for leaf in leaves}
             if len(roots) == 1 and (suffix := self._suffix(root := roots.pop(), value)) is not None:
@@ -323,23 +497,55 @@ class Wirer:
             if found := self._producers(whole, time, reader):
                 name = symbol.rpartition(".")[2]
                 named = [output for output in found if output.symbol.rpartition(".")[2] == name]
-                making = [o for o in found if not all(u.is_static for u in o.instance.block.units if o.symbol in (w.symbol for w in u.writes))]
-                return self._followed((named or making or found)[-1 if named else 0], time, reader)._replace(suffix=suffix)
+                making = [
+                    o
+                    for o in found
+                    if not all(
+                        u.is_static
+                        for u in o.instance.block.units
+                        if o.symbol in (w.symbol for w in u.writes)
+                    )
+                ]
+                return self._followed(
+                    (named or making or found)[-1 if named else 0], time, reader
+                )._replace(suffix=suffix)
         if described.kind is Kind.CONTAINER and all(part for _, part in described.parts):
-            parts = tuple((key, self._link(part, "", time, node, reader) if self.flow.is_dynamic(part) else self._fixed(part, PLAIN, "")) for key, part in described.parts)
+            parts = tuple(
+                (
+                    key,
+                    self._link(part, "", time, node, reader)
+                    if self.flow.is_dynamic(part)
+                    else self._fixed(part, PLAIN, ""),
+                )
+                for key, part in described.parts
+            )
             return Gathered(described.name, parts)
-        raise Unreachable(next((leaf for leaf in leaves if self.flow.is_computed(leaf)), value), node)
+        raise Unreachable(
+            next((leaf for leaf in leaves if self.flow.is_computed(leaf)), value), node
+        )
 
     def _producers(self, value: int, time: int, reader: Instance | None) -> list[Output]:
         found = []
         for written, frame, symbol in self.bindings.get(value, ()):
             unit = self._writer_at(written)
-            if unit in self.blocks and written < time and Instance(frame, self.blocks[unit]) != reader:
+            if (
+                unit in self.blocks
+                and written < time
+                and Instance(frame, self.blocks[unit]) != reader
+            ):
                 found.append(Output(Instance(frame, self.blocks[unit]), symbol))
         for unit, block in self.blocks.items():
             if unit.replaces is not None:
-                events = (self.project.survey.events[t] for t in self.project.events.get(unit.replaces, ()) if t < time)
-                found += [Output(Instance(e.frame, block), unit.writes[0].symbol) for e in events if e.value == value]
+                events = (
+                    self.project.survey.events[t]
+                    for t in self.project.events.get(unit.replaces, ())
+                    if t < time
+                )
+                found += [
+                    Output(Instance(e.frame, block), unit.writes[0].symbol)
+                    for e in events
+                    if e.value == value
+                ]
         return found
 
     def _writer_at(self, time: int) -> Unit | None:
@@ -348,23 +554,46 @@ class Wirer:
             return None
         statement = self.project.source(node).statement_of(node)
         outer = (statement, *self.project.source(node).ancestors(statement))
-        return self._unit_at.get(node) or next((u for u in self.blocks if u.is_static and u.statement in outer), None)
+        return self._unit_at.get(node) or next(
+            (u for u in self.blocks if u.is_static and u.statement in outer), None
+        )
 
     def _followed(self, output: Output, time: int, reader: Instance | None) -> Output:
         """A later branch that was not taken would bind the same symbol again."""
         frame, block = output.instance
-        later = [Instance(frame, b) for b in dict.fromkeys(self.blocks.values()) if b.function is block.function and output.symbol in b.parameters and output.symbol in b.uncertain]
+        later = [
+            Instance(frame, b)
+            for b in dict.fromkeys(self.blocks.values())
+            if b.function is block.function
+            and output.symbol in b.parameters
+            and output.symbol in b.uncertain
+        ]
         start = self.time_of(output.instance)
-        later = [i for i in later if start < self.time_of(i) and self.time_of(i)[0] < time and i != reader]
+        later = [
+            i
+            for i in later
+            if start < self.time_of(i) and self.time_of(i)[0] < time and i != reader
+        ]
         return Output(max(later, key=self.time_of), output.symbol) if later else output
 
     def root_of(self, leaf: int) -> int:
         """Returns the value, this or a container of it, that a builder declared under a name."""
         for whole in (leaf, *(number for number, _ in reversed(self._holders[leaf]))):
-            written = [b for b in self.bindings.get(whole, ()) if self.project.survey.events[b[0]].is_write]
-            is_whole = all(self.flow.is_input(own) or own in self.flow.fed for own in self.project.leaves(whole))
-            is_first = whole == leaf and not any(self._is_declared_in(n, leaf, written) for n, _ in self._holders[leaf])
-            if is_whole and any(self.is_lasting(*b) for b in written) and (is_first or whole != leaf):
+            written = [
+                b for b in self.bindings.get(whole, ()) if self.project.survey.events[b[0]].is_write
+            ]
+            is_whole = all(
+                self.flow.is_input(own) or own in self.flow.fed
+                for own in self.project.leaves(whole)
+            )
+            is_first = whole == leaf and not any(
+                self._is_declared_in(n, leaf, written) for n, _ in self._holders[leaf]
+            )
+            if (
+                is_whole
+                and any(self.is_lasting(*b) for b in written)
+                and (is_first or whole != leaf)
+            ):
                 return whole
         return leaf
 
@@ -372,11 +601,17 @@ class Wirer:
         """Returns whether a container had the input before any name of its own did."""
         events = self.project.survey.events
         times = [time for time, *_ in self.bindings[container] if events[time].is_write]
-        is_whole = all(self.flow.is_input(n) or n in self.flow.fed for n in self.project.leaves(container))
+        is_whole = all(
+            self.flow.is_input(n) or n in self.flow.fed for n in self.project.leaves(container)
+        )
         return is_whole and bool(times) and bool(own) and times[0] < own[0][0]
 
     def _suffix(self, root: int, value: int) -> str | None:
-        return "" if root == value else next((s for s, part in self.parts_of(root) if part == value), None)
+        return (
+            ""
+            if root == value
+            else next((s for s, part in self.parts_of(root) if part == value), None)
+        )
 
 
 def _are_alternatives(source: Any, first: ast.stmt, second: ast.stmt) -> bool:
@@ -385,12 +620,16 @@ def _are_alternatives(source: Any, first: ast.stmt, second: ast.stmt) -> bool:
     common = next(node for node in firsts if node in seconds)
     if not isinstance(common, ast.If) or common in (first, second):
         return False
-    return (firsts[firsts.index(common) - 1] in common.body) != (seconds[seconds.index(common) - 1] in common.body)
+    return (firsts[firsts.index(common) - 1] in common.body) != (
+        seconds[seconds.index(common) - 1] in common.body
+    )
 
 
 def flattened(links: Iterable[Link]) -> Iterator[Link]:
     for link in links:
-        yield from flattened(part for _, part in link.parts) if isinstance(link, Gathered) else [link]
+        yield from (
+            flattened(part for _, part in link.parts) if isinstance(link, Gathered) else [link]
+        )
 
 
 def instances_in(links: Iterable[Link]) -> list[Instance]:

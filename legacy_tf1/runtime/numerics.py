@@ -22,6 +22,7 @@ def restore_numerics() -> None:
     internals.replace("ops.gen_nn_ops", "fused_batch_norm_v3", _with_epsilon_floor)
     internals.replace("ops.gen_math_ops", "cast", _wrapping_round)
     internals.replace("ops.gen_image_ops", "non_max_suppression_v3", _suppressing_ties)
+    internals.replace("ops.gen_nn_ops", "conv2d_backprop_input", _with_known_rows)
     for op_type, gradient in _GRADIENTS.items():
         internals.replace_gradient(op_type, gradient)
     _for_old_code(tf.Dimension, "__bool__", lambda dimension: True)
@@ -54,6 +55,24 @@ def _with_epsilon_floor(fused: Callable[..., Any]) -> Callable[..., Any]:
         return fused(*arguments, epsilon=max(epsilon, _FUSED_EPSILON_FLOOR), **options)
 
     return normalise
+
+
+def _with_known_rows(transposed: Callable[..., Any]) -> Callable[..., Any]:
+    """A transposed convolution had the static shape asked for. Today's has its input's rows."""
+
+    def convolve(input_sizes: Any, *arguments: Any, **options: Any) -> Any:
+        result = transposed(input_sizes, *arguments, **options)
+        sizes = tf.get_static_value(result.op.inputs[0]) if not tf.executing_eagerly() else None
+        if (
+            sizes is not None
+            and len(sizes) == 4
+            and sizes[0] >= 0
+            and result.shape.as_list()[0] is None
+        ):
+            result.set_shape(sizes)
+        return result
+
+    return convolve
 
 
 def _wrapping_round(cast: Callable[..., Any]) -> Callable[..., Any]:

@@ -25,8 +25,8 @@ def incomplete(done, *phrases):
     assert "<h1>Incomplete</h1>" in Path("out/report.html").read_text()
 
 
-def test_other_results_than_the_scripts_are_different(migrated):
-    migrated(LINEAR, LOOP).check()
+def test_other_results_than_the_scripts_are_different(ported):
+    ported(LINEAR, LOOP).check()
     arrays = dict(np.load("out/capture/calls.npz"))
     np.savez("out/capture/calls.npz", **arrays | {"step1/fetched/Mean:0": np.float32(7)})
     done = run_command("lockstep", "port", "out/capture", "again").check(1)
@@ -35,8 +35,8 @@ def test_other_results_than_the_scripts_are_different(migrated):
     assert "with layers and tapes" in done.out
 
 
-def test_another_final_state_than_the_scripts_is_different(migrated):
-    migrated(LINEAR, LOOP).check()
+def test_another_final_state_than_the_scripts_is_different(ported):
+    ported(LINEAR, LOOP).check()
     state = dict(open_checkpoint("out/capture/after"))
     save_tensors("out/capture/after/model.ckpt", state | {"head/bias": state["head/bias"] + 0.01})
     assert (
@@ -44,7 +44,7 @@ def test_another_final_state_than_the_scripts_is_different(migrated):
     )
 
 
-def test_draws_in_branches_and_loops_are_the_scripts_own(migrated):
+def test_draws_in_branches_and_loops_are_the_scripts_own(ported):
     script = """
         training = tf.placeholder(tf.bool, [])
         hidden = tf.layers.dropout(tf.layers.dense(x, 8), training=training)
@@ -54,29 +54,29 @@ def test_draws_in_branches_and_loops_are_the_scripts_own(migrated):
         s = start()
         for i in range(3): s.run([train, loss], {**feed(3 + i), training: True})
     """
-    findings = migrated(script, flags=["--json"]).json()["findings"]
+    findings = ported(script, flags=["--json"]).json()["findings"]
     own = [f for f in findings if f["phase"].startswith("the script's") and not f["not_judged"]]
     assert {"output", "update"} <= {finding["kind"] for finding in own}
 
 
-def test_predict_is_what_the_script_evaluates_and_needs_no_labels(migrated):
+def test_predict_is_what_the_script_evaluates_and_needs_no_labels(ported):
     script = "s.run([loss, tf.sigmoid(out, name='chance')], feed())\n"
-    migrated(LINEAR, LOOP, script).check()
+    ported(LINEAR, LOOP, script).check()
     assert methods() == {"train_step", "evaluate"}
     assert port_names()["predict"]["outputs"] == {"chance:0": "chance"}
     with new_code() as train:
         assert train.load().predict(BATCH["x"])["chance"].shape == (2, 1)  # In one expression.
 
 
-def test_a_counter_that_is_fetched_with_its_step_has_the_scripts_value(migrated):
+def test_a_counter_that_is_fetched_with_its_step_has_the_scripts_value(ported):
     script = "s = start()\nfor i in range(3): s.run([train, tf.train.get_global_step()], feed())\n"
-    migrated(LINEAR, script).check()
+    ported(LINEAR, script).check()
     recorded = np.load("out/capture/calls.npz")["step0/fetched/global_step:0"]
     with new_code() as train:
         assert train.load().train_step(**BATCH)["global_step"] == recorded == 1
 
 
-def test_a_boolean_is_an_argument_unless_it_switches_a_mode(migrated):
+def test_a_boolean_is_an_argument_unless_it_switches_a_mode(ported):
     script = """
         mask, training = tf.placeholder(tf.bool, name="mask"), tf.placeholder(tf.bool, [], "is_training")
         errors = tf.square(tf.layers.dense(x, 1) - y)[:, 0] * tf.cast(mask, tf.float32)
@@ -85,7 +85,7 @@ def test_a_boolean_is_an_argument_unless_it_switches_a_mode(migrated):
         s = start()
         for i in range(3): s.run(train, {**feed(), mask: [True, False] * 2, training: True})
     """
-    migrated(script).check()
+    ported(script).check()
     with new_code() as train:
         step = train.load().train_step
         losses = [step(**BATCH, mask=[True, True], is_training=v)["loss"] for v in (True, False)]
@@ -93,14 +93,14 @@ def test_a_boolean_is_an_argument_unless_it_switches_a_mode(migrated):
 
 
 @pytest.mark.slow
-def test_a_second_restore_gives_the_start(migrated):
+def test_a_second_restore_gives_the_start(ported):
     save_tensors("kept", {"late": np.float32(5)})
     script = """
         late = tf.Variable(0., name="late")
         fit = tf.train.GradientDescentOptimizer(0.1).minimize(tf.square(late - 8))
         saver = tf.train.Saver([late])
     """
-    migrated(LINEAR, script, LOOP, "saver.restore(s, './kept'); s.run(fit)\n").check()
+    ported(LINEAR, script, LOOP, "saver.restore(s, './kept'); s.run(fit)\n").check()
     with new_code() as train:
         assert train.load().model.late == 5
 
@@ -120,20 +120,20 @@ def test_a_second_restore_gives_the_start(migrated):
         ("open('missing SECRET')", "failed with FileNotFoundError"),
     ],
 )
-def test_what_is_not_covered_is_incomplete_and_the_rest_is_kept(migrated, script, phrase):
-    incomplete(migrated(LINEAR, LOOP, script), line_of(script), phrase)
+def test_what_is_not_covered_is_incomplete_and_the_rest_is_kept(ported, script, phrase):
+    incomplete(ported(LINEAR, LOOP, script), line_of(script), phrase)
     assert "SECRET" not in Path("out/report.html").read_text()
     with new_code() as train:
         assert np.isfinite(train.load().train_step(**BATCH)["loss"])
 
 
 @pytest.mark.slow
-def test_a_step_that_train_op_leaves_out_is_incomplete(migrated):
+def test_a_step_that_train_op_leaves_out_is_named(ported):
     script = "s.run(tf.trainable_variables()[1].assign_add([1.]))"
-    incomplete(migrated(LINEAR, LOOP, script, flags=["--train_op=train"]), line_of(script))
+    assert "--train_op" in ported(LINEAR, LOOP, script, flags=["--train_op=train"]).check().out
 
 
-def test_calls_beyond_the_time_budget_are_found_from_the_source(migrated):
+def test_calls_beyond_the_time_budget_are_found_from_the_source(ported):
     script = """
         kernel = tf.trainable_variables()[0]
         halve = kernel.assign(kernel / 2)
@@ -148,7 +148,7 @@ def test_calls_beyond_the_time_budget_are_found_from_the_source(migrated):
                 s.run(halve)
         run(s)
     """
-    done = migrated(LINEAR, script, flags=SHORT).check()
+    done = ported(LINEAR, script, flags=SHORT).check()
     assert methods() == {"train_step", "halve", "evaluate"}
     assert "the script's own results of" in done.out
     with new_code() as train:
@@ -167,21 +167,21 @@ def test_calls_beyond_the_time_budget_are_found_from_the_source(migrated):
         ),
     ],
 )
-def test_what_the_budget_hides_is_incomplete(migrated, loop, phrase):
+def test_what_the_budget_hides_is_incomplete(ported, loop, phrase):
     late = "late = tf.train.MomentumOptimizer(1., .5).minimize(loss, name='late')\n" * (
         "late" in loop
     )
     script = f"{late}s = start()\nfor i in range(10 ** 9):\n    s.run(train, feed())\n{loop}"
-    incomplete(migrated(LINEAR, script, flags=SHORT), phrase, "shorter run")
+    incomplete(ported(LINEAR, script, flags=SHORT), phrase, "shorter run")
 
 
 @pytest.mark.slow
-def test_a_script_that_waits_forever_is_ended(migrated):
-    migrated(LINEAR, LOOP, "import time; time.sleep(1000)", flags=SHORT).check()
+def test_a_script_that_waits_forever_is_ended(ported):
+    ported(LINEAR, LOOP, "import time; time.sleep(1000)", flags=SHORT).check()
 
 
 @pytest.mark.slow
-def test_a_capture_does_not_grow_with_the_run(migrated):
+def test_a_capture_does_not_grow_with_the_run(ported):
     script = """
         import sys
         rate, s = tf.Variable(0.), start()
@@ -191,7 +191,7 @@ def test_a_capture_does_not_grow_with_the_run(migrated):
     """
     sizes = []
     for count in ("20", "300"):
-        migrated(LINEAR, script, flags=["--force"], arguments=[count]).check()
+        ported(LINEAR, script, flags=["--force"], arguments=[count]).check()
         sizes.append(sum(file.stat().st_size for file in Path("out/capture").glob("[cms]*")))
     assert sizes[1] < 1.02 * sizes[0]
     kinds = json.loads(Path("out/capture/capture.json").read_text())["kinds"]
@@ -217,8 +217,8 @@ def test_a_capture_does_not_grow_with_the_run(migrated):
     ],
     ids=["keras", "callable", "estimator"],
 )
-def test_calls_through_a_library_are_seen(migrated, script):
-    done = migrated(script, flags=["--json"]).json()
+def test_calls_through_a_library_are_seen(ported, script):
+    done = ported(script, flags=["--json"]).json()
     assert "updates" in done["judged"]
     assert done["style"] == "layers and tapes"
 
@@ -230,21 +230,21 @@ def test_calls_through_a_library_are_seen(migrated, script):
         ("raise SystemExit(3)", "ended with status 3 before it had trained"),
     ],
 )
-def test_a_script_that_never_trains_gets_one_message(migrated, script, phrase):
-    migrated(script).refused(phrase)
+def test_a_script_that_never_trains_gets_one_message(ported, script, phrase):
+    ported(script).refused(phrase)
     assert not Path("out").exists()
 
 
-def test_an_eager_script_is_refused_at_once(migrated):
+def test_an_eager_script_is_refused_at_once(ported):
     Path("e.py").write_text("import tensorflow as tf\ntf.enable_eager_execution()\nprint('on')")
     done = run_command("lockstep", "run", "--capture=c", "e.py").refused("eager execution")
     assert done.out == ""
 
 
-def test_a_fault_in_the_generator_is_an_error_and_no_plainer_style(migrated, monkeypatch):
+def test_a_fault_in_the_generator_is_an_error_and_no_plainer_style(ported, monkeypatch):
     monkeypatch.setitem(idioms._RULES, "Square", [lambda node: node.attrs["planted"]])
     with pytest.raises(KeyError, match="planted"):
-        migrated(LINEAR, LOOP)
+        ported(LINEAR, LOOP)
     assert not Path("out/train.py").exists()
 
 
@@ -261,29 +261,29 @@ def test_a_damaged_description_is_named(tmp_path, text):
 
 
 @pytest.mark.slow
-def test_a_wrong_pattern_costs_only_its_own_pass(migrated, monkeypatch):
+def test_a_wrong_pattern_costs_only_its_own_pass(ported, monkeypatch):
     monkeypatch.setitem(idioms._RULES, "Square", [lambda node: node.inputs[0]])
-    done = migrated(LINEAR, LOOP).check()
+    done = ported(LINEAR, LOOP).check()
     assert "with layers and tapes, but without the pass for idioms" in done.out
     assert "Dense" in Path("out/model.py").read_text()
     assert "faithful.Adam" in Path("out/train.py").read_text()
 
 
 @pytest.mark.slow
-def test_each_op_has_its_origin_in_the_source(migrated):
+def test_each_op_has_its_origin_in_the_source(ported):
     script = """
         def tally(value):
             return tf.Variable(0, name="tally").count_up_to(9)
         counted = tally(loss)
     """
-    migrated(LINEAR, script, LOOP, "s.run(counted)\n")
+    ported(LINEAR, script, LOOP, "s.run(counted)\n")
     (origin,) = {o for op, o in read_origins(Path("out/capture")).items() if op == "CountUpTo"}
     assert [frame.function for frame in origin.frames[-2:]] == ["<module>", "tally"]
     assert (origin.place, origin.library_call) == (line_of("count_up_to"), "count_up_to")
 
 
 @pytest.mark.slow
-def test_a_write_that_only_the_other_mode_needs_still_runs(migrated):
+def test_a_write_that_only_the_other_mode_needs_still_runs(ported):
     script = """
         training, count = tf.placeholder(tf.bool, []), tf.Variable(0., trainable=False, name="count")
         with tf.control_dependencies([count.assign_add(1.)]):
@@ -292,7 +292,7 @@ def test_a_write_that_only_the_other_mode_needs_still_runs(migrated):
         train, s = tf.train.AdamOptimizer().minimize(mse(out)), start()
         for i in range(2): s.run(train, {**feed(), training: True}); s.run(out, {x: [[1, 2, 3]], training: False})
     """
-    migrated(script).check()
+    ported(script).check()
     with new_code() as train:
         trainer = train.load()
         trainer.predict(BATCH["x"])
@@ -300,7 +300,7 @@ def test_a_write_that_only_the_other_mode_needs_still_runs(migrated):
 
 
 @pytest.mark.slow
-def test_a_race_that_mostly_goes_one_way_is_no_difference(migrated):
+def test_a_race_that_mostly_goes_one_way_is_no_difference(ported):
     script = """
         training, hidden = tf.placeholder(tf.bool), tf.layers.dense(x, 4, use_bias=False)
         both = [tf.contrib.layers.batch_norm(hidden, is_training=learns, updates_collections=None,
@@ -311,4 +311,4 @@ def test_a_race_that_mostly_goes_one_way_is_no_difference(migrated):
         for i in range(5):
             s.run(train, {**feed(), training: True}); s.run(out, {x: feed()[x], training: False})
     """
-    assert "EQUAL" in migrated(script).check().out
+    assert "EQUAL" in ported(script).check().out

@@ -1,4 +1,4 @@
-"""Small TF1 scripts, migrated in the test's own folder."""
+"""Small TF1 scripts, ported or migrated in the test's own folder."""
 
 import contextlib
 import json
@@ -28,11 +28,32 @@ train = tf.train.AdamOptimizer(0.01).minimize(loss, tf.train.get_or_create_globa
 """
 
 
-def migrate(*parts, flags=(), arguments=()):
-    """Migrates `HEAD` and these parts of a script, as `s.py`, to `out`."""
+def write_script(*parts):
     Path("s.py").write_text(HEAD + "".join(textwrap.dedent(part).lstrip("\n") for part in parts))
-    words = ["--output=out", "--capture_calls=2", *flags, "s.py", *arguments]
-    return run_command("lockstep", "migrate", *words)
+
+
+def port_steps(*parts, flags=(), arguments=()):
+    """Captures `HEAD` and these parts of a script, as `s.py`, and ports its steps to `out`."""
+    write_script(*parts)
+    recording = [flag for flag in flags if flag.startswith("--capture_")]
+    words = [
+        "--capture=out/capture",
+        "--force",
+        "--capture_calls=2",
+        *recording,
+        "s.py",
+        *arguments,
+    ]
+    captured = run_command("lockstep", "run", *words)
+    if captured.status:
+        return captured
+    porting = [flag for flag in flags if flag not in recording]
+    return run_command("lockstep", "port", "out/capture", "out", "--force", *porting)
+
+
+def migrate(*parts, flags=(), arguments=()):
+    write_script(*parts)
+    return run_command("lockstep", "migrate", "--output=out", *flags, "s.py", *arguments)
 
 
 def line_of(text):

@@ -166,7 +166,7 @@ def _check(calls: Sequence[Call]) -> None:
         if op.in_function and op.type in op_types.DRAWS:
             raise InputError(
                 f"{op.name} draws random numbers inside a TF2 function, where the proof cannot "
-                "see them. Capture the script with `lockstep migrate`, which builds TF1's branches."
+                "see them. Use `lockstep run --capture`, which builds TF1's branches."
             )
 
 

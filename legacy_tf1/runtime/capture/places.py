@@ -51,7 +51,7 @@ def caller_of(frame: FrameType | None) -> Caller:
 def ops_by_origin(ops: Iterable[Any], root: str) -> dict[Origin, list[str]]:
     found = collections.defaultdict(list)
     for op in ops:
-        frames, library_call = [], ""
+        frames, library_call = list[Frame](), ""
         for frame in op.traceback:
             if frame.filename == _LAUNCHER:
                 frames.clear()

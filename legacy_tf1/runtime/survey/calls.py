@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import pickle
 import threading
 from collections.abc import Callable
@@ -11,7 +12,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from legacy_tf1.runtime.capture import states
-from legacy_tf1.runtime.capture.effects import Effects, effects_of
+from legacy_tf1.runtime.capture.effects import Effects, effects_of, needed_ops
+from legacy_tf1.runtime.survey.races import racing_ops
 from lockstep_common import op_kinds
 from lockstep_common.checkpoints.captures import Role
 from lockstep_common.surveys import Span
@@ -24,10 +26,13 @@ _SMALL = 256
 class CallLog:
     """Writes records for `replay.py`, which names their fields."""
 
-    def __init__(self, file: IO[bytes], calls_per_place: int, draws: Any, skips_restores: bool) -> None:
+    def __init__(
+        self, file: IO[bytes], calls_per_place: int, draws: Any, skips_restores: bool
+    ) -> None:
         self._file, self._calls_per_place, self._draws = file, calls_per_place, draws
         self._skips_restores = skips_restores
         self._effects: dict[Any, Effects] = {}
+        self._races: dict[Any, list[str]] = {}
         self._counts: collections.Counter[Any] = collections.Counter()
         self._stale: set[Any] = set()
         """The variables that have changed since they were logged."""
@@ -42,12 +47,15 @@ class CallLog:
         with self.lock:
             pickle.dump(record, self._file, pickle.HIGHEST_PROTOCOL)
 
-    def call(self, place: tuple[str, Span], fetches: Any, feed: Any, make: Callable[[], Any]) -> Any:
+    def call(
+        self, place: tuple[str, Span], fetches: Any, feed: Any, make: Callable[[], Any]
+    ) -> Any:
         """Logs one call of the author's."""
         with self.lock:
             self.calls += 1
             record = self._local.record = {"place": place, "number": self.calls}
-            self._local.fetches = {item.name for item in tf.nest.flatten(fetches) if hasattr(item, "name")}
+            self._local.ends = _leaves(fetches)
+            self._local.fetches = {item.name for item in self._local.ends if hasattr(item, "name")}
             self._draws.number = self.calls
             try:
                 results = make()
@@ -63,20 +71,32 @@ class CallLog:
 
     def run(self, session: Any, run: states.Run, targets: Any, fetches: Any, feeds: Any) -> Any:
         """Takes every call of a Session, also those of libraries."""
-        key = tuple(targets), *(tuple(t.ref() for t in ts) for ts in (fetches, [t for t, _ in feeds]))
+        key = (
+            tuple(targets),
+            *(tuple(t.ref() for t in ts) for ts in (fetches, [t for t, _ in feeds])),
+        )
         if key not in self._effects:
-            self._effects[key] = _with_slots(effects_of(targets, fetches, {t.name for t, _ in feeds}))
+            self._effects[key] = _with_slots(
+                effects_of(targets, fetches, {t.name for t, _ in feeds})
+            )
         effects, record = self._effects[key], getattr(self._local, "record", None)
         self._local.feeds = feeds
-        if record is not None and effects.role not in (Role.INITIALISE, Role.SAVE, Role.RESTORE):
-            if self._local.fetches & {end.name for end in (*targets, *fetches)} or effects.variables:
-                return self._run_for(record, effects, key, lambda: run(targets, fetches, feeds), run)
+        ends = {end.name for end in (*targets, *fetches)}
+        is_loading = effects.role in (Role.INITIALISE, Role.SAVE, Role.RESTORE)
+        if (
+            record is not None
+            and not is_loading
+            and (self._local.fetches & ends or effects.variables)
+        ):
+            return self._run_for(record, effects, key, (targets, fetches, feeds), run)
         if not effects.written:
             return run(targets, fetches, feeds)
         with self.lock:
             is_first = effects.role is Role.INITIALISE
             if effects.role is Role.RESTORE and self._skips_restores:
-                starts = [op.graph.get_operation_by_name(f"{op.name}/Assign") for op in effects.written]
+                starts = [
+                    op.graph.get_operation_by_name(f"{op.name}/Assign") for op in effects.written
+                ]
                 targets, feeds, is_first = starts, [], True
             with self._draws.fresh():
                 results = run(targets, fetches, feeds)
@@ -87,16 +107,28 @@ class CallLog:
             self.write(values=values, is_first=is_first, is_exact=self._is_exact)
             return results
 
-    def _run_for(self, record: dict[str, Any], effects: Effects, key: Any, make: Any, run: states.Run) -> Any:
+    def _run_for(
+        self, record: dict[str, Any], effects: Effects, key: Any, call: Any, run: states.Run
+    ) -> Any:
         self._counts[record["place"], key] += 1
         has_room = self._file.tell() < _MOST_BYTES
         is_kept = has_room or self._counts[record["place"], key] <= self._calls_per_place
         if is_kept:
-            record["before"] = states.read_variables(run, [v for v in effects.variables if v in self._stale])
+            record["before"] = states.read_variables(
+                run, [v for v in effects.variables if v in self._stale]
+            )
+            if key not in self._races:
+                self._races[key] = _races_in(effects, self._local.ends)
+            record["races"] = self._races[key]
             record["uses"] = [op.name for op in effects.variables]
-            record["inputs"] = [np.array(value) for _, value in self._local.feeds]
+            record["inputs"] = {tensor.name: np.array(value) for tensor, value in self._local.feeds}
             self._stale.difference_update(effects.variables)
-        results = make()
+        targets, fetches, feeds = call
+        readers = sorted(effects.readers, key=lambda tensor: tensor.op._id) if is_kept else []
+        readers = [tensor for tensor in readers if tensor.dtype != tf.variant]
+        results = run(targets, [*fetches, *readers], feeds)
+        results, record["batch"] = results[: len(fetches)], results[len(fetches) :]
+        record["is_shuffled"] = bool(readers) and _is_shuffled(readers[0].graph)
         logged = [op for op in effects.written if is_kept or _is_small(op)]
         record["after"] = record.get("after", {}) | states.read_variables(run, logged)
         self._stale.update(op for op in effects.written if op not in logged)
@@ -113,8 +145,12 @@ class CallLog:
         values, signs = states.read_variables(run, chosen), np.random.RandomState(0)
         starts = [trainable[op].initializer for op in chosen]
         moved = (v * (1 + self.nudge * signs.choice([-1, 1], v.shape)) for v in values.values())
-        feeds = [(s.inputs[1], v.astype(s.inputs[1].dtype.as_numpy_dtype)) for s, v in zip(starts, moved, strict=True)]
-        run(starts, [], feeds)
+        feeds = [
+            (s.inputs[1], v.astype(s.inputs[1].dtype.as_numpy_dtype))
+            for s, v in zip(starts, moved, strict=True)
+        ]
+        if starts:
+            run(starts, [], feeds)
 
 
 def _with_slots(effects: Effects) -> Effects:
@@ -122,6 +158,34 @@ def _with_slots(effects: Effects) -> Effects:
     updates = (op for op in effects.ops if "Apply" in op.type)
     slots = (t.op for op in updates for t in op.inputs if t.op.type in op_kinds.VARIABLES)
     return dataclasses.replace(effects, written=list(dict.fromkeys([*effects.written, *slots])))
+
+
+def _races_in(effects: Effects, fetches: list[Any]) -> list[str]:
+    """Names the results, summaries and variables whose values may differ from run to run."""
+    racing = racing_ops(effects.ops)
+    summaries = (op for op in racing if op.type == "ScalarSummary")
+    tags = [
+        f"summary {np.ravel(tf.get_static_value(op.inputs[0]))[0].decode()}" for op in summaries
+    ]
+    writes = [op.inputs[0].op.name for op in racing if op_kinds.writes_a_variable(op.type)]
+    has_racing_result = any(
+        getattr(end, "op", None) in racing and end.dtype != tf.string for end in fetches
+    )
+    return [*tags, *writes, *["results"] * has_racing_result]
+
+
+@functools.cache
+def _is_shuffled(graph: Any) -> bool:
+    """Returns whether a pipeline draws its order or its content, or has several threads."""
+    types = {op.type for op in graph.get_operations()}
+    runners = graph.get_collection(tf.GraphKeys.QUEUE_RUNNERS)
+    fills = [op for runner in runners for op in runner.enqueue_ops]
+    is_drawn = any("rigged_seed" in op.name for op in needed_ops(fills, ()))
+    return (
+        is_drawn
+        or len(fills) > len(runners)
+        or any("Shuffle" in own or "Interleave" in own for own in types)
+    )
 
 
 def _is_small(variable: Any) -> bool:

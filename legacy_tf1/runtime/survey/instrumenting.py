@@ -1,4 +1,4 @@
-"""Makes a syntax tree report its statements, the values of its expressions, and its Session calls."""
+"""Makes a syntax tree report its statements, its expressions' values, and its Session calls."""
 
 import ast
 from typing import Any
@@ -42,7 +42,11 @@ class Reporting(Rewriter):
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.JoinedStr | ast.arg | ast.pattern) and not _has_calls(node):
             return node
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Call) and hasattr(node, "lineno"):
+        if (
+            isinstance(node, ast.Call)
+            and isinstance(node.func, ast.Call)
+            and hasattr(node, "lineno")
+        ):
             is_hook = hasattr(node.func, "lineno") and span_of(node.func) == span_of(node)
             self._hooks.update([node.func] * is_hook)
         new: Any = super().visit(node)

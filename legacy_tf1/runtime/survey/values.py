@@ -3,6 +3,7 @@
 import functools
 import itertools
 import sys
+from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -15,8 +16,7 @@ _INITIALIZING = ("NoOp", "MakeIterator", "InitializeTable", "LookupTableImport",
 _DEEPEST, _SAMPLED = 4, 200
 
 
-@functools.cache
-def kind_of(kind: type) -> Kind | None:
+def _kind_of(kind: type) -> Kind | None:
     """Returns None for a type whose values are always plain."""
     names = {base.__name__ for base in kind.__mro__}
     module = kind.__module__ or ""
@@ -32,6 +32,9 @@ def kind_of(kind: type) -> Kind | None:
     file = getattr(sys.modules.get(module), "__file__", None)
     is_own = (file and not is_library(file)) or kind.__name__ == "SimpleNamespace"
     return Kind.OBJECT if is_own else None
+
+
+kind_of: Callable[[type], Kind | None] = functools.cache(_kind_of)
 
 
 class Values:

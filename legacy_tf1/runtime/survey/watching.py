@@ -7,9 +7,22 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+import numpy as np
+
 from legacy_tf1.runtime.survey import instrumenting
 from legacy_tf1.runtime.survey.values import Values, kind_of
-from lockstep_common.surveys import PLAIN, Event, Frame, Kind, Op, Run, Span, Survey
+from lockstep_common.surveys import (
+    ONE_ELEMENT,
+    PLAIN,
+    RAGGED,
+    Event,
+    Frame,
+    Kind,
+    Op,
+    Run,
+    Span,
+    Survey,
+)
 
 _PARTS_OF_A_FRAME = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 _MOST_AT_A_PLACE = 64
@@ -29,7 +42,7 @@ class Watcher:
         """For a frame, the calls that it has made since its last event."""
         self._seen: set[Any] = set()
         self._counts: collections.Counter[Any] = collections.Counter()
-        self._types: dict[int, set[type]] = collections.defaultdict(set)
+        self._types: dict[int, set[str]] = collections.defaultdict(set)
         self._executed: set[int] = set()
         self._lock = threading.RLock()
         self.ran = self._executed.add
@@ -40,7 +53,7 @@ class Watcher:
 
     def saw(self, place: int, value: Any) -> Any:
         kind = type(value)
-        self._types[place].add(kind)
+        self._types[place].add(_array_type(value) if kind is np.ndarray else kind.__name__)
         if kind_of(kind) or self._unplaced or self._noted_ops != len(self._ops):
             self._note(place, value, False)
         return value
@@ -115,7 +128,9 @@ class Watcher:
                 above, is_direct = above.f_back, False
             parent = self._number_of(_own_frame(above)) if above else PLAIN
             code, owner = frame.f_code, self._values.number(_first_argument(frame))
-            noted = Frame(code.co_filename, code.co_firstlineno, code.co_name, parent, is_direct, owner)
+            noted = Frame(
+                code.co_filename, code.co_firstlineno, code.co_name, parent, is_direct, owner
+            )
             self._frames[frame] = self._first + len(self._frames)
             self.survey.frames[self._frames[frame]] = noted
             if parent:
@@ -136,14 +151,21 @@ class Watcher:
                 survey.ops[numbers[op]] = Op(_type_of(op), op.name, inputs, op in updates)
             survey.executed = {places[place] for place in self._executed}
             for place, types in list(self._types.items()):
-                survey.types.setdefault(places[place], set()).update(t.__name__ for t in types)
+                survey.types.setdefault(places[place], set()).update(types)
             return survey
+
+
+def _array_type(array: Any) -> str:
+    if array.dtype.kind == "O":
+        return RAGGED
+    return ONE_ELEMENT if array.size == 1 and array.ndim else "ndarray"
 
 
 def _own_frame(frame: Any) -> FrameType:
     """A comprehension counts as part of the function in which it stands."""
     while frame.f_back and (
-        frame.f_code.co_name in _PARTS_OF_A_FRAME or frame.f_code.co_filename not in instrumenting.files
+        frame.f_code.co_name in _PARTS_OF_A_FRAME
+        or frame.f_code.co_filename not in instrumenting.files
     ):
         frame = frame.f_back
     return frame

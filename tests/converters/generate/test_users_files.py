@@ -28,7 +28,7 @@ def saved():
 
 
 @pytest.mark.parametrize("name", ["train.py", "model.py", "README.md"])
-def test_force_replaces_no_file_in_a_folder_that_holds_no_port(migrated, name):
+def test_force_replaces_no_file_in_a_folder_that_holds_no_port(ported, name):
     Path("s.py").write_text("import model")
     Path(name).write_text("# The user's.")
     before = files_in(Path())
@@ -37,26 +37,26 @@ def test_force_replaces_no_file_in_a_folder_that_holds_no_port(migrated, name):
     assert files_in(Path()) == before
 
 
-def test_force_keeps_edits_and_the_scripts_modules(migrated):
-    migrated(LINEAR, LOOP).check()
+def test_force_keeps_edits_and_the_scripts_modules(ported):
+    ported(LINEAR, LOOP).check()
     edited = Path("out/model.py").read_text() + "# An edit.\n"
     Path("out/model.py").write_text(edited)
     Path("out/faithful/mine.py").write_text("# Mine.")
-    assert "model.py may hold your edits" in migrated(LINEAR, LOOP, flags=["--force"]).check().err
+    assert "model.py may hold your edits" in ported(LINEAR, LOOP, flags=["--force"]).check().err
     assert [file.name for file in Path("out/replaced/1").glob("[!.]*")] == ["model.py"]
     assert Path("out/replaced/1/model.py").read_text() == edited
     assert Path("out/faithful/mine.py").read_text() == "# Mine."
 
     Path("out/model.py").write_text("# A module of the script.")
     imports = "import sys; sys.path.append('out'); import model\n"
-    migrated(imports, LINEAR, LOOP, flags=["--force"]).refused("model.py", "an input")
+    ported(imports, LINEAR, LOOP, flags=["--force"]).refused("model.py", "an input")
     assert Path("out/model.py").read_text() == "# A module of the script."
 
 
-def test_no_secret_is_written_and_git_gets_no_sample(migrated):
+def test_no_secret_is_written_and_git_gets_no_sample(ported):
     script = "s = start(); s.run(train, {x: [[1234.5] * 3], y: [[0]]})"
     words = ["--api_key=SECRET", "--token", "SECRET", "-pSECRET", "SECRET", "--verbose"]
-    done = migrated(LINEAR, script, arguments=words).check()
+    done = ported(LINEAR, script, arguments=words).check()
     assert not any(b"SECRET" in content for content in files_in(Path("out")).values())
     assert "SECRET" not in done.out
     assert "s.py --api_key=… --token … -p… … --verbose" in Path("out/report.html").read_text()
@@ -67,8 +67,8 @@ def test_no_secret_is_written_and_git_gets_no_sample(migrated):
     assert {file.resolve().parent.name for file in Path("out").rglob("*.npz")} == {"capture"}
 
 
-def test_the_loop_saves_when_it_is_ended_and_never_saves_nan(migrated):
-    migrated(LINEAR, LOOP).check()
+def test_the_loop_saves_when_it_is_ended_and_never_saves_nan(ported):
+    ported(LINEAR, LOOP).check()
 
     def train_on(statement, *flags):
         Path("loader.py").write_text(LOADER.format(statement))
@@ -89,7 +89,7 @@ def test_the_loop_saves_when_it_is_ended_and_never_saves_nan(migrated):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-def test_the_loop_follows_the_scripts_order_also_after_a_stop(migrated, capsys):
+def test_the_loop_follows_the_scripts_order_also_after_a_stop(ported, capsys):
     script = """
         bias = tf.trainable_variables()[1]; halve = bias.assign(bias / 2)
         s = start()
@@ -97,7 +97,7 @@ def test_the_loop_follows_the_scripts_order_also_after_a_stop(migrated, capsys):
             s.run(train, feed())
             if i % 4 == 3: s.run(halve)
     """
-    migrated(LINEAR, script).check()
+    ported(LINEAR, script).check()
     Path("loader.py").write_text(LOADER.format("pass"))
     with new_code() as train:
         for _ in range(2):

@@ -1,1 +1,1 @@
-"""What a migrated program needs in order to name, create, train and store its weights as TF1 did."""
+"""What a migrated program needs to name, create, train and store its weights as TF1 did."""

@@ -20,7 +20,7 @@ _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 class Checkpoints:
-    """Saves and restores the weights that exist now, or a list of them, or a dict by stored name."""
+    """Saves and restores the weights that exist now, a list of them, or a dict by stored name."""
 
     def __init__(
         self,
@@ -36,7 +36,9 @@ class Checkpoints:
         allow_empty: bool = False,
     ) -> None:
         weights = groups.global_variables() if var_list is None else var_list
-        self.weights = dict(weights) if isinstance(weights, Mapping) else {name_of(w): w for w in weights}
+        self.weights = (
+            dict(weights) if isinstance(weights, Mapping) else {name_of(w): w for w in weights}
+        )
         self.last_checkpoints: list[str] = []
         self._store, self._reshapes, self._most = store(), reshape, max_to_keep
         self._pads, self._is_relative = pad_step_number, save_relative_paths
@@ -91,10 +93,14 @@ class Checkpoints:
 
     def _write_state(self, folder: str, name: str) -> None:
         paths = [
-            path if os.path.isabs(path) and not self._is_relative else os.path.relpath(path, folder or ".")
+            path
+            if os.path.isabs(path) and not self._is_relative
+            else os.path.relpath(path, folder or ".")
             for path in self.last_checkpoints
         ]
-        state = internals.CheckpointState(model_checkpoint_path=paths[-1], all_model_checkpoint_paths=paths)
+        state = internals.CheckpointState(
+            model_checkpoint_path=paths[-1], all_model_checkpoint_paths=paths
+        )
         file = os.path.join(folder, name)
         with tf.io.gfile.GFile(f"{file}.tmp", "w") as partial:
             partial.write(text_format.MessageToString(state))

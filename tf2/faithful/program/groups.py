@@ -49,13 +49,15 @@ def add_to_collections(keys: Any, value: Any, name: str | None = None) -> None:
 
 def register(key: str, value: Any, name: str | None = None, is_traced: bool = False) -> _Entry:
     is_weight = isinstance(value, tf.Variable)
-    entry = _Entry(name or (value.name if is_weight else f"{current().name_path}/"), value, is_traced)
+    entry = _Entry(
+        name or (value.name if is_weight else f"{current().name_path}/"), value, is_traced
+    )
     store().collections[key].append(entry)
     return entry
 
 
 def collection(key: str, scope: str | None = None) -> list[Any]:
-    """Returns the entries whose names start with `scope`. Reading `UPDATE_OPS` makes the updates."""
+    """Returns the entries whose names start with `scope`. Reading `UPDATE_OPS` runs them."""
 
     def entries() -> list[_Entry]:
         pattern = re.compile(getattr(scope, "name", scope) or "")

@@ -50,13 +50,19 @@ def mean_squared_error(labels: Any, predictions: Any, *more: Any, **options: Any
 
 
 def absolute_difference(labels: Any, predictions: Any, *more: Any, **options: Any) -> tf.Tensor:
-    return compute_weighted_loss(tf.abs(tf.subtract(*_floats(predictions, labels))), *more, **options)
+    return compute_weighted_loss(
+        tf.abs(tf.subtract(*_floats(predictions, labels))), *more, **options
+    )
 
 
-def huber_loss(labels: Any, predictions: Any, weights: Any = 1.0, delta: Any = 1.0, *more: Any, **options: Any) -> tf.Tensor:
+def huber_loss(
+    labels: Any, predictions: Any, weights: Any = 1.0, delta: Any = 1.0, *more: Any, **options: Any
+) -> tf.Tensor:
     size = tf.abs(tf.subtract(*_floats(predictions, labels)))
     inner = tf.minimum(size, delta)
-    return compute_weighted_loss(0.5 * (inner * inner) + delta * (size - inner), weights, *more, **options)
+    return compute_weighted_loss(
+        0.5 * (inner * inner) + delta * (size - inner), weights, *more, **options
+    )
 
 
 def hinge_loss(labels: Any, logits: Any, *more: Any, **options: Any) -> tf.Tensor:
@@ -64,19 +70,35 @@ def hinge_loss(labels: Any, logits: Any, *more: Any, **options: Any) -> tf.Tenso
     return compute_weighted_loss(tf.nn.relu(1 - (2 * labels - 1) * logits), *more, **options)
 
 
-def log_loss(labels: Any, predictions: Any, weights: Any = 1.0, epsilon: float = 1e-7, *more: Any, **options: Any) -> tf.Tensor:
+def log_loss(
+    labels: Any,
+    predictions: Any,
+    weights: Any = 1.0,
+    epsilon: float = 1e-7,
+    *more: Any,
+    **options: Any,
+) -> tf.Tensor:
     y, p = _floats(labels, predictions)
     errors = -y * tf.math.log(p + epsilon) - (1 - y) * tf.math.log(1 - p + epsilon)
     return compute_weighted_loss(errors, weights, *more, **options)
 
 
-def cosine_distance(labels: Any, predictions: Any, axis: Any = None, *more: Any, dim: Any = None, **options: Any) -> tf.Tensor:
+def cosine_distance(
+    labels: Any, predictions: Any, axis: Any = None, *more: Any, dim: Any = None, **options: Any
+) -> tf.Tensor:
     products = tf.multiply(*_floats(labels, predictions))
     errors = 1 - tf.reduce_sum(products, dim if axis is None else axis, keepdims=True)
     return compute_weighted_loss(errors, *more, **options)
 
 
-def sigmoid_cross_entropy(multi_class_labels: Any, logits: Any, weights: Any = 1.0, label_smoothing: Any = 0, *more: Any, **options: Any) -> tf.Tensor:
+def sigmoid_cross_entropy(
+    multi_class_labels: Any,
+    logits: Any,
+    weights: Any = 1.0,
+    label_smoothing: Any = 0,
+    *more: Any,
+    **options: Any,
+) -> tf.Tensor:
     logits = tf.convert_to_tensor(logits)
     labels = tf.cast(multi_class_labels, logits.dtype)
     if label_smoothing > 0:
@@ -85,7 +107,14 @@ def sigmoid_cross_entropy(multi_class_labels: Any, logits: Any, weights: Any = 1
     return compute_weighted_loss(errors, weights, *more, **options)
 
 
-def softmax_cross_entropy(onehot_labels: Any, logits: Any, weights: Any = 1.0, label_smoothing: Any = 0, *more: Any, **options: Any) -> tf.Tensor:
+def softmax_cross_entropy(
+    onehot_labels: Any,
+    logits: Any,
+    weights: Any = 1.0,
+    label_smoothing: Any = 0,
+    *more: Any,
+    **options: Any,
+) -> tf.Tensor:
     logits = tf.convert_to_tensor(logits)
     labels = tf.cast(onehot_labels, logits.dtype)
     if label_smoothing > 0:
@@ -95,7 +124,9 @@ def softmax_cross_entropy(onehot_labels: Any, logits: Any, weights: Any = 1.0, l
     return compute_weighted_loss(errors, weights, *more, **options)
 
 
-def sparse_softmax_cross_entropy(labels: Any, logits: Any, weights: Any = 1.0, *more: Any, **options: Any) -> tf.Tensor:
+def sparse_softmax_cross_entropy(
+    labels: Any, logits: Any, weights: Any = 1.0, *more: Any, **options: Any
+) -> tf.Tensor:
     logits = tf.convert_to_tensor(logits)
 
     def squeezed(values: Any) -> tf.Tensor:
@@ -124,6 +155,8 @@ def get_regularization_loss(scope: Any = None, name: Any = None) -> tf.Tensor:
     return tf.add_n(penalties) if penalties else tf.constant(0.0)
 
 
-def get_total_loss(add_regularization_losses: bool = True, name: Any = "total_loss", scope: Any = None) -> tf.Tensor:
+def get_total_loss(
+    add_regularization_losses: bool = True, name: Any = "total_loss", scope: Any = None
+) -> tf.Tensor:
     penalties = get_regularization_losses(scope) if add_regularization_losses else []
     return tf.add_n(get_losses(scope) + penalties, name)

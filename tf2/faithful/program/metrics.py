@@ -14,7 +14,9 @@ from tf2.faithful.program.weights import variable
 class Metric:
     """The totals of a metric. Unpacking it adds the batch, and gives the value twice."""
 
-    def __init__(self, name: Any, default_name: str, parts: dict[str, Any], compute: Callable[..., tf.Tensor]) -> None:
+    def __init__(
+        self, name: Any, default_name: str, parts: dict[str, Any], compute: Callable[..., tf.Tensor]
+    ) -> None:
         keys = [Keys.LOCAL_VARIABLES, Keys.METRIC_VARIABLES]
         with scopes.scope(name, default_name):
             self._totals = [
@@ -68,7 +70,9 @@ def mean(values: Any, weights: Any = None, name: Any = None, finish: Any = tf.id
     values = tf.cast(values, tf.float32)
     shares = _weights_for(values, weights)
     parts = {"total": tf.reduce_sum(values * shares), "count": tf.reduce_sum(shares)}
-    return Metric(name, "mean", parts, lambda total, count: finish(tf.math.divide_no_nan(total, count)))
+    return Metric(
+        name, "mean", parts, lambda total, count: finish(tf.math.divide_no_nan(total, count))
+    )
 
 
 def accuracy(labels: Any, predictions: Any, weights: Any = None, name: Any = None) -> Metric:
@@ -76,17 +80,23 @@ def accuracy(labels: Any, predictions: Any, weights: Any = None, name: Any = Non
     return mean(tf.equal(tf.cast(predictions, labels.dtype), labels), weights, name or "accuracy")
 
 
-def mean_squared_error(labels: Any, predictions: Any, weights: Any = None, name: Any = None) -> Metric:
+def mean_squared_error(
+    labels: Any, predictions: Any, weights: Any = None, name: Any = None
+) -> Metric:
     errors = tf.math.squared_difference(*_matched(labels, predictions))
     return mean(errors, weights, name or "mean_squared_error")
 
 
-def root_mean_squared_error(labels: Any, predictions: Any, weights: Any = None, name: Any = None) -> Metric:
+def root_mean_squared_error(
+    labels: Any, predictions: Any, weights: Any = None, name: Any = None
+) -> Metric:
     errors = tf.math.squared_difference(*_matched(labels, predictions))
     return mean(errors, weights, name or "root_mean_squared_error", tf.sqrt)
 
 
-def mean_absolute_error(labels: Any, predictions: Any, weights: Any = None, name: Any = None) -> Metric:
+def mean_absolute_error(
+    labels: Any, predictions: Any, weights: Any = None, name: Any = None
+) -> Metric:
     errors = tf.abs(tf.subtract(*_matched(labels, predictions)))
     return mean(errors, weights, name or "mean_absolute_error")
 
@@ -120,31 +130,50 @@ def _counting(default_name: str, *outcomes: str) -> Callable[..., Metric]:
     return metric
 
 
-true_positives, false_negatives, true_negatives, false_positives = (_counting(n, n) for n in _OUTCOMES)
+true_positives, false_negatives, true_negatives, false_positives = (
+    _counting(n, n) for n in _OUTCOMES
+)
 precision = _counting("precision", "true_positives", "false_positives")
 recall = _counting("recall", "true_positives", "false_negatives")
 
 
-def auc(labels: Any, predictions: Any, weights: Any = None, num_thresholds: int = 200, curve: str = "ROC", name: Any = None) -> Metric:
+def auc(
+    labels: Any,
+    predictions: Any,
+    weights: Any = None,
+    num_thresholds: int = 200,
+    curve: str = "ROC",
+    name: Any = None,
+) -> Metric:
     truth, scores = (tf.cast(each, tf.float32) for each in _matched(labels, predictions))
     inner = [(number + 1) / (num_thresholds - 1) for number in range(num_thresholds - 2)]
     is_guessed = tf.reshape(scores, [-1]) > tf.constant([-1e-7, *inner, 1 + 1e-7])[:, tf.newaxis]
     is_true, shares = tf.reshape(truth != 0, [-1]), tf.reshape(_weights_for(scores, weights), [-1])
     parts = {
-        outcome: tf.reduce_sum(shares * tf.cast((is_true == real) & (is_guessed == guessed), tf.float32), 1)
+        outcome: tf.reduce_sum(
+            shares * tf.cast((is_true == real) & (is_guessed == guessed), tf.float32), 1
+        )
         for outcome, (real, guessed) in _OUTCOMES.items()
     }
 
     def area(tp: tf.Tensor, fn: tf.Tensor, tn: tf.Tensor, fp: tf.Tensor) -> tf.Tensor:
         found = (tp + 1e-6) / (tp + fn + 1e-6)
-        x, y = (fp / (fp + tn + 1e-6), found) if curve == "ROC" else (found, (tp + 1e-6) / (tp + fp + 1e-6))
+        x, y = (
+            (fp / (fp + tn + 1e-6), found)
+            if curve == "ROC"
+            else (found, (tp + 1e-6) / (tp + fp + 1e-6))
+        )
         return tf.reduce_sum((x[:-1] - x[1:]) * (y[:-1] + y[1:]) / 2)
 
     return Metric(name, "auc", parts, area)
 
 
-def mean_iou(labels: Any, predictions: Any, num_classes: int, weights: Any = None, name: Any = None) -> Metric:
-    truth, guess, shares = (each if each is None else tf.reshape(each, [-1]) for each in (labels, predictions, weights))
+def mean_iou(
+    labels: Any, predictions: Any, num_classes: int, weights: Any = None, name: Any = None
+) -> Metric:
+    truth, guess, shares = (
+        each if each is None else tf.reshape(each, [-1]) for each in (labels, predictions, weights)
+    )
     matrix = tf.math.confusion_matrix(truth, guess, num_classes, shares, tf.float64)
 
     def overlap(total: tf.Tensor) -> tf.Tensor:

@@ -6,7 +6,6 @@ from typing import Any
 import tensorflow as tf
 
 
-
 class ResizeMethod:
     BILINEAR, NEAREST_NEIGHBOR, BICUBIC, AREA = range(4)
 
@@ -38,7 +37,12 @@ def div(x: Any, y: Any, name: Any = None) -> tf.Tensor:
 
 
 def moments(
-    x: Any, axes: Any, shift: Any = None, name: Any = None, keep_dims: Any = None, keepdims: Any = None
+    x: Any,
+    axes: Any,
+    shift: Any = None,
+    name: Any = None,
+    keep_dims: Any = None,
+    keepdims: Any = None,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Has TF1's second derivative, which a gradient penalty needs."""
     x = tf.convert_to_tensor(x)
@@ -77,9 +81,26 @@ def fused_batch_norm(
 
 
 def dropout(
-    x: Any, keep_prob: Any = None, noise_shape: Any = None, seed: Any = None, name: Any = None, rate: Any = None
+    x: Any,
+    keep_prob: Any = None,
+    noise_shape: Any = None,
+    seed: Any = None,
+    name: Any = None,
+    rate: Any = None,
 ) -> tf.Tensor:
     return tf.nn.dropout(x, 1.0 - keep_prob if rate is None else rate, noise_shape, seed, name)
+
+
+def conv2d_transpose(
+    value: Any = None, filter: Any = None, output_shape: Any = None, *more: Any, **options: Any
+) -> tf.Tensor:
+    """Its result is known to have `output_shape`, the number of rows too."""
+    value, filter = options.pop("input", value), options.pop("filters", filter)
+    result = tf.nn.conv2d_transpose(value, filter, output_shape, *more, **options)
+    known = tf.get_static_value(tf.convert_to_tensor(output_shape))
+    return (
+        result if known is None else tf.ensure_shape(result, [None if n < 0 else n for n in known])
+    )
 
 
 def xw_plus_b(x: Any, weights: Any, biases: Any, name: Any = None) -> tf.Tensor:
@@ -102,7 +123,9 @@ def embedding_lookup(
 
 
 def _resizing(op: Any) -> Callable[..., tf.Tensor]:
-    def resize(images: Any, size: Any, align_corners: bool = False, name: Any = None, **options: Any) -> tf.Tensor:
+    def resize(
+        images: Any, size: Any, align_corners: bool = False, name: Any = None, **options: Any
+    ) -> tf.Tensor:
         """Samples at the pixels' corners, where `tf.image.resize` samples at their centres."""
         return op(images=images, size=size, align_corners=align_corners, name=name, **options)
 
@@ -115,7 +138,9 @@ resize_bicubic = _resizing(tf.raw_ops.ResizeBicubic)
 resize_area = _resizing(tf.raw_ops.ResizeArea)
 
 
-def resize_images(images: Any, size: Any, method: int = 0, align_corners: bool = False, name: Any = None) -> tf.Tensor:
+def resize_images(
+    images: Any, size: Any, method: int = 0, align_corners: bool = False, name: Any = None
+) -> tf.Tensor:
     images = tf.convert_to_tensor(images)
     if images.shape.rank == 3:
         return resize_images(images[tf.newaxis], size, method, align_corners)[0]
@@ -138,7 +163,12 @@ def batch_gather(params: Any, indices: Any, name: Any = None) -> tf.Tensor:
 
 
 def sparse_to_dense(
-    sparse_indices: Any, output_shape: Any, sparse_values: Any, default_value: Any = 0, validate_indices: bool = True, name: Any = None
+    sparse_indices: Any,
+    output_shape: Any,
+    sparse_values: Any,
+    default_value: Any = 0,
+    validate_indices: bool = True,
+    name: Any = None,
 ) -> tf.Tensor:
     return tf.raw_ops.SparseToDense(
         sparse_indices=sparse_indices,
@@ -149,10 +179,14 @@ def sparse_to_dense(
     )
 
 
-def string_split(source: Any, sep: Any = None, skip_empty: bool = True, delimiter: Any = None) -> tf.SparseTensor:
+def string_split(
+    source: Any, sep: Any = None, skip_empty: bool = True, delimiter: Any = None
+) -> tf.SparseTensor:
     """Splits at any of the characters of `sep`."""
     given = sep if delimiter is None else delimiter
-    parts = tf.raw_ops.StringSplit(input=source, delimiter=" " if given is None else given, skip_empty=skip_empty)
+    parts = tf.raw_ops.StringSplit(
+        input=source, delimiter=" " if given is None else given, skip_empty=skip_empty
+    )
     return tf.SparseTensor(*parts)
 
 
@@ -162,7 +196,14 @@ def py_func(func: Any, inp: Any, Tout: Any, stateful: bool = True, name: Any = N
     return [results] if is_unwrapped and len(Tout) == 1 else results
 
 
-def printed(input_: Any, data: Any, message: Any = None, first_n: Any = None, summarize: Any = None, name: Any = None) -> tf.Tensor:
+def printed(
+    input_: Any,
+    data: Any,
+    message: Any = None,
+    first_n: Any = None,
+    summarize: Any = None,
+    name: Any = None,
+) -> tf.Tensor:
     """Returns `input_`, and prints `data` to the standard error whenever that is computed."""
     options = {"message": message or "", "first_n": first_n or -1, "summarize": summarize or 3}
     return tf.raw_ops.Print(input=input_, data=data, **options)
@@ -187,27 +228,43 @@ def ctc_loss(
 
 
 def ctc_beam_search_decoder(
-    inputs: Any, sequence_length: Any, beam_width: int = 100, top_paths: int = 1, merge_repeated: bool = True
+    inputs: Any,
+    sequence_length: Any,
+    beam_width: int = 100,
+    top_paths: int = 1,
+    merge_repeated: bool = True,
 ) -> tuple[list[tf.SparseTensor], tf.Tensor]:
     *parts, scores = tf.raw_ops.CTCBeamSearchDecoder(
-        inputs=inputs, sequence_length=sequence_length, beam_width=beam_width, top_paths=top_paths, merge_repeated=merge_repeated
+        inputs=inputs,
+        sequence_length=sequence_length,
+        beam_width=beam_width,
+        top_paths=top_paths,
+        merge_repeated=merge_repeated,
     )
     return [tf.SparseTensor(*path) for path in zip(*parts, strict=True)], scores
 
 
-def assign(ref: Any, value: Any, validate_shape: Any = None, use_locking: Any = None, name: Any = None) -> Any:
+def assign(
+    ref: Any, value: Any, validate_shape: Any = None, use_locking: Any = None, name: Any = None
+) -> Any:
     return ref.assign(value)
 
 
-def scatter_update(ref: Any, indices: Any, updates: Any, use_locking: Any = None, name: Any = None) -> Any:
+def scatter_update(
+    ref: Any, indices: Any, updates: Any, use_locking: Any = None, name: Any = None
+) -> Any:
     return ref.scatter_update(_rows(ref, indices, updates))
 
 
-def scatter_add(ref: Any, indices: Any, updates: Any, use_locking: Any = None, name: Any = None) -> Any:
+def scatter_add(
+    ref: Any, indices: Any, updates: Any, use_locking: Any = None, name: Any = None
+) -> Any:
     return ref.scatter_add(_rows(ref, indices, updates))
 
 
-def scatter_sub(ref: Any, indices: Any, updates: Any, use_locking: Any = None, name: Any = None) -> Any:
+def scatter_sub(
+    ref: Any, indices: Any, updates: Any, use_locking: Any = None, name: Any = None
+) -> Any:
     return ref.scatter_sub(_rows(ref, indices, updates))
 
 
@@ -222,7 +279,15 @@ def choose(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], An
     return if_true() if condition else if_false()
 
 
-def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, strict: bool = False, name: Any = None, fn1: Any = None, fn2: Any = None) -> Any:
+def cond(
+    pred: Any,
+    true_fn: Any = None,
+    false_fn: Any = None,
+    strict: bool = False,
+    name: Any = None,
+    fn1: Any = None,
+    fn2: Any = None,
+) -> Any:
     """As in TF1, a list of one result is that result, and both branches are always built."""
     result = tf.cond(tf.convert_to_tensor(pred), true_fn or fn1, false_fn or fn2, name)
     is_single = not strict and type(result) in (list, tuple) and len(result) == 1

@@ -17,21 +17,36 @@ def _periods(step: tf.Tensor, length: tf.Tensor, staircase: bool) -> tf.Tensor:
 
 
 def exponential_decay(
-    learning_rate: Any, global_step: Any, decay_steps: Any, decay_rate: Any, staircase: bool = False, name: Any = None
+    learning_rate: Any,
+    global_step: Any,
+    decay_steps: Any,
+    decay_rate: Any,
+    staircase: bool = False,
+    name: Any = None,
 ) -> tf.Tensor:
     rate, step, length, factor = _floats(learning_rate, global_step, decay_steps, decay_rate)
     return rate * tf.pow(factor, _periods(step, length, staircase))
 
 
 def natural_exp_decay(
-    learning_rate: Any, global_step: Any, decay_steps: Any, decay_rate: Any, staircase: bool = False, name: Any = None
+    learning_rate: Any,
+    global_step: Any,
+    decay_steps: Any,
+    decay_rate: Any,
+    staircase: bool = False,
+    name: Any = None,
 ) -> tf.Tensor:
     factor = tf.exp(tf.negative(decay_rate))
     return exponential_decay(learning_rate, global_step, decay_steps, factor, staircase)
 
 
 def inverse_time_decay(
-    learning_rate: Any, global_step: Any, decay_steps: Any, decay_rate: Any, staircase: bool = False, name: Any = None
+    learning_rate: Any,
+    global_step: Any,
+    decay_steps: Any,
+    decay_rate: Any,
+    staircase: bool = False,
+    name: Any = None,
 ) -> tf.Tensor:
     rate, step, length, factor = _floats(learning_rate, global_step, decay_steps, decay_rate)
     return rate / (1 + factor * _periods(step, length, staircase))
@@ -82,7 +97,9 @@ def cosine_decay_restarts(
     return rate * ((1 - alpha) * wave + alpha)
 
 
-def piecewise_constant(x: Any, boundaries: Sequence[Any], values: Sequence[Any], name: Any = None) -> tf.Tensor:
+def piecewise_constant(
+    x: Any, boundaries: Sequence[Any], values: Sequence[Any], name: Any = None
+) -> tf.Tensor:
     """A value holds up to its boundary and at it."""
     step = tf.convert_to_tensor(x)
     passed = step > tf.stack([tf.cast(boundary, step.dtype) for boundary in boundaries])

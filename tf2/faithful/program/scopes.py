@@ -124,7 +124,9 @@ def _counted(path: str, is_reentered: bool) -> Iterator[None]:
 def _chained(getter: Callable[..., Any], outer: Any) -> Callable[..., Any]:
     if outer is None:
         return getter
-    return lambda plain, *given, **options: getter(functools.partial(outer, plain), *given, **options)
+    return lambda plain, *given, **options: getter(
+        functools.partial(outer, plain), *given, **options
+    )
 
 
 def template(name: str, function: Any, create_scope_now_: bool = False, **fixed: Any) -> Any:

@@ -27,7 +27,9 @@ def l2_regularizer(scale: Any, scope: Any = None) -> Callable[[Any], Any]:
     return lambda w: None if _is_zero(scale) else tf.cast(scale, w.dtype) * tf.nn.l2_loss(w)
 
 
-def l1_l2_regularizer(scale_l1: Any = 1.0, scale_l2: Any = 1.0, scope: Any = None) -> Callable[[Any], Any]:
+def l1_l2_regularizer(
+    scale_l1: Any = 1.0, scale_l2: Any = 1.0, scope: Any = None
+) -> Callable[[Any], Any]:
     return sum_regularizer([l1_regularizer(scale_l1), l2_regularizer(scale_l2)])
 
 
@@ -51,12 +53,30 @@ def apply_regularization(regularizer: Any, weights_list: Any = None) -> tf.Tenso
 
 
 @add_arg_scope
-def variable(name: str, shape: Any = None, dtype: Any = None, initializer: Any = None, regularizer: Any = None, trainable: bool = True, collections: Any = None, device: Any = None) -> tf.Variable:
+def variable(
+    name: str,
+    shape: Any = None,
+    dtype: Any = None,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = True,
+    collections: Any = None,
+    device: Any = None,
+) -> tf.Variable:
     return weight(name, shape, dtype, initializer, regularizer, trainable, collections or None)
 
 
 @add_arg_scope
-def model_variable(name: str, shape: Any = None, dtype: Any = tf.float32, initializer: Any = None, regularizer: Any = None, trainable: bool = True, collections: Any = None, device: Any = None) -> tf.Variable:
+def model_variable(
+    name: str,
+    shape: Any = None,
+    dtype: Any = tf.float32,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = True,
+    collections: Any = None,
+    device: Any = None,
+) -> tf.Variable:
     if isinstance(collections, dict):
         collections = collections.get(name)
     keys = [*(collections or ()), Keys.GLOBAL_VARIABLES, Keys.MODEL_VARIABLES]
@@ -95,16 +115,33 @@ def _weighted(
     """What all layers with a kernel share: a bias or else a normalizer, and an activation."""
 
     def compute(x: tf.Tensor) -> tf.Tensor:
-        create = functools.partial(model_variable, dtype=x.dtype, trainable=trainable, collections=variables_collections)
-        x = transform(x, functools.partial(create, initializer=weights_initializer, regularizer=weights_regularizer))
+        create = functools.partial(
+            model_variable, dtype=x.dtype, trainable=trainable, collections=variables_collections
+        )
+        x = transform(
+            x,
+            functools.partial(
+                create, initializer=weights_initializer, regularizer=weights_regularizer
+            ),
+        )
         if normalizer_fn or biases_initializer is None:
             return x
-        return tf.nn.bias_add(x, create("biases", [x.shape[-1]], initializer=biases_initializer, regularizer=biases_regularizer))
+        return tf.nn.bias_add(
+            x,
+            create(
+                "biases",
+                [x.shape[-1]],
+                initializer=biases_initializer,
+                regularizer=biases_regularizer,
+            ),
+        )
 
     with scopes.scope(scope, default_name, reuse=reuse) as own:
         y = layers.channels_last(inputs, data_format, compute)
         y = normalizer_fn(y, **normalizer_params or {}) if normalizer_fn else y
-        return collect_named_outputs(outputs_collections, own.name, layers.activated(y, activation_fn))
+        return collect_named_outputs(
+            outputs_collections, own.name, layers.activated(y, activation_fn)
+        )
 
 
 @add_arg_scope
@@ -120,7 +157,17 @@ relu = functools.partial(fully_connected, activation_fn=tf.nn.relu)
 
 
 def _convolution() -> Callable[..., tf.Tensor]:
-    def layer(inputs: Any, num_outputs: int, kernel_size: Any, stride: Any = 1, padding: str = "SAME", data_format: Any = None, rate: Any = 1, *more: Any, **options: Any) -> tf.Tensor:
+    def layer(
+        inputs: Any,
+        num_outputs: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: str = "SAME",
+        data_format: Any = None,
+        rate: Any = 1,
+        *more: Any,
+        **options: Any,
+    ) -> tf.Tensor:
         def transform(x: tf.Tensor, create: Any) -> tf.Tensor:
             shape = [*layers.per_axis(kernel_size, x.shape.rank - 2), x.shape[-1], num_outputs]
             return layers.convolve(x, create("weights", shape), stride, padding, rate)
@@ -134,7 +181,16 @@ conv1d, conv2d, conv3d, convolution = (_convolution() for _ in range(4))
 
 
 @add_arg_scope
-def conv2d_transpose(inputs: Any, num_outputs: int, kernel_size: Any, stride: Any = 1, padding: str = "SAME", data_format: Any = None, *more: Any, **options: Any) -> tf.Tensor:
+def conv2d_transpose(
+    inputs: Any,
+    num_outputs: int,
+    kernel_size: Any,
+    stride: Any = 1,
+    padding: str = "SAME",
+    data_format: Any = None,
+    *more: Any,
+    **options: Any,
+) -> tf.Tensor:
     def transform(x: tf.Tensor, create: Any) -> tf.Tensor:
         kernel = create("weights", [*layers.per_axis(kernel_size, 2), num_outputs, x.shape[-1]])
         return layers.convolve_transposed(x, kernel, stride, padding)
@@ -143,20 +199,43 @@ def conv2d_transpose(inputs: Any, num_outputs: int, kernel_size: Any, stride: An
 
 
 @add_arg_scope
-def separable_conv2d(inputs: Any, num_outputs: Any, kernel_size: Any, depth_multiplier: int = 1, stride: Any = 1, padding: str = "SAME", data_format: Any = None, rate: Any = 1, *more: Any, **options: Any) -> tf.Tensor:
+def separable_conv2d(
+    inputs: Any,
+    num_outputs: Any,
+    kernel_size: Any,
+    depth_multiplier: int = 1,
+    stride: Any = 1,
+    padding: str = "SAME",
+    data_format: Any = None,
+    rate: Any = 1,
+    *more: Any,
+    **options: Any,
+) -> tf.Tensor:
     def transform(x: tf.Tensor, create: Any) -> tf.Tensor:
-        kernel = create("depthwise_weights", [*layers.per_axis(kernel_size, 2), x.shape[-1], depth_multiplier])
+        kernel = create(
+            "depthwise_weights", [*layers.per_axis(kernel_size, 2), x.shape[-1], depth_multiplier]
+        )
         steps = [1, *layers.per_axis(stride, 2), 1]
         x = tf.nn.depthwise_conv2d(x, kernel, steps, padding, dilations=layers.per_axis(rate, 2))
         if num_outputs is None:
             return x
-        return tf.nn.conv2d(x, create("pointwise_weights", [1, 1, x.shape[-1], num_outputs]), 1, "VALID")
+        return tf.nn.conv2d(
+            x, create("pointwise_weights", [1, 1, x.shape[-1], num_outputs]), 1, "VALID"
+        )
 
     return _weighted("SeparableConv2d", inputs, transform, data_format, *more, **options)
 
 
 def _pooling(pool: Callable[..., tf.Tensor], default_name: str) -> Callable[..., tf.Tensor]:
-    def layer(inputs: Any, kernel_size: Any, stride: Any = 2, padding: str = "VALID", data_format: Any = "NHWC", outputs_collections: Any = None, scope: Any = None) -> tf.Tensor:
+    def layer(
+        inputs: Any,
+        kernel_size: Any,
+        stride: Any = 2,
+        padding: str = "VALID",
+        data_format: Any = "NHWC",
+        outputs_collections: Any = None,
+        scope: Any = None,
+    ) -> tf.Tensor:
         with scopes.name_scope(scope, default_name) as path:
             y = pool(inputs, kernel_size, stride, padding, data_format)
             return collect_named_outputs(outputs_collections, path, y)
@@ -200,10 +279,22 @@ def batch_norm(
 
         def create(name: str, first: Any, is_trained: bool = trainable) -> tf.Variable:
             first = (param_initializers or {}).get(name, first)
-            return model_variable(name, [x.shape[axis]], x.dtype, first, penalties.get(name), is_trained, variables_collections)
+            return model_variable(
+                name,
+                [x.shape[axis]],
+                x.dtype,
+                first,
+                penalties.get(name),
+                is_trained,
+                variables_collections,
+            )
 
         wanted = {"gamma": _ONES} if scale else {}
-        wanted = (wanted | {"beta": _ZEROS} if is_plain and not is_fused else {"beta": _ZEROS} | wanted) if center else wanted
+        wanted = (
+            (wanted | {"beta": _ZEROS} if is_plain and not is_fused else {"beta": _ZEROS} | wanted)
+            if center
+            else wanted
+        )
         learned = {name: create(name, first) for name, first in wanted.items()}
         own.regularizer = None
         moving = create("moving_mean", _ZEROS, False), create("moving_variance", _ONES, False)
@@ -211,38 +302,68 @@ def batch_norm(
         y, *batch = layers.normalise(x, axis, weights, epsilon, is_training, is_fused)
         is_frozen = not trainable and is_plain and not is_fused
         if (tf.is_tensor(is_training) or is_training) and not is_frozen:
-            updates = [functools.partial(layers.move_towards, kept, seen, decay, is_training) for kept, seen in zip(moving, batch, strict=True)]
+            updates = [
+                functools.partial(layers.move_towards, kept, seen, decay, is_training)
+                for kept, seen in zip(moving, batch, strict=True)
+            ]
             if zero_debias_moving_mean:
-                updates[0] = functools.partial(_debiased, moving[0], batch[0], decay, is_training, own)
-                updates[0](creates_only=True)
+                updates[0] = functools.partial(
+                    _debiased, moving[0], batch[0], decay, is_training, own
+                )
+                training.debiasing_state(moving[0])
             for update in updates:
                 if is_immediate:
                     update()
                 else:
                     groups.add_to_collections(updates_collections, Deferred(update))
-        return collect_named_outputs(outputs_collections, own.name, layers.activated(y, activation_fn))
+        return collect_named_outputs(
+            outputs_collections, own.name, layers.activated(y, activation_fn)
+        )
 
 
-def _debiased(moving: Any, batch: Any, decay: Any, is_training: Any, own: Any, creates_only: bool = False) -> Any:
+def _debiased(moving: Any, batch: Any, decay: Any, is_training: Any, own: Any) -> Any:
     with scopes.scope(own, auxiliary_name_scope=False):
-        if creates_only:
-            return training.debiasing_state(moving)
         update = functools.partial(training.assign_moving_average, moving, batch, decay)
         return ops.choose(is_training, lambda: tf.identity(update()), lambda: tf.identity(moving))
 
 
-def _normalised(default_name: str, x: tf.Tensor, axes: Any, shape: Any, epsilon: float, center: bool = True, scale: bool = True, activation_fn: Any = None, reuse: Any = None, variables_collections: Any = None, outputs_collections: Any = None, trainable: bool = True, scope: Any = None, param_initializers: Any = None) -> tf.Tensor:
+def _normalised(
+    default_name: str,
+    x: tf.Tensor,
+    axes: Any,
+    shape: Any,
+    epsilon: float,
+    center: bool = True,
+    scale: bool = True,
+    activation_fn: Any = None,
+    reuse: Any = None,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+    param_initializers: Any = None,
+) -> tf.Tensor:
     with scopes.scope(scope, default_name, reuse=reuse) as own:
         firsts = {"beta": _ZEROS, "gamma": _ONES} | (param_initializers or {})
-        create = functools.partial(model_variable, shape=shape, dtype=x.dtype, trainable=trainable, collections=variables_collections)
+        create = functools.partial(
+            model_variable,
+            shape=shape,
+            dtype=x.dtype,
+            trainable=trainable,
+            collections=variables_collections,
+        )
         beta = create("beta", initializer=firsts["beta"]) if center else None
         gamma = create("gamma", initializer=firsts["gamma"]) if scale else None
         y = tf.nn.batch_normalization(x, *ops.moments(x, axes, keepdims=True), beta, gamma, epsilon)
-        return collect_named_outputs(outputs_collections, own.name, layers.activated(y, activation_fn))
+        return collect_named_outputs(
+            outputs_collections, own.name, layers.activated(y, activation_fn)
+        )
 
 
 @add_arg_scope
-def layer_norm(inputs: Any, *more: Any, begin_norm_axis: int = 1, begin_params_axis: int = -1, **options: Any) -> tf.Tensor:
+def layer_norm(
+    inputs: Any, *more: Any, begin_norm_axis: int = 1, begin_params_axis: int = -1, **options: Any
+) -> tf.Tensor:
     x = tf.convert_to_tensor(inputs)
     axes = list(range(begin_norm_axis % x.shape.rank, x.shape.rank))
     epsilon = 1e-3 if x.dtype == tf.float16 else 1e-12
@@ -250,7 +371,15 @@ def layer_norm(inputs: Any, *more: Any, begin_norm_axis: int = 1, begin_params_a
 
 
 @add_arg_scope
-def instance_norm(inputs: Any, center: bool = True, scale: bool = True, epsilon: float = 1e-6, *, data_format: str = "NHWC", **options: Any) -> tf.Tensor:
+def instance_norm(
+    inputs: Any,
+    center: bool = True,
+    scale: bool = True,
+    epsilon: float = 1e-6,
+    *,
+    data_format: str = "NHWC",
+    **options: Any,
+) -> tf.Tensor:
     def compute(x: tf.Tensor) -> tf.Tensor:
         axes = list(range(1, x.shape.rank - 1))
         return _normalised("InstanceNorm", x, axes, x.shape[-1:], epsilon, center, scale, **options)
@@ -259,7 +388,15 @@ def instance_norm(inputs: Any, center: bool = True, scale: bool = True, epsilon:
 
 
 @add_arg_scope
-def dropout(inputs: Any, keep_prob: Any = 0.5, noise_shape: Any = None, is_training: Any = True, outputs_collections: Any = None, scope: Any = None, seed: Any = None) -> tf.Tensor:
+def dropout(
+    inputs: Any,
+    keep_prob: Any = 0.5,
+    noise_shape: Any = None,
+    is_training: Any = True,
+    outputs_collections: Any = None,
+    scope: Any = None,
+    seed: Any = None,
+) -> tf.Tensor:
     return layers.dropout(inputs, 1 - keep_prob, noise_shape, seed, is_training)
 
 
@@ -274,7 +411,14 @@ def softmax(logits: Any, scope: Any = None) -> tf.Tensor:
 
 
 @add_arg_scope
-def one_hot_encoding(labels: Any, num_classes: int, on_value: Any = 1.0, off_value: Any = 0.0, outputs_collections: Any = None, scope: Any = None) -> tf.Tensor:
+def one_hot_encoding(
+    labels: Any,
+    num_classes: int,
+    on_value: Any = 1.0,
+    off_value: Any = 0.0,
+    outputs_collections: Any = None,
+    scope: Any = None,
+) -> tf.Tensor:
     return tf.one_hot(labels, num_classes, on_value, off_value)
 
 
@@ -282,13 +426,30 @@ def unit_norm(inputs: Any, dim: int, epsilon: float = 1e-7, scope: Any = None) -
     return inputs / tf.sqrt(epsilon + tf.reduce_sum(tf.square(inputs), dim, keepdims=True))
 
 
-def embed_sequence(ids: Any, vocab_size: Any = None, embed_dim: Any = None, initializer: Any = None, regularizer: Any = None, trainable: bool = True, scope: Any = None, reuse: Any = None) -> tf.Tensor:
+def embed_sequence(
+    ids: Any,
+    vocab_size: Any = None,
+    embed_dim: Any = None,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+    reuse: Any = None,
+) -> tf.Tensor:
     with scopes.scope(scope, "EmbedSequence", reuse=reuse):
-        table = model_variable("embeddings", [vocab_size, embed_dim], initializer=initializer, regularizer=regularizer, trainable=trainable)
+        table = model_variable(
+            "embeddings",
+            [vocab_size, embed_dim],
+            initializer=initializer,
+            regularizer=regularizer,
+            trainable=trainable,
+        )
         return tf.nn.embedding_lookup(table, ids)
 
 
-def _in_turn(default_name: str, inputs: Any, layer: Any, arguments: Iterable[Any], options: dict[str, Any]) -> Any:
+def _in_turn(
+    default_name: str, inputs: Any, layer: Any, arguments: Iterable[Any], options: dict[str, Any]
+) -> Any:
     given = options.pop("scope", None)
     with scopes.scope(given, default_name):
         prefix = given or getattr(layer, "func", layer).__name__
@@ -307,7 +468,9 @@ def stack(inputs: Any, layer: Any, stack_args: Iterable[Any], **options: Any) ->
     return _in_turn("Stack", inputs, layer, arguments, options)
 
 
-def get_variables(scope: Any = None, suffix: Any = None, collection: str = Keys.GLOBAL_VARIABLES) -> list[tf.Variable]:
+def get_variables(
+    scope: Any = None, suffix: Any = None, collection: str = Keys.GLOBAL_VARIABLES
+) -> list[tf.Variable]:
     pattern = getattr(scope, "name", scope)
     if suffix is not None:
         pattern = f"{pattern or ''}.*{suffix if ':' in suffix else f'{suffix}:'}"
@@ -332,7 +495,16 @@ def clip_gradient_norms(gradients_to_variables: Any, max_norm: Any) -> list[tupl
     return [(clipped(grad), var) for grad, var in gradients_to_variables]
 
 
-def create_train_op(total_loss: Any, optimizer: Any, global_step: Any = _USUAL, update_ops: Any = None, variables_to_train: Any = None, clip_gradient_norm: Any = 0, check_numerics: bool = True, tape: Any = None) -> tf.Tensor:
+def create_train_op(
+    total_loss: Any,
+    optimizer: Any,
+    global_step: Any = _USUAL,
+    update_ops: Any = None,
+    variables_to_train: Any = None,
+    clip_gradient_norm: Any = 0,
+    check_numerics: bool = True,
+    tape: Any = None,
+) -> tf.Tensor:
     """Updates the moving statistics and the weights, and returns the loss."""
     counter = the_global_step() if global_step is _USUAL else global_step
     if update_ops is None:
@@ -346,7 +518,20 @@ def create_train_op(total_loss: Any, optimizer: Any, global_step: Any = _USUAL, 
     return total_loss
 
 
-def optimize_loss(loss: Any, global_step: Any, learning_rate: Any, optimizer: Any, clip_gradients: Any = None, learning_rate_decay_fn: Any = None, update_ops: Any = None, variables: Any = None, name: Any = None, summaries: Any = None, increment_global_step: bool = True, tape: Any = None) -> tf.Tensor:
+def optimize_loss(
+    loss: Any,
+    global_step: Any,
+    learning_rate: Any,
+    optimizer: Any,
+    clip_gradients: Any = None,
+    learning_rate_decay_fn: Any = None,
+    update_ops: Any = None,
+    variables: Any = None,
+    name: Any = None,
+    summaries: Any = None,
+    increment_global_step: bool = True,
+    tape: Any = None,
+) -> tf.Tensor:
     """Updates the moving statistics and the weights, and returns the loss."""
     counter = the_global_step() if global_step is None else global_step
     with scopes.scope(name, "OptimizeLoss"):
@@ -354,18 +539,48 @@ def optimize_loss(loss: Any, global_step: Any, learning_rate: Any, optimizer: An
             groups.collection(Keys.UPDATE_OPS)
         rate = learning_rate
         if isinstance(rate, float):
-            rate = weight("learning_rate", [], initializer=initializers.constant(rate), trainable=False)
+            rate = weight(
+                "learning_rate", [], initializer=initializers.constant(rate), trainable=False
+            )
         rate = learning_rate_decay_fn(rate, counter) if learning_rate_decay_fn else rate
         if isinstance(optimizer, str):
-            kinds = {"SGD": training.GradientDescent, "Momentum": functools.partial(training.Momentum, momentum=0.9)}
+            kinds = {
+                "SGD": training.GradientDescent,
+                "Momentum": functools.partial(training.Momentum, momentum=0.9),
+            }
             optimizer = kinds.get(optimizer) or getattr(training, optimizer)
         if not isinstance(optimizer, training.Optimizer):
             optimizer = optimizer() if rate is None else optimizer(rate)
         found, weights = zip(*optimizer.compute_gradients(loss, variables, tape=tape), strict=True)
-        found = found if clip_gradients is None else tf.clip_by_global_norm(found, clip_gradients)[0]
-        optimizer.apply_gradients(zip(found, weights, strict=True), counter if increment_global_step else None)
+        found = (
+            found if clip_gradients is None else tf.clip_by_global_norm(found, clip_gradients)[0]
+        )
+        optimizer.apply_gradients(
+            zip(found, weights, strict=True), counter if increment_global_step else None
+        )
     return loss
 
 
-def softmax_cross_entropy(logits: Any, onehot_labels: Any, weights: Any = 1.0, label_smoothing: Any = 0, scope: Any = None) -> tf.Tensor:
+def softmax_cross_entropy(
+    logits: Any, onehot_labels: Any, weights: Any = 1.0, label_smoothing: Any = 0, scope: Any = None
+) -> tf.Tensor:
     return losses.softmax_cross_entropy(onehot_labels, logits, weights, label_smoothing)
+
+
+def analyze_vars(variables: Iterable[tf.Variable], print_info: bool = False) -> tuple[int, int]:
+    """Returns the number of elements and of bytes, and prints slim's table of them."""
+    lines, total, total_bytes = ["-" * 9, "Variables: name (type shape) [size]", "-" * 9], 0, 0
+    for each in variables:
+        size, shape = each.shape.num_elements(), "x".join(map(str, each.shape))
+        total, total_bytes = total + size, total_bytes + size * each.dtype.size
+        lines.append(
+            f"{each.name} ({each.dtype.name}_ref {shape}) [{size}, bytes: {size * each.dtype.size}]"
+        )
+    if print_info:
+        print(
+            *lines,
+            f"Total size of variables: {total}",
+            f"Total bytes of variables: {total_bytes}",
+            sep="\n",
+        )
+    return total, total_bytes

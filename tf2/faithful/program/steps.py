@@ -4,12 +4,15 @@ import collections
 import contextlib
 import copy
 import dataclasses
-import functools
 import inspect
 import io
+import os
 import random
+import re
+import sys
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -30,7 +33,7 @@ class _Decorator:
 
     def __init__(self, function: Any) -> None:
         self.function = function
-        functools.update_wrapper(self, function, updated=())
+        self.__name__, self.__doc__ = function.__name__, function.__doc__
 
     def __get__(self, owner: Any, kind: Any = None) -> Any:
         if owner is None:
@@ -71,14 +74,20 @@ class _PythonState:
 
     def __init__(self, function: Any) -> None:
         owner = getattr(function, "__self__", None)
-        self._cells = [cell for cell in function.__closure__ or () if not repr(cell).endswith("empty>")]
+        self._cells = [
+            cell for cell in function.__closure__ or () if not repr(cell).endswith("empty>")
+        ]
         self._globals = function.__globals__
         self._names = [name for name in _names_in(function.__code__) if name in self._globals]
         near = [*getattr(owner, "__dict__", {}).values(), *(c.cell_contents for c in self._cells)]
         near += map(self._globals.get, self._names)
         self._objects = [item for item in (owner, *near) if _is_plain_object(item)]
         near += self._globals.values()
-        self._generators = [np.random, *(g for g in near if type(g) is np.random.RandomState)]
+        self._generators: list[Any] = [
+            np.random,
+            *(g for g in near if type(g) is np.random.RandomState),
+        ]
+        self._modules = [vars(module) for module in _own_modules()]
         self._first = [_copied(names) for names in self._namespaces()]
         self._first_draws = self._draws()
 
@@ -96,7 +105,15 @@ class _PythonState:
     def _namespaces(self) -> list[dict[Any, Any]]:
         cells = {place: cell.cell_contents for place, cell in enumerate(self._cells)}
         shared = {name: self._globals[name] for name in self._names if name in self._globals}
-        return [cells, shared, *(dict(vars(item)) for item in self._objects)]
+        counters = (
+            {
+                n: v
+                for n, v in names.items()
+                if type(v) in (int, bool, list, dict) and not n.startswith("__")
+            }
+            for names in self._modules
+        )
+        return [cells, shared, *counters, *(dict(vars(item)) for item in self._objects)]
 
     def _draws(self) -> list[Any]:
         return [random.getstate(), *(generator.get_state() for generator in self._generators)]
@@ -106,11 +123,23 @@ class _PythonState:
         for place, value in cells.items():
             self._cells[place].cell_contents = value
         self._globals.update(shared)
-        for item, own in zip(self._objects, attributes, strict=True):
-            vars(item).update(own)
+        for names, own in zip([*self._modules, *map(vars, self._objects)], attributes, strict=True):
+            names.update(own)
         random.setstate(draws[0])
         for generator, state in zip(self._generators, draws[1:], strict=True):
             generator.set_state(state)
+
+
+def _own_modules() -> list[Any]:
+    """Returns the modules of the program beside which this package lies."""
+    root = f"{Path(__file__).resolve().parents[2]}{os.sep}"
+    files = ((m, getattr(m, "__dict__", {}).get("__file__")) for m in list(sys.modules.values()))
+    paths = ((module, os.path.abspath(file)) for module, file in files if isinstance(file, str))
+    return [
+        m
+        for m, path in paths
+        if path.startswith(root) and not re.search("faithful|-packages", path)
+    ]
 
 
 def _names_in(code: CodeType) -> set[str]:
@@ -125,7 +154,8 @@ def _is_plain_object(item: Any) -> bool:
 
 
 def _copied(attributes: dict[Any, Any]) -> dict[Any, Any]:
-    return {k: copy.copy(v) if type(v) in (list, dict) else v for k, v in attributes.items()}
+    is_small = {k: type(v) in (list, dict) and len(v) < 10_000 for k, v in attributes.items()}
+    return {k: copy.copy(v) if is_small[k] else v for k, v in attributes.items()}
 
 
 class _ScratchTape:
@@ -157,7 +187,11 @@ def _symbol_for(spec: Any) -> Any:
         if isinstance(spec, tf.SparseTensorSpec):
             parts = [([None, spec.shape.rank], tf.int64), ([None], spec.dtype)]
             indices, values = (tf.raw_ops.Placeholder(shape=s, dtype=t) for s, t in parts)
-            symbol = tf.SparseTensor(indices, values, _dense_shape(spec, tf.raw_ops.Placeholder(shape=[spec.shape.rank], dtype=tf.int64)))
+            symbol = tf.SparseTensor(
+                indices,
+                values,
+                _dense_shape(spec, tf.raw_ops.Placeholder(shape=[spec.shape.rank], dtype=tf.int64)),
+            )
         else:
             name = (spec.name or "").replace(" ", "_") or None
             symbol = tf.raw_ops.Placeholder(dtype=spec.dtype, shape=spec.shape, name=name)
@@ -225,7 +259,7 @@ class Step(_Decorator):
             name, *steps = key.split("/")
             if name not in self._inputs:
                 raise TypeError(f"{self.function.__name__}() has no input {name!r}.")
-            spec, path = self._inputs[name], [name]
+            spec, path = self._inputs[name], list[Any]([name])
             for step in steps:
                 keys = spec if isinstance(spec, dict) else range(len(spec))
                 path.append(next(own for own in keys if str(own) == step))
@@ -314,7 +348,9 @@ def _tensors_for(spec: Any, value: Any) -> list[tf.Tensor]:
     sizes = spec.shape._dims
     if sizes is not None and (
         len(sizes) != array.ndim
-        or any(size is not None and size != own for size, own in zip(sizes, array.shape, strict=True))
+        or any(
+            size is not None and size != own for size, own in zip(sizes, array.shape, strict=True)
+        )
     ):
         raise ValueError(f"An input of shape {array.shape} does not fit {spec.shape}.")
     return [tf.constant(array)]
@@ -355,6 +391,7 @@ def key_of(part: Any, **inputs: Any) -> str:
             items = whole.items() if isinstance(whole, dict) else enumerate(whole)
             pending += ((f"{key}/{step}", item) for step, item in items)
     not_ported(f"A step is given {part}, which it has no input for.")
+    return None
 
 
 SparseValue = collections.namedtuple("SparseValue", "indices values dense_shape")

@@ -19,7 +19,9 @@ def _tag(name: str, family: str | None) -> str:
 
 
 def _collected(summary: tf.Tensor, tag: str, collections: Any) -> tf.Tensor:
-    groups.add_to_collections([Keys.SUMMARIES] if collections is None else collections, summary, tag)
+    groups.add_to_collections(
+        [Keys.SUMMARIES] if collections is None else collections, summary, tag
+    )
     return summary
 
 
@@ -33,17 +35,26 @@ def histogram(name: str, values: Any, collections: Any = None, family: Any = Non
     return _collected(tf.raw_ops.HistogramSummary(tag=tag, values=values), tag, collections)
 
 
-def image(name: str, tensor: Any, max_outputs: int = 3, collections: Any = None, family: Any = None) -> tf.Tensor:
+def image(
+    name: str, tensor: Any, max_outputs: int = 3, collections: Any = None, family: Any = None
+) -> tf.Tensor:
     tag = _tag(name, family)
     made = tf.raw_ops.ImageSummary(tag=tag, tensor=tensor, max_images=max_outputs)
     return _collected(made, tag, collections)
 
 
 def audio(
-    name: str, tensor: Any, sample_rate: Any, max_outputs: int = 3, collections: Any = None, family: Any = None
+    name: str,
+    tensor: Any,
+    sample_rate: Any,
+    max_outputs: int = 3,
+    collections: Any = None,
+    family: Any = None,
 ) -> tf.Tensor:
     tag, rate = _tag(name, family), tf.cast(sample_rate, tf.float32)
-    made = tf.raw_ops.AudioSummaryV2(tag=tag, tensor=tensor, sample_rate=rate, max_outputs=max_outputs)
+    made = tf.raw_ops.AudioSummaryV2(
+        tag=tag, tensor=tensor, sample_rate=rate, max_outputs=max_outputs
+    )
     return _collected(made, tag, collections)
 
 
@@ -63,7 +74,12 @@ class Writer:
     """Writes what a step has returned through `tf.summary`."""
 
     def __init__(
-        self, logdir: Any, max_queue: int = 10, flush_secs: float = 120, filename_suffix: Any = None
+        self,
+        logdir: Any,
+        graph: Any = None,
+        max_queue: int = 10,
+        flush_secs: float = 120,
+        filename_suffix: Any = None,
     ) -> None:
         self._folder = os.fspath(logdir)
         self._options = max_queue, int(flush_secs * 1000), filename_suffix

@@ -36,7 +36,12 @@ class Optimizer:
         return self._name
 
     def minimize(
-        self, loss: Any, global_step: Any = None, var_list: Any = None, name: Any = None, **options: Any
+        self,
+        loss: Any,
+        global_step: Any = None,
+        var_list: Any = None,
+        name: Any = None,
+        **options: Any,
     ) -> Any:
         pairs = self.compute_gradients(loss, var_list, **options)
         return self.apply_gradients(pairs, global_step=global_step, name=name)
@@ -56,7 +61,9 @@ class Optimizer:
         found = tape.gradient(loss, weights) if tape else tf.gradients(loss, weights, grad_loss)
         return list(zip(found, weights, strict=True))
 
-    def apply_gradients(self, grads_and_vars: Any, global_step: Any = None, name: Any = None) -> Any:
+    def apply_gradients(
+        self, grads_and_vars: Any, global_step: Any = None, name: Any = None
+    ) -> Any:
         raise NotImplementedError
 
 
@@ -72,7 +79,9 @@ class _ByRule(Optimizer):
         self._slots: dict[tf.Variable, list[tf.Variable]] = {}
         self._powers: dict[str, tf.Variable] = {}
 
-    def apply_gradients(self, grads_and_vars: Any, global_step: Any = None, name: Any = None) -> Any:
+    def apply_gradients(
+        self, grads_and_vars: Any, global_step: Any = None, name: Any = None
+    ) -> Any:
         pairs = [(grad, var) for grad, var in grads_and_vars if grad is not None]
         if not pairs:
             raise ValueError("No weight has a gradient.")
@@ -119,7 +128,9 @@ class _ByRule(Optimizer):
             if isinstance(grad, tf.IndexedSlices):
                 grad, rows = summed_by_row(grad.values, grad.indices)
             handles, constants = [slot.handle for slot in self._slots[var]], shared[var.dtype]
-            step = Step(var, tf.convert_to_tensor(grad), rows, constants["rate"], handles, constants)
+            step = Step(
+                var, tf.convert_to_tensor(grad), rows, constants["rate"], handles, constants
+            )
             updates.append(rule._update(step))
             if var.constraint is not None:
                 updates.append(var.assign(var.constraint(var), read_value=False))
@@ -135,7 +146,9 @@ def _filled_like(var: tf.Variable, value: float) -> tf.Tensor:
 
 
 class GradientDescent(_ByRule):
-    def __init__(self, learning_rate: Any, use_locking: bool = False, name: str = "GradientDescent"):
+    def __init__(
+        self, learning_rate: Any, use_locking: bool = False, name: str = "GradientDescent"
+    ):
         super().__init__(optimizers.GradientDescent, learning_rate, name)
 
 
@@ -225,7 +238,9 @@ class Adadelta(_ByRule):
 class Ftrl(_ByRule):
     _SLOT_NAMES = ("accum", "linear")
 
-    def __init__(self, learning_rate: Any, use_locking: bool = False, name: str = "Ftrl", **settings: Any):
+    def __init__(
+        self, learning_rate: Any, use_locking: bool = False, name: str = "Ftrl", **settings: Any
+    ):
         super().__init__(optimizers.Ftrl, learning_rate, name, **settings)
 
 

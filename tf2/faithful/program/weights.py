@@ -1,14 +1,21 @@
 """Creates each weight on its first use, under the name that it has in a checkpoint."""
 
 import functools
-import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
 
 from tf2.faithful.program import groups, initializers
-from tf2.faithful.program.context import entered, is_retracing, not_ported, remembered, store, unique_name
+from tf2.faithful.program.context import (
+    entered,
+    is_retracing,
+    not_ported,
+    remembered,
+    store,
+    unique_name,
+)
+from tf2.faithful.program.copying import evaluated
 from tf2.faithful.program.groups import Deferred, Keys
 from tf2.faithful.program.scopes import AUTO_REUSE, current_scope, scope
 
@@ -19,7 +26,9 @@ observers: list[Callable[[list[tf.Variable], bool], None]] = []
 def weight(name: str, shape: Any = None, dtype: Any = None, *more: Any, **options: Any) -> Any:
     """Returns the weight of this name in the current scope, which the first call creates."""
     owner = current_scope()
-    options |= dict(zip(("initializer", "regularizer", "trainable", "collections"), more, strict=False))
+    options |= dict(
+        zip(("initializer", "regularizer", "trainable", "collections"), more, strict=False)
+    )
     for setting in ("initializer", "regularizer", "constraint"):
         if options.get(setting) is None:
             options[setting] = getattr(owner, setting)
@@ -93,7 +102,7 @@ def _create(name: str, first: Any, dtype: Any, trainable: bool, keys: Any, const
     with tf.init_scope(), tf.name_scope(""), tf.device(None):
         value = tf.convert_to_tensor(draw(), dtype)
         made = tf.Variable(value, trainable, name=name, constraint=constraint)
-    made.__class__ = _by_identity(type(made))
+    made.__class__ = _by_identity(made.__class__)
     made._handle_name, made.redraw = f"{name}:0", draw
     store().weights[name] = made
     store().unused.add(name)
@@ -107,9 +116,9 @@ def _create(name: str, first: Any, dtype: Any, trainable: bool, keys: Any, const
 
 
 @functools.cache
-def _by_identity(base: type) -> type:
+def _by_identity(base: Any) -> type:
     """In TF1 a weight could be a key or be looked for in a list, and `w += x` left it alone."""
-    members: dict[str, Any] = {"__hash__": object.__hash__, "__eq__": operator.is_}
+    members: dict[str, Any] = {"__hash__": object.__hash__}
     members["__eq__"], members["__ne__"] = lambda a, b: a is b, lambda a, b: a is not b
     for name in ("add", "sub", "mul", "truediv"):
         members[f"__i{name}__"] = getattr(base, f"__{name}__")
@@ -121,24 +130,7 @@ def _recomputing(first: Any) -> Callable[[], Any]:
     leaves = tf.nest.flatten(first) if isinstance(first, list | tuple) else [first]
     if not any(map(tf.is_symbolic_tensor, leaves)):
         return lambda: first
-    first = tf.convert_to_tensor(first)
-
-    def recompute() -> tf.Tensor:
-        target = tf.constant(0).graph
-        copies = {id(inner): outer for outer, inner in first.graph.captures}
-
-        def copy(tensor: Any) -> Any:
-            if id(tensor) not in copies:
-                op, kinds = tensor.op, [output.dtype for output in tensor.op.outputs]
-                inputs = [copy(given) for given in op.inputs]
-                twin = target.create_op(op.type, inputs, kinds, attrs=dict(op.node_def.attr))
-                copies.update(zip(map(id, op.outputs), twin.outputs, strict=True))
-            return copies[id(tensor)]
-
-        return copy(first)
-
-    known = tf.get_static_value(first)
-    return tf.function(recompute, autograph=False) if known is None else lambda: known
+    return functools.partial(evaluated, tf.convert_to_tensor(first))
 
 
 def name_of(weight: Any) -> str:
@@ -151,15 +143,21 @@ def initialize(weights: Iterable[tf.Variable] | None = None) -> None:
     chosen = groups.global_variables() if weights is None else list(weights)
     for each in chosen:
         if not tf.executing_eagerly() or name_of(each) not in store().unused:
-            each.assign(tf.cast(each.redraw(), each.dtype) if each.dtype.is_numeric else each.redraw())
+            each.assign(
+                tf.cast(each.redraw(), each.dtype) if each.dtype.is_numeric else each.redraw()
+            )
     if tf.executing_eagerly():
         for observer in observers:
             observer(chosen, False)
 
 
-def initializer(weights: Iterable[tf.Variable] | None = None, name: Any = None) -> Callable[[], None]:
+def initializer(
+    weights: Iterable[tf.Variable] | None = None, name: Any = None
+) -> Callable[[], None]:
     """Returns a function that calls `initialize` for these weights, or for all that exist now."""
-    return functools.partial(initialize, groups.global_variables() if weights is None else list(weights))
+    return functools.partial(
+        initialize, groups.global_variables() if weights is None else list(weights)
+    )
 
 
 def local_initializer() -> Callable[[], None]:
@@ -203,3 +201,11 @@ def global_step(graph: Any = None) -> tf.Variable:
 def set_seed(seed: int | None) -> None:
     tf.random.set_seed(seed)
     store().scratch.seed = seed
+
+
+def seeds_for(op_seed: int | None) -> tuple[int | None, int | None]:
+    """Returns the program's seed and an op's, or two Nones if there is neither."""
+    seed = store().scratch.seed
+    if op_seed is None:
+        return (None, None) if seed is None else (seed, 0)
+    return 87654321 if seed is None else seed, op_seed

@@ -1,4 +1,4 @@
-"""Writes the files that a migrated program gets beside its own: its notes, its needs and its test."""
+"""Writes what a migrated program gets beside its own files: notes, needs and a test."""
 
 import ast
 import importlib.metadata
@@ -20,7 +20,7 @@ from lockstep_common.checkpoints.captures import without_values
 from lockstep_common.formats.versioned import write_versioned
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("converters.rewrite"),
+    loader=jinja2.PackageLoader("converters.proving"),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     keep_trailing_newline=True,
@@ -30,9 +30,14 @@ _MOST_LOGGED_BYTES = 2**25
 _VERSION = 1
 
 
-def extra_files(project: OldProject, rewritten: Rewritten, old: Run, found: Comparison) -> dict[str, str]:
+def extra_files(
+    project: OldProject, rewritten: Rewritten, old: Run, found: Comparison
+) -> dict[str, str]:
     """An author's file of the same name wins, and ours then goes into `ported/`."""
-    commands = [shlex.join([*["-m"] * is_module, *without_values(_relative(words, is_module, project))]) for words, is_module in old.job.commands]
+    commands = [
+        shlex.join([*["-m"] * is_module, *without_values(_relative(words, is_module, project))])
+        for words, is_module in old.job.commands
+    ]
     readme = _TEMPLATES.get_template("README.md.jinja").render(
         script=Path(old.job.commands[0][0][0]).name,
         commands=[re.sub(r"[`\n]", "?", command) for command in commands],
@@ -53,25 +58,44 @@ def extra_files(project: OldProject, rewritten: Rewritten, old: Run, found: Comp
 def _requirements(files: dict[str, str]) -> list[str]:
     nodes = [node for text in files.values() for node in ast.walk(ast.parse(text))]
     modules = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    modules |= {str(node.module) for node in nodes if isinstance(node, ast.ImportFrom) and not node.level}
+    modules |= {
+        str(node.module) for node in nodes if isinstance(node, ast.ImportFrom) and not node.level
+    }
     own = {part.removesuffix(".py") for name in files for part in name.split("/")}
-    tops = {module.partition(".")[0] for module in modules} - own - sys.stdlib_module_names - {"google"}
+    tops = (
+        {module.partition(".")[0] for module in modules}
+        - own
+        - sys.stdlib_module_names
+        - {"google"}
+    )
     packages = importlib.metadata.packages_distributions()
     names = {packages[top][0].lower().replace("_", "-") for top in tops if top in packages}
-    return sorted((names - {"tensorflow", "numpy"}) | {"tensorflow>=2.19", "numpy<2.6"} | ({"tensorboard"} if "ported/faithful/summary.py" in files else set()))
+    return sorted(
+        (names - {"tensorflow", "numpy"})
+        | {"tensorflow>=2.19", "numpy<2.6"}
+        | ({"tensorboard"} if "ported/faithful/summary.py" in files else set())
+    )
 
 
 def _relative(words: list[str], is_module: bool, project: OldProject) -> list[str]:
-    script = words[0] if is_module else Path(words[0]).resolve().relative_to(project.root).with_suffix(".py").as_posix()
+    script = (
+        words[0]
+        if is_module
+        else Path(words[0]).resolve().relative_to(project.root).with_suffix(".py").as_posix()
+    )
     return [script, *words[1:]]
 
 
-def write_replay(folder: Path, project: OldProject, rewritten: Rewritten, old: Run, found: Comparison) -> None:
+def write_replay(
+    folder: Path, project: OldProject, rewritten: Rewritten, old: Run, found: Comparison
+) -> None:
     """Keeps the start of the old program's log for `test_parity.py`."""
     folder.mkdir(parents=True)
     commands, room = [], _MOST_LOGGED_BYTES
     code = "".join(rewritten.originals.values())
-    for index, ((words, is_module), outcome) in enumerate(zip(old.job.commands, old.outcomes(), strict=True)):
+    for index, ((words, is_module), outcome) in enumerate(
+        zip(old.job.commands, old.outcomes(), strict=True)
+    ):
         is_cut_short = outcome.is_cut_short
         with open(folder / f"{index}.calls", "wb") as log:
             for record in replay.records_in(old.outlet / f"{index}.calls"):
@@ -84,9 +108,14 @@ def write_replay(folder: Path, project: OldProject, rewritten: Rewritten, old: R
         commands.append({"words": words, "is_module": is_module, "is_cut_short": is_cut_short})
         if is_cut_short:
             break
-    steps = [[*place, sorted(names), kept] for place, (names, kept) in rewritten.steps.items()]
+    steps = [[*place, sorted(names), *rest] for place, (names, *rest) in rewritten.steps.items()]
     excused = sorted({f.name for f in found.findings if f.not_judged or f.error > f.tolerance})
-    plan = {"commands": commands, "steps": steps, "decided_by_rounding": excused, "needs": project.left[:100]}
+    plan = {
+        "commands": commands,
+        "steps": steps,
+        "decided_by_rounding": excused,
+        "needs": project.left[:100],
+    }
     write_versioned(folder / "commands.json", _VERSION, plan)
 
 
@@ -94,8 +123,16 @@ def _without_secrets(words: list[str], code: str) -> list[str]:
     """Keeps numbers, paths and words of the program's own. Any other value might be a secret."""
 
     def kept(value: str) -> str:
-        is_harmless = re.fullmatch(r"[-+\d.,e\[\] ]{0,12}|[Tt]rue|[Ff]alse", value) or Path(value[:200]).exists()
-        return value if is_harmless or all(word in code for word in re.findall(r"[A-Za-z_]\w*|\d{6,}", value)) else "hidden"
+        is_harmless = (
+            re.fullmatch(r"[-+\d.,e\[\] ]{0,12}|[Tt]rue|[Ff]alse", value)
+            or Path(value[:200]).exists()
+        )
+        return (
+            value
+            if is_harmless
+            or all(word in code for word in re.findall(r"[A-Za-z_]\w*|\d{6,}", value))
+            else "hidden"
+        )
 
     parts = (word.partition("=") if word.startswith("-") else ("", "", word) for word in words[1:])
     return [words[0], *(flag + sign + kept(value) for flag, sign, value in parts)]

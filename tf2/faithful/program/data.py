@@ -1,0 +1,103 @@
+"""Iterators over `tf.data` that steps share, and that start again only when they are told to."""
+
+import functools
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tf2.faithful.program import internals
+from tf2.faithful.program.context import current, remembered
+from tf2.faithful.program.copying import evaluated
+
+substitutes: list[Callable[[list[tf.Tensor]], list[tf.Tensor]]] = []
+"""The last of these gives a step other tensors for those of its batch, so that a test can."""
+
+
+def output_types(dataset: Any) -> Any:
+    return tf.nest.map_structure(lambda spec: spec.dtype, dataset.element_spec)
+
+
+def output_shapes(dataset: Any) -> Any:
+    return tf.nest.map_structure(lambda spec: spec.shape, dataset.element_spec)
+
+
+class Iterator:
+    def __init__(self, element_spec: Any, dataset: Any = None, handle: Any = None) -> None:
+        self.element_spec, self._dataset = element_spec, dataset
+        self._layout = internals.layout_of(element_spec)
+        self._handle = remembered("iterator", self._new_handle) if handle is None else handle
+
+    @classmethod
+    def from_structure(cls, output_types: Any, output_shapes: Any = None) -> "Iterator":
+        return cls(_specs(output_types, output_shapes))
+
+    @classmethod
+    def from_string_handle(
+        cls, string_handle: Any, output_types: Any, output_shapes: Any = None
+    ) -> "Iterator":
+        specs = _specs(output_types, output_shapes)
+        layout = internals.layout_of(specs)
+        return cls(
+            specs,
+            handle=tf.raw_ops.IteratorFromStringHandleV2(string_handle=string_handle, **layout),
+        )
+
+    @property
+    def initializer(self) -> Any:
+        return self.make_initializer(self._dataset)
+
+    def make_initializer(self, dataset: Any, name: Any = None) -> Any:
+        """Returns a function that starts on the dataset. Within a step, it starts on it at once."""
+        start = functools.partial(
+            tf.raw_ops.MakeIterator, dataset=internals.variant_of(dataset), iterator=self._handle
+        )
+        return start if tf.executing_eagerly() else start()
+
+    def string_handle(self) -> tf.Tensor:
+        return tf.raw_ops.IteratorToStringHandle(resource_handle=self._handle)
+
+    def get_next(self, name: Any = None) -> Any:
+        tensors = tf.raw_ops.IteratorGetNext(iterator=self._handle, **self._layout)
+        if substitutes and current().traced is not None:
+            tensors = substitutes[-1](tensors)
+        return internals.element_from(self.element_spec, tensors)
+
+    def _new_handle(self) -> tf.Tensor:
+        with tf.init_scope():
+            return tf.raw_ops.IteratorV2(
+                shared_name=secrets.token_hex(8), container="", **self._layout
+            )
+
+
+def _specs(types: Any, shapes: Any) -> Any:
+    if shapes is None:
+        return tf.nest.map_structure(lambda dtype: tf.TensorSpec(None, dtype), types)
+    if tf.nest.is_nested(types):
+        pairs = types.items() if isinstance(types, dict) else enumerate(types)
+        specs = {key: _specs(own, shapes[key]) for key, own in pairs}
+        return specs if isinstance(types, dict) else tuple(specs.values())
+    return tf.TensorSpec(shapes, types)
+
+
+def initializable_iterator(dataset: Any, shared_name: Any = None) -> Iterator:
+    return Iterator(dataset.element_spec, dataset)
+
+
+def one_shot_iterator(dataset: Any) -> Iterator:
+    """Goes through the dataset once, however many steps take from it."""
+    iterator = Iterator(dataset.element_spec, dataset)
+    remembered("first pass", lambda: _start(iterator, dataset))
+    return iterator
+
+
+def _start(iterator: Iterator, dataset: Any) -> None:
+    variant = internals.variant_of(dataset)
+    with tf.init_scope():
+        tf.raw_ops.MakeIterator(dataset=evaluated(variant), iterator=iterator._handle)
+
+
+def record_iterator(path: Any, options: Any = None) -> Any:
+    """Yields the records of a TFRecord file."""
+    return tf.data.TFRecordDataset(path, options and options.compression_type).as_numpy_iterator()
