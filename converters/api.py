@@ -23,7 +23,7 @@ from converters.demo import DemoOptions, demo
 from converters.flags.command_line import convert_command as flags
 from converters.flags.definitions.reading import read_definitions
 from converters.flags.launch_script import rewrite_script
-from converters.generate.convert_back import ReturnOptions, return_port
+from converters.generate.convert_back import ReturnOptions, is_migrated_program, return_port, return_program
 from converters.generate.pipeline import GenerateOptions, port
 from converters.generate.port_file import port_folder_of
 from converters.implementations import open_checkpoint
@@ -78,6 +78,9 @@ def convert(
         raise InputError("--to=saved_model needs --model. `lockstep port` writes a model for you.")
 
     refuse_without(flags, flag_specs(ModelOptions).keys() - flag_specs(CopyOptions), "--model")
+    if is_migrated_program(Path(source)):
+        refuse_other_flags(flags, [ReturnOptions], f"to {source}, which `lockstep migrate` wrote")
+        return return_program(Path(source), destination, ReturnOptions.from_values(flags))
     if folder := port_folder_of(Path(source)):
         refuse_other_flags(flags, [ReturnOptions], f"to {folder}, which `lockstep port` wrote")
         return return_port(folder, source, destination, ReturnOptions.from_values(flags))

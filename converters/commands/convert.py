@@ -7,7 +7,7 @@ DEST is a folder, or a prefix if its name has `.ckpt` in it. The program is dete
 (--program=NAME --help lists them) give what names and shapes cannot tell. Anyone else's checkpoint
 is converted under the names that it has, also to an .npz or .h5 file, or with --model into your
 own model, also as a .keras or .weights.h5 file or --to=saved_model. With --model and --to=tf1, your
-model goes back to TF1's names and layout. So does a folder that `lockstep port` wrote.
+model goes back to TF1's names and layout. So does a folder that `port` or `migrate` wrote.
 """
 
 import dataclasses

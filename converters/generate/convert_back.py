@@ -8,7 +8,7 @@ import numpy as np
 
 from converters.checkpoints.copying import CopyResult
 from converters.checkpoints.destination import destination_prefix, publish_tf1
-from converters.generate.port_file import CHECKPOINTS, FILE, LEFT_BEHIND, read_names
+from converters.generate.port_file import CAPTURE, CHECKPOINTS, FILE, LEFT_BEHIND, read_names
 from converters.implementations import open_checkpoint
 from lockstep_common.checkpoints.roles import role_of
 from lockstep_common.cli.options import Options, flag
@@ -55,3 +55,24 @@ def return_port(
     roles = collections.Counter(role_of(name).value for name in tensors)
     origin = names.counter or "the old checkpoint's name had none"
     return CopyResult(saved.prefix, prefix, "tf1", step, origin, dict(roles))
+
+
+def is_migrated_program(folder: Path) -> bool:
+    return (folder / "ported" / "faithful").is_dir()
+
+
+def return_program(folder: Path, destination: str | Path, options: ReturnOptions) -> CopyResult:
+    """Takes the newest checkpoint that a migrated program has written in its folder, or its start."""
+    if options.to != "tf1":
+        raise InputError(f"{folder} is migrated, and so already TF2. Did you mean --to=tf1?")
+    ours = (folder / CAPTURE, folder / "ported")
+    written = (folder / "ported" / "__init__.py").stat().st_mtime
+    found = [file for file in folder.rglob("*.index") if not set(ours) & set(file.parents) and file.stat().st_mtime > written]
+    newest = max(found, key=lambda file: file.stat().st_mtime, default=folder / CAPTURE)
+    saved = open_checkpoint(newest)
+    tensors = {name: np.array(saved[name]) for name in saved if "OBJECT_GRAPH" not in name}
+    prefix = destination_prefix(Path(destination), saved.prefix, options.force)
+    step = int(tensors["global_step"]) if "global_step" in tensors else None
+    publish_tf1(prefix, Path(destination), tensors, step, saved.prefix)
+    roles = collections.Counter(role_of(name).value for name in tensors)
+    return CopyResult(saved.prefix, prefix, "tf1", step, "global_step" if step else "none is stored", dict(roles))

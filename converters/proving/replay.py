@@ -388,10 +388,13 @@ class Replay:
     ) -> Any:
         if record["results"] is None or positions == []:
             return results
-        old, new = chosen_results(record, positions), _leaves(results)
+        old = chosen_results(record, positions)
+        new = _leaves(results)
         if len(old) != len(new):
             raise Mismatch(f"{name}() gives {len(new)} results, and the old call gave {len(old)}.")
         for place, (first, second) in enumerate(zip(old, new, strict=True)):
+            if first is None:  # An update is an op or a tensor, by the kind of its variable.
+                continue
             what = "result" if before is not None else "free result"
             is_loss = (
                 record.get("trains", False)
@@ -406,7 +409,7 @@ class Replay:
 
 
 def chosen_results(record: dict[str, Any], positions: list[int] | None) -> list[Any]:
-    """Returns the arrays that the old call gave, of those fetches that its step returns."""
+    """Returns what the old call gave, for those fetches that its step returns."""
     results = record["results"]
     return _leaves(results if positions is None else [results[place] for place in positions])
 
@@ -415,7 +418,7 @@ def _leaves(value: Any) -> list[Any]:
     if isinstance(value, dict):
         value = list(value.values())
     if not isinstance(value, list | tuple):
-        return [] if value is None else [value]
+        return [value]
     return [leaf for item in value for leaf in _leaves(item)]
 
 
@@ -425,7 +428,7 @@ def _rebuilt(like: Any, leaves: Iterator[Any]) -> Any:
     if isinstance(like, list | tuple):
         items = [_rebuilt(item, leaves) for item in like]
         return type(like)(*items) if hasattr(like, "_fields") else type(like)(items)
-    return None if like is None else next(leaves)
+    return next(leaves)
 
 
 def run_script(words: list[str], is_module: bool, replay: Replay) -> None:

@@ -95,7 +95,7 @@ class Names:
             if module == "builtins":
                 return name
             if module.startswith("."):
-                home = module.removeprefix(".contrib").strip(".").replace(".", "_")
+                home = module.strip(".").replace(".", "_")
                 self._project.supplied[home] = module
                 return f"{self._project.faithful(node)}.{home}.{name}".rstrip(".")
             return f"{self._module(node, module)}.{name}".rstrip(".")

@@ -100,6 +100,9 @@ class Planner:
                 if any(node in ast.walk(own) for own in unit.nodes)
             ]
         else:
+            if error.unit and (unused := self._unused_reads(error.unit) - choices.unused):
+                choices.unused |= unused
+                return True
             if error.source and self._open(error.source.statement):
                 return True
             units = [error.unit] if error.unit else []
@@ -126,6 +129,21 @@ class Planner:
                 )
                 return True
         return False
+
+    def _unused_reads(self, unit: Unit) -> set[Any]:
+        """Returns the dynamic reads whose computed tensors the unit neither computes with nor keeps."""
+        project, flow = self._project, self._flow
+        ops = (op for (_, own), made in self._wirer.ops.items() if own is unit for op in made)
+        consumed = {source for op in ops for source in flow.ops[op].inputs}
+        kept = {leaf for use in unit.writes for leaf in project.leaves_at(use.node)}
+        is_whole = all(project.has_run(n) for n in ast.walk(unit.statement) if isinstance(n, ast.stmt))
+
+        def is_used(leaf: int) -> bool:
+            is_tensor = project.value(leaf).kind is Kind.TENSOR
+            return not is_tensor or leaf in kept or not consumed.isdisjoint(flow.ops_of(leaf))
+
+        held = {use.node: list(filter(flow.is_computed, project.leaves_at(use.node))) for use in unit.reads if use.is_dynamic}
+        return {node for node, leaves in held.items() if is_whole and leaves and not any(map(is_used, leaves))}
 
     def _open(self, statement: ast.stmt) -> bool:
         """Has a statement's parts sorted one by one. Returns whether that is new and possible."""

@@ -85,6 +85,9 @@ class Project:
             return [number] * (number != PLAIN)
         return [leaf for _, part in value.parts for leaf in self.leaves(part)]
 
+    def leaves_at(self, node: ast.AST) -> list[int]:
+        return [leaf for number in self.values_at(node) for leaf in self.leaves(number)]
+
     def types_at(self, node: Any) -> set[str]:
         if not hasattr(node, "lineno"):
             return set()

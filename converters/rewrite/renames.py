@@ -33,7 +33,7 @@ _SLIM_FRAMEWORK = """arg_scope add_arg_scope variable model_variable get_variabl
     get_trainable_variables get_variables_to_restore"""
 _STEP = """get_or_create_global_step=global_step create_global_step=global_step
     get_global_step=existing_global_step"""
-_DISTRIBUTIONS = "Normal Uniform Categorical Bernoulli kl_divergence"
+_DISTRIBUTIONS = "Normal Uniform Categorical Bernoulli kl_divergence RegisterKL=divergence_of"
 _ITERATORS = """Iterator make_one_shot_iterator=one_shot_iterator get_output_types=output_types
     make_initializable_iterator=initializable_iterator get_output_shapes=output_shapes"""
 _TABLES = """index_table_from_file index_to_string_table_from_file index_table_from_tensor
@@ -190,6 +190,9 @@ MOVED = {
         "tf",
         "sub=subtract mul=multiply neg=negative pack=stack unpack=unstack concat_v2=concat",
     ),
+    "nn.embedding_lookup_sparse": "faithful.embedding_lookup_sparse",
+    "image.resize_image_with_crop_or_pad": "tf.image.resize_with_crop_or_pad",
+    **_table("", "faithful", "linspace lin_space=linspace dynamic_stitch"),
     "select": "faithful.where",
 }
 """Without `tensorflow.` before the old name."""
@@ -224,7 +227,6 @@ OTHER_SIGNATURES = {
         """softmax_cross_entropy_with_logits_v2=softmax_cross_entropy_with_logits
         max_pool_v2=max_pool""",
     ),
-    **_table("image", "tf.image", "resize_image_with_crop_or_pad=resize_with_crop_or_pad"),
 }
 """Names whose TF2 function is another, and computes the same."""
 
@@ -262,9 +264,8 @@ WITHOUT_EFFECT = (
 OTHER_MEANING = (
     "summary.", "losses.", "metrics.", "initializers.", "saved_model.", "image.resize", "profiler.",
     "train.Checkpoint", "strings.split", "image.extract_glimpse", "nn.safe_embedding",
-    "nn.ctc_loss",
-    "nn.embedding_lookup_sparse", "linalg.logdet", "image.non_max", "lite.", "distribute.", "test.",
-    "keras.", "estimator.", "feature_column.", "data.Iterator",
+    "linalg.logdet", "image.non_max", "lite.", "distribute.", "test.", "keras.", "estimator.",
+    "feature_column.",
 )  # fmt: skip
 """The beginnings of names that TF2 also has, but for something else."""
 

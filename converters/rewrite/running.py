@@ -167,9 +167,9 @@ class Running:
                 ),
             )
         elif starting:
-            source.replace(
-                site.call, project.refusal(site.call, "The result of an initializer is used here.")
-            )
+            for item in starting:
+                source.wrap(item, lambda text: f"{text}()")
+            source.replace(site.call, lambda: f"{faithful}.to_numpy({source.of(fetches)})")
         elif project.holds(fetches, Kind.VARIABLE, Kind.TENSOR) and not project.holds(
             fetches, Kind.CONTAINER
         ):

@@ -115,7 +115,7 @@ def _from_the_runtime(module: str) -> tuple[str, dict[str, str]]:
         modules = (
             [f"{found[1]}.{name}" for name in found[2].split(", ")] if is_package else [found[1]]
         )
-        own = {name.removeprefix("contrib.").replace(".", "_"): f".{name}" for name in modules}
+        own = {name.replace(".", "_"): f".{name}" for name in modules}
         needs.update(own)
         if is_package:
             return "\n".join(

@@ -74,6 +74,8 @@ class Choices:
     builders: set[Any] = dataclasses.field(default_factory=set)
     opened: set[ast.stmt] = dataclasses.field(default_factory=set)
     untaped: set[ast.Call] = dataclasses.field(default_factory=set)
+    unused: set[ast.AST] = dataclasses.field(default_factory=set)
+    """Reads that use only the weights or the shapes in a dynamic value, as of gradients' pairs."""
 
 
 class Units:
@@ -588,6 +590,7 @@ class Units:
                 not shapes or (bool(leaves) and all(map(self.flow.is_input, leaves)))
             )
             is_static |= bool(rest) and rest[0].attr == "get_next" and not self._is_switched(link)
+            is_static |= link in self._choices.unused
             found.append(Use(path_of(link), link, not is_static))
         return found
 

@@ -1,91 +1,148 @@
-"""`lockstep migrate`, from an old script to code that passes its own test without Lockstep."""
+"""`lockstep migrate`, from a whole old project to one that does the same without Lockstep."""
 
-import json
+import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import tensorflow as tf
 
+from converters.implementations import open_checkpoint
 from tests.support.commands import run_command
-from tests.support.old_scripts import NAMES, copy_of, files_in
-from tests.support.ports import run_its_tests
+from tests.support.migrations import LINEAR, line_of
+from tests.support.old_scripts import NAMES, clean_environment, copy_of, files_in
+from tests.support.projects import (
+    PROJECTS,
+    assert_same_lines,
+    case_of,
+    logged_scalars,
+    run_new,
+    working_folder,
+)
 
 # `test_manual` migrates with real processes.
-pytestmark = pytest.mark.usefixtures("forked_runtime")
-SCRIPT = """
-import sys
-import tensorflow as tf
-points = tf.placeholder(tf.float32, [None, 2])
-y = tf.layers.dense(points, 1)
-often, seldom = (tf.train.AdamOptimizer().minimize(tf.reduce_mean(y ** n), name=name)
-                 for n, name in ((2, 'often'), (4, 'seldom')))
-with tf.Session() as session:
-    session.run(tf.global_variables_initializer())
-    for step in range(int(sys.argv[1])):
-        print('step', session.run(seldom if step == 50 else often, {points: [[1, step]]}))
-"""
+pytestmark = pytest.mark.usefixtures("own_folder")
+OF_TF1 = re.compile(r"compat\.v1|tf\.contrib|sess(ion)?\.run\(|feed_dict *=|placeholder\(")
+LOOP = "s = start()\nfor i in range(4): print(s.run([train, loss], feed())[1])\n"
+
+
+def run_its_test(folder):
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "test_parity.py"]
+    return subprocess.run(command, cwd=folder, env=clean_environment(), capture_output=True, text=True)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", NAMES)
-def test_the_eight_programs_migrate(name, tmp_path, monkeypatch):
-    work, keras = copy_of(name, tmp_path), 2 + NAMES.index(name) % 2
-    monkeypatch.chdir(work)
-    # `test_audit` reads all eight in one process, and the next test has an audit in its report.
-    monkeypatch.setattr("converters.migration.audit", lambda *_: [])
-    before = files_in(work / "run")
-    flags = f"--output={tmp_path}/out", f"--keras={keras}", "--json", "--capture_calls=3"
-    done = run_command(
-        "lockstep", "migrate", *flags, "train.py", "--train_dir=run", "--steps=4"
-    ).json()
-    assert done["equal"]
-    assert done["subject"]["batches"].startswith("the captured batches")
-    assert {"loss", "gradients", "updates"} <= set(done["judged"])
-    assert any(finding["phase"].startswith("the script's") for finding in done["findings"])
-    assert files_in(work / "run") == before
-    assert (tmp_path / "out" / "old_flags.py").exists() == (name != "pinn")
-    tested = run_its_tests(tmp_path / "out", keras)
-    assert tested.returncode == 0, tested.stdout
+@pytest.mark.parametrize("name", sorted(path.name for path in PROJECTS.iterdir()))
+def test_a_project_prints_and_logs_what_it_did_on_tensorflow_1(name, tmp_path, monkeypatch):
+    case, new = case_of(name), tmp_path / "new"
+    old = working_folder(name, "same", tmp_path / "old")
+    first, *others = case["runs"]["same"]["commands"]
+    flags = [f"--output={new}", "--keras=3", *(f"--also={line}" for line in others)]
+    before = files_in(old)
+    monkeypatch.chdir(old)
+    assert "EQUAL" in run_command("lockstep", "migrate", *flags, *shlex.split(first)).check().out
+    assert files_in(old) == before
+
+    code = "".join(file.read_text() for file in new.glob("*.py") if file.stem != "test_parity")
+    assert not OF_TF1.search(code)
+    assert [text for text in case["keeps"] if text not in code] == []
+    for title, run in case["runs"].items():
+        work = working_folder(name, run["start"], tmp_path / title, with_code=False)
+        results = [run_new(new, command, work) for command in run["commands"]]
+        assert [done.stderr for done in results if done.returncode] == []
+        assert_same_lines("".join(done.stdout for done in results).splitlines(), run["printed"])
+        for key, points in run["scalars"].items():
+            folder, _, tag = key.partition(":")
+            np.testing.assert_allclose(logged_scalars(work / folder, tag), points, 1e-3, 2e-5)
 
 
 @pytest.mark.slow
-def test_a_failed_stage_keeps_the_capture_and_says_how_to_go_on(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("a <b>.py").write_text(SCRIPT)
-    failed = run_command(
-        "lockstep", "migrate", "--output=out", "--fetch=nothing", "a <b>.py", "100"
-    )
-    command = failed.refused("nothing", "The capture is kept").err.rpartition("from it: ")[2]
-    assert sorted(path.name for path in Path("out").iterdir()) == ["capture"]
-
-    Path("a <b>.py").write_text(f"raise SystemExit(1)\n{SCRIPT}")
-    done = run_command(*(word for word in shlex.split(command) if "nothing" not in word)).check()
-    assert "Train on: python out/train.py --data=out/batches.npz" in done.out
-    steps = json.loads(Path("out/port.json").read_text())["steps"]
-    assert {name: step["inputs"] for name, step in steps.items()} == {
-        "often": {"Placeholder:0": "points"},
-        "seldom": {"Placeholder:0": "points"},
-    }
-    run_command(*shlex.split(command)).refused("already holds the code")
-    assert Path("out/README.md").read_text().startswith("# a ?b?.py in TensorFlow 2")
-    report = Path("out/report.html").read_text()
-    for text in (
-        "The training recipe",
-        "Old names and new",
-        "a &lt;b&gt;.py",
-        "Loss in TF1",
-        "tensorflow.train.AdamOptimizer",
-    ):
-        assert text in report
+@pytest.mark.parametrize("name", sorted(set(NAMES) - {"queue_convnet"}))
+def test_the_small_programs_migrate_whole(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(copy_of(name, tmp_path))
+    flags = f"--output={tmp_path}/out", "--json"
+    done = run_command("lockstep", "migrate", *flags, "train.py", "--train_dir=run", "--steps=4")
+    assert done.json()["equal"]
+    assert {"loss", "gradients", "updates", "stored tensors"} <= set(done.json()["judged"])
 
 
 @pytest.mark.slow
-def test_a_script_that_never_trains_writes_nothing(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("train.py").write_text(SCRIPT)
-    run_command("lockstep", "migrate", "--output=out", "train.py", "0").refused(
-        "ended without training"
-    )
-    run_command("lockstep", "migrate", "train.py").refused("--output")
-    run_command("lockstep", "migrate", "--output=out", "--resume", "train.py").refused("no capture")
+def test_the_folder_tests_itself_and_its_checkpoints_open_in_both_tensorflows(migrated):
+    migrated(LINEAR, LOOP, "tf.train.Saver().save(s, 'kept/model', global_step=4)\n").check()
+    assert run_its_test("out").returncode == 0
+
+    Path("out/kept").mkdir()
+    assert run_new("out", "s.py", "out").returncode == 0
+    kernel = tf.Variable(tf.zeros([3, 1]))
+    tf.train.Checkpoint(**{"head/kernel": kernel}).read("out/kept/model-4").expect_partial()
+    run_command("lockstep", "convert", "out", "back", "--to=tf1").check()
+    back = open_checkpoint("back")
+    assert back["global_step"] == 4
+    assert np.array_equal(back["head/kernel"], kernel) and np.any(kernel)
+    assert sorted(back) == sorted(open_checkpoint("out/capture"))
+
+    Path("out/s.py").write_text(Path("out/s.py").read_text().replace("0.01", "0.02"))
+    assert "from where TF1 left it" in run_its_test("out").stdout
+
+
+def test_no_secret_is_written_and_git_gets_no_sample(migrated):
+    Path("rows.csv").write_text("1234.5")
+    words = ["--api_key=SECRET", "--token", "SECRET", "-pSECRET", "SECRET", "--verbose"]
+    done = migrated(LINEAR, LOOP, arguments=words).check()
+    assert not any(b"SECRET" in content for content in files_in(Path("out")).values())
+    assert "SECRET" not in done.out
+    subprocess.run("git init -q . && git add out", shell=True, check=True)
+    tracked = subprocess.check_output(["git", "ls-files"], text=True).split()
+    assert "out/s.py" in tracked and Path("out/rows.csv").exists()
+    assert [name for name in tracked if "capture" in name or name.endswith(".csv")] == []
+
+
+@pytest.mark.slow
+def test_force_keeps_edits_and_whatever_training_wrote(migrated):
+    Path("README.md").write_text("The author's.")
+    migrated(LINEAR, LOOP).check()
+    assert Path("out/README.md").read_text() == "The author's."
+    migrated(LINEAR, LOOP).refused("not empty")
+    Path("out/s.py").write_text("# An edit.")
+    Path("out/model.index").write_text("Trained.")
+    assert "s.py may hold your edits" in migrated(LINEAR, LOOP, flags=["--force"]).check().err
+    assert Path("out/replaced/1/s.py").read_text() == "# An edit."
+    assert Path("out/model.index").read_text() == "Trained."
+
+
+@pytest.mark.parametrize("output", [".", "..", "other"])
+def test_force_replaces_nothing_that_lockstep_did_not_write(output, migrated):
+    shutil.copytree(PROJECTS / "wgan" / "project", "other")
+    Path("other/README.md").write_text("The user's.")
+    before = files_in(Path("other"))
+    migrated(LINEAR, LOOP, flags=[f"--output={output}", "--force"]).refused("be lost")
+    assert files_in(Path("other")) == before
+
+
+@pytest.mark.slow
+def test_what_cannot_be_rewritten_is_incomplete_and_has_its_steps(migrated):
+    script = """
+        def both():
+            for i in range(1):
+                made = out * 2, tf.train.get_global_step().assign_add(1)
+            return made
+        for i in range(1): twice, count = both()
+        s = start(); s.run(train, feed()); s.run(twice, feed())
+    """
+    done = migrated(LINEAR, script).check(2)
+    assert "INCOMPLETE" in done.out and line_of("twice, count") in done.out
+    assert not Path("out/s.py").exists()
+    assert "<h1>Equal</h1>" in Path("out/ported/steps/report.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_script_that_never_trains_writes_nothing(migrated):
+    migrated(LINEAR).refused("ended without training")
+    run_command("lockstep", "migrate", "s.py").refused("--output")
+    run_command("lockstep", "migrate", "--output=out", "--resume", "s.py").refused("no capture")
+    run_command("lockstep", "migrate", "--output=out", "--also=no.py", "s.py").refused("no.py")
     assert not Path("out").exists()

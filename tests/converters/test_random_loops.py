@@ -1,4 +1,4 @@
-"""Scripts with varied loops migrate, and the new code then repeats every call that they made."""
+"""Scripts with varied loops are ported and migrated, and then repeat the old calls."""
 
 import itertools
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from converters.api import MigrateOptions, migrate
+from converters.api import GenerateOptions, RunOptions, port, run
 from converters.generate.trainer_side import imported
 from tests.support.commands import run_command
 from tests.support.old_scripts import clean_environment
@@ -20,12 +20,15 @@ QUICK = 3
 SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= QUICK)) for seed in range(60)]
 
 
-def logged_calls():
-    """Runs the script on real TensorFlow 1.15 where that is at hand, and reads what it printed."""
+def printed_by_the_old_script():
+    """Runs it on real TensorFlow 1.15 where that is at hand."""
     if python := os.environ.get("LOCKSTEP_TF1_PYTHON"):
-        printed = subprocess.check_output([python, "loop.py"], env=clean_environment(), text=True)
-    else:
-        printed = run_command("lockstep", "run", "loop.py").check().out
+        return subprocess.check_output([python, "loop.py"], env=clean_environment(), text=True)
+    return run_command("lockstep", "run", "loop.py").check().out
+
+
+def logged_calls():
+    printed = printed_by_the_old_script()
     calls = [json.loads(line[4:]) for line in printed.splitlines() if line.startswith("CALL")]
     return list(itertools.dropwhile(lambda call: call[0] != "TRAIN", calls))
 
@@ -75,13 +78,12 @@ def replayed(train, names, calls, saves):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_what_is_called_equal_repeats_the_whole_run(seed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("converters.migration.audit", lambda *_: [])
     monkeypatch.setattr("converters.generate.pipeline._report", lambda *_: None)
     script = Script(seed)
     Path("loop.py").write_text(script.text)
 
-    options = MigrateOptions(output="out", capture_calls=2, keras=2 + seed % 2)
-    found = migrate("loop.py", [], options).comparison
+    run("loop.py", [], RunOptions(capture="capture", capture_calls=2))
+    found = port("capture", "out", GenerateOptions(keras=2 + seed % 2)).comparison
 
     assert found.word == ("EQUAL" if script.is_coverable else "INCOMPLETE"), found.verdict()
     if not script.is_coverable:

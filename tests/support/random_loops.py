@@ -37,7 +37,10 @@ FEATURES = """phases copies accumulation carried norm boolean rate clipping head
 
 
 class Script:
-    """Its `text`, and whether it does something that no port covers."""
+    """Its `text`, and whether it does something that no port covers.
+
+    Its `plain_text` prints only results, as a person's script would, and no names of tensors.
+    """
 
     def __init__(self, seed):
         self._random = random.Random(seed)
@@ -62,6 +65,7 @@ class Script:
             "run_log('end', 0, got=dict(zip(everything, sess.run(everything))))",
         ]
         self.text = "".join(_logged(line, number) + "\n" for number, line in enumerate(lines, 1))
+        self.plain_text = "".join(_printing(line) + "\n" for line in lines)
 
     def _network(self):
         choice, build = self._random.choice, self._building.append
@@ -181,3 +185,14 @@ def _logged(line, number):
     )
     line = re.sub(r"(RUN|TRAIN)\((\[.*\]), (.*)\)$", logged, line)
     return line.replace("SET(value)", f"run_log('SET', {number}, {{rate: value}})")
+
+
+def _printing(line):
+    if found := re.search(r"(RUN|TRAIN)\((\[.*\]), (.*)\)$", line):
+        names = [name.strip() for name in found[2][1:-1].split(",") if name.strip()]
+        memory = f"; memory = got[{names.index('next_state')}]" if "next_state" in names else ""
+        return f"{line[: found.start()]}got = sess.run({found[2]}, {found[3]}); show(got){memory}"
+    line = re.sub(r"; (SET\(value\)|run_log\('(save|restore)', 0\))", "", line)
+    line = re.sub(r"run_log\('end'.*", "show(sess.run(everything))", line)
+    shown = "def show(got): print(*('%.5f' % np.mean(v) for v in got if hasattr(v, 'dtype')))\n"
+    return shown * line.startswith("R = ") + line.replace("memory = got[next_state]", "pass")

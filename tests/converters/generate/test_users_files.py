@@ -1,4 +1,4 @@
-"""`migrate` and the loop that it writes lose and leak nothing of the user's."""
+"""`port` and the loop that it writes lose and leak nothing of the user's."""
 
 import os
 import signal
@@ -29,12 +29,10 @@ def saved():
 
 @pytest.mark.parametrize("name", ["train.py", "model.py", "README.md"])
 def test_force_replaces_no_file_in_a_folder_that_holds_no_port(ported, name):
-    Path("s.py").write_text("import model")
-    Path(name).write_text("# The user's.")
-    before = files_in(Path())
-    script = name if name == "train.py" else "s.py"
-    run_command("lockstep", "migrate", "--output=.", "--force", script).refused(name, "be lost")
-    assert files_in(Path()) == before
+    Path("out").mkdir()
+    Path("out", name).write_text("# The user's.")
+    ported(LINEAR, LOOP).refused(name, "be lost")
+    assert Path("out", name).read_text() == "# The user's."
 
 
 def test_force_keeps_edits_and_the_scripts_modules(ported):

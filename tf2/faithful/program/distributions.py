@@ -21,6 +21,10 @@ class Distribution:
         shaped = tf.reshape(drawn, tf.concat([counts, tf.shape(drawn)[1:]], 0))
         return shaped if known is None else tf.ensure_shape(shaped, list(known) + drawn.shape[1:])
 
+    @property
+    def batch_shape(self) -> tf.TensorShape:
+        return self._ones().shape
+
     def prob(self, value: Any, name: Any = None) -> tf.Tensor:
         return tf.exp(self.log_prob(value))
 
@@ -154,3 +158,13 @@ def kl_divergence(
     distribution_a: Any, distribution_b: Any, allow_nan_stats: bool = True, name: Any = None
 ) -> tf.Tensor:
     return distribution_a.kl_divergence(distribution_b)
+
+
+def divergence_of(first: type, second: type) -> Any:
+    """Makes a function the `kl_divergence` of a class of distributions."""
+
+    def register(function: Any) -> Any:
+        first.kl_divergence = function  # type: ignore[attr-defined]
+        return function
+
+    return register

@@ -12,7 +12,7 @@ from tf2.faithful.program.weights import variable
 
 
 class Metric:
-    """The totals of a metric. Unpacking it adds the batch, and gives the value twice."""
+    """The totals of a metric. Unpacking it adds the batch, and gives both results."""
 
     def __init__(
         self, name: Any, default_name: str, parts: dict[str, Any], compute: Callable[..., tf.Tensor]
@@ -24,24 +24,25 @@ class Metric:
                 for own, part in parts.items()
             ]
         self._parts, self._compute = list(parts.values()), compute
-        self._value: tf.Tensor | None = None
+        self._updated: tf.Tensor | None = None
 
     def result(self) -> tf.Tensor:
         """Returns the value over the batches so far."""
         return self._compute(*map(tf.convert_to_tensor, self._totals))
 
     def update(self) -> tf.Tensor:
-        """Adds the batch that this was made from, and returns the new value."""
+        """Adds the batch that this was made from, and returns the new value or matrix."""
         for total, part in zip(self._totals, self._parts, strict=True):
             total.assign_add(part)
-        return self.result()
+        totals = [tf.convert_to_tensor(total) for total in self._totals]
+        return totals[0] if totals[0].shape.rank == 2 else self._compute(*totals)
 
     def __getitem__(self, place: int) -> tf.Tensor:
         return list(self)[place]
 
     def __iter__(self) -> Iterator[tf.Tensor]:
-        self._value = self.update() if self._value is None else self._value
-        return iter([self._value, self._value])
+        self._updated = self.update() if self._updated is None else self._updated
+        return iter([self.result(), self._updated])
 
 
 def _matched(first: Any, second: Any) -> tuple[tf.Tensor, tf.Tensor]:

@@ -122,6 +122,12 @@ def embedding_lookup(
     return tf.nn.embedding_lookup(params, ids, max_norm, name)
 
 
+def embedding_lookup_sparse(params: Any, sp_ids: Any, sp_weights: Any, *, combiner: Any = None, name: Any = None) -> tf.Tensor:
+    """Looks up each row's ids in a table of one part, and takes their mean by default."""
+    (table,) = tf.nest.flatten(params)
+    return tf.nn.embedding_lookup_sparse(table, sp_ids, sp_weights, combiner or "mean", name=name)
+
+
 def _resizing(op: Any) -> Callable[..., tf.Tensor]:
     def resize(
         images: Any, size: Any, align_corners: bool = False, name: Any = None, **options: Any
@@ -156,6 +162,24 @@ def per_image_standardization(image: Any) -> tf.Tensor:
     image = tf.convert_to_tensor(image)
     floats = tf.image.per_image_standardization(tf.image.convert_image_dtype(image, tf.float32))
     return tf.image.convert_image_dtype(floats, image.dtype, saturate=True)
+
+
+def linspace(start: Any, stop: Any, num: Any, name: Any = None) -> tf.Tensor:
+    """It has no gradient."""
+    return tf.stop_gradient(tf.linspace(start, stop, num, name))
+
+
+def dynamic_stitch(indices: Any, data: Any, name: Any = None) -> tf.Tensor:
+    """Each part gets its rows' gradient, also where a later part has overwritten them."""
+
+    @tf.custom_gradient
+    def stitch(*parts: tf.Tensor) -> Any:
+        def backward(gradient: Any) -> list[tf.Tensor]:
+            return [tf.gather(tf.convert_to_tensor(gradient), places) for places in indices]
+
+        return tf.dynamic_stitch(indices, list(parts), name), backward
+
+    return stitch(*map(tf.convert_to_tensor, data))
 
 
 def batch_gather(params: Any, indices: Any, name: Any = None) -> tf.Tensor:
