@@ -23,7 +23,12 @@ from converters.demo import DemoOptions, demo
 from converters.flags.command_line import convert_command as flags
 from converters.flags.definitions.reading import read_definitions
 from converters.flags.launch_script import rewrite_script
-from converters.generate.convert_back import ReturnOptions, is_migrated_program, return_port, return_program
+from converters.generate.convert_back import (
+    ReturnOptions,
+    is_migrated_program,
+    return_port,
+    return_program,
+)
 from converters.generate.pipeline import GenerateOptions, port
 from converters.generate.port_file import port_folder_of
 from converters.implementations import open_checkpoint

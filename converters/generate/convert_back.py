@@ -67,12 +67,18 @@ def return_program(folder: Path, destination: str | Path, options: ReturnOptions
         raise InputError(f"{folder} is migrated, and so already TF2. Did you mean --to=tf1?")
     ours = (folder / CAPTURE, folder / "ported")
     written = (folder / "ported" / "__init__.py").stat().st_mtime
-    found = [file for file in folder.rglob("*.index") if not set(ours) & set(file.parents) and file.stat().st_mtime > written]
+    found = [
+        file
+        for file in folder.rglob("*.index")
+        if not set(ours) & set(file.parents) and file.stat().st_mtime > written
+    ]
     newest = max(found, key=lambda file: file.stat().st_mtime, default=folder / CAPTURE)
     saved = open_checkpoint(newest)
-    tensors = {name: np.array(saved[name]) for name in saved if "OBJECT_GRAPH" not in name}
+    tensors = {name: np.array(saved[name]) for name in saved}
     prefix = destination_prefix(Path(destination), saved.prefix, options.force)
     step = int(tensors["global_step"]) if "global_step" in tensors else None
     publish_tf1(prefix, Path(destination), tensors, step, saved.prefix)
     roles = collections.Counter(role_of(name).value for name in tensors)
-    return CopyResult(saved.prefix, prefix, "tf1", step, "global_step" if step else "none is stored", dict(roles))
+    return CopyResult(
+        saved.prefix, prefix, "tf1", step, "global_step" if step else "none is stored", dict(roles)
+    )

@@ -134,5 +134,5 @@ def _without_secrets(words: list[str], code: str) -> list[str]:
             else "hidden"
         )
 
-    parts = (word.partition("=") if word.startswith("-") else ("", "", word) for word in words[1:])
-    return [words[0], *(flag + sign + kept(value) for flag, sign, value in parts)]
+    parts = (re.fullmatch(r"(--[^=]*=?|-[A-Za-z]=?|)(.*)", word, re.S) for word in words[1:])
+    return [words[0], *(found[1] + kept(found[2]) for found in parts if found)]

@@ -124,6 +124,8 @@ class Prover:
     def _new(self, old: Run, **changes: Any) -> Run:
         old.outcomes()
         files, steps = self._rewritten.files, self._rewritten.steps
+        if old.job.changed_flags:  # Its tensors may have other names.
+            steps = {place: (names, kept, {}) for place, (names, kept, _) in steps.items()}
         settings = {"most_steps": math.inf, "absent": self._absent} | changes
         return self._start(old.job, files=files, steps=steps, logs=str(old.outlet), **settings)
 

@@ -377,10 +377,14 @@ class Replay:
                 if is_sparse
                 else {key: np.asarray(value, spec.dtype.as_numpy_dtype)}
             )
-            for own, new in pairs.items():
-                if own in old or not is_sparse:
-                    self._judge("input", name, own, old.get(own), new, None)
-            shared = [old.get(own, new) for own, new in pairs.items()]
+            shared = [old[own] if own in old else _nearest(new, old) for own, new in pairs.items()]
+            for (own, new), found in zip(pairs.items(), shared, strict=True):
+                if found is not None or not is_sparse:
+                    self._judge("input", name, own, found, new, None)
+            shared = [
+                new if found is None else found
+                for new, found in zip(pairs.values(), shared, strict=True)
+            ]
             given[key] = shared if is_sparse else shared[0]
 
     def _results(
@@ -406,6 +410,12 @@ class Replay:
             )
         left = iter(old)
         return _rebuilt(results, left) if self._is_forced else results
+
+
+def _nearest(value: Any, fed: dict[str, Any]) -> Any:
+    """Finds an input among old tensors that have no keyword, as at other sizes."""
+    fitting = [own for key, own in fed.items() if ":" in key and own.shape == value.shape]
+    return min(fitting, key=lambda own: np.sum(own != value), default=None)
 
 
 def chosen_results(record: dict[str, Any], positions: list[int] | None) -> list[Any]:

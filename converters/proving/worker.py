@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from converters.implementations import legacy_runtime
 from converters.proving import replay, settings
+from lockstep_common.checkpoints.names import OBJECT_GRAPH_KEY, name_of_key
 from lockstep_common.errors import InputError
 from lockstep_common.startup import expect_any_graph
 
@@ -221,7 +222,9 @@ def _checkpoints_under(folder: Path, outlet: Path) -> dict[str, Any]:
             if (folder / index).stat().st_mtime >= start:
                 shapes = dict(tf.train.list_variables(str(folder / index.removesuffix(".index"))))
                 found[index.removesuffix(".index")] = {
-                    n: s for n, s in shapes.items() if "OBJECT_GRAPH" not in n
+                    name_of_key(key) or key: own
+                    for key, own in shapes.items()
+                    if key != OBJECT_GRAPH_KEY
                 }
     return found
 

@@ -346,7 +346,13 @@ class Functions:
             ]
             lines += [f"{local.get(symbol, symbol)} = None\n" for symbol in unset]
             lines += [self._lines_of(unit, local) for unit in block.units]
-            lines += [f"return {', '.join(local.get(s, s) for s in outputs)}\n"] if outputs else []
+            returned = ", ".join(local.get(symbol, symbol) for symbol in outputs)
+            is_last = len(outputs) == 1 and re.match(
+                rf"(#.*\n|\n)*{returned} = [^=]*?[^\w =].*\n\Z", lines[-1]
+            )
+            if is_last:
+                lines[-1] = re.sub(rf"(?m)^{returned} = ", "return ", lines[-1], count=1)
+            lines += [f"return {returned}\n"] * bool(outputs and not is_last)
             return f"@{faithful}.compact\n" + source.block(
                 called(f"def {name}", given, 2 * source.indent), "".join(lines)
             )

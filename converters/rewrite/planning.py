@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import re
 from typing import Any
 
 from converters.rewrite.blocks import Block
@@ -10,7 +11,7 @@ from converters.rewrite.flow import Flow
 from converters.rewrite.imports import Imports
 from converters.rewrite.project import CannotRewrite, own_nodes
 from converters.rewrite.sites import Site, Sites
-from converters.rewrite.units import Choices, Unit, Units, is_parallel, loss_in
+from converters.rewrite.units import Choices, Unit, Units, Use, is_parallel, loss_in
 from converters.rewrite.wiring import Conflict, Instance, Unreachable, Wirer, Wiring, instances_in
 from lockstep_common.surveys import Kind, path_of
 
@@ -136,14 +137,24 @@ class Planner:
         ops = (op for (_, own), made in self._wirer.ops.items() if own is unit for op in made)
         consumed = {source for op in ops for source in flow.ops[op].inputs}
         kept = {leaf for use in unit.writes for leaf in project.leaves_at(use.node)}
-        is_whole = all(project.has_run(n) for n in ast.walk(unit.statement) if isinstance(n, ast.stmt))
+        is_whole = all(
+            project.has_run(n) for n in ast.walk(unit.statement) if isinstance(n, ast.stmt)
+        )
 
         def is_used(leaf: int) -> bool:
             is_tensor = project.value(leaf).kind is Kind.TENSOR
             return not is_tensor or leaf in kept or not consumed.isdisjoint(flow.ops_of(leaf))
 
-        held = {use.node: list(filter(flow.is_computed, project.leaves_at(use.node))) for use in unit.reads if use.is_dynamic}
-        return {node for node, leaves in held.items() if is_whole and leaves and not any(map(is_used, leaves))}
+        held = {
+            use.node: list(filter(flow.is_computed, project.leaves_at(use.node)))
+            for use in unit.reads
+            if use.is_dynamic
+        }
+        return {
+            node
+            for node, leaves in held.items()
+            if is_whole and leaves and not any(map(is_used, leaves))
+        }
 
     def _open(self, statement: ast.stmt) -> bool:
         """Has a statement's parts sorted one by one. Returns whether that is new and possible."""
@@ -190,13 +201,60 @@ class Planner:
         )
 
     def _join(self, body: list[Any]) -> None:
-        current, between = None, list[ast.stmt]()
-        for item in body:
+        last, between = None, list[ast.stmt]()
+        for place, item in enumerate(body):
             if not isinstance(item, Unit):
                 between.append(item)
-                continue
-            joined = current and self._joined(current, between, item)
-            current, between = joined or self._wirer.blocks[item], []
+            elif (
+                last and self._joined(self._wirer.blocks[last], between, item)
+            ) or not self._joins_an_earlier_block(body[:place], item):
+                last, between = item, []
+
+    def _joins_an_earlier_block(self, earlier: list[Any], unit: Unit) -> bool:
+        """Moves mere arithmetic up, past what has nothing to do with it."""
+        project, wirer = self._project, self._wirer
+        ops = (op for (_, own), made in wirer.ops.items() if own is unit for op in made)
+        uses_state = any(re.search("Summary|^Var", self._flow.ops[op].type) for op in ops)
+        if (
+            uses_state
+            or self._makes_weights(unit)
+            or wirer.has_effect(unit)
+            or wirer.has_gradients(unit)
+            or "collection" in ast.unparse(unit.statement)
+            or "losses." in ast.unparse(unit.statement)
+        ):
+            return False
+        passed: list[Unit] = []
+        for item in reversed(earlier):
+            own = item if isinstance(item, Unit) else self._units.as_unit(item)
+            block = wirer.blocks.get(item) if isinstance(item, Unit) else None
+            if block and passed and item is block.units[-1] and self._joined(block, [], unit):
+                return True
+            passed.append(own)
+            is_plain = isinstance(item, Unit | ast.Assign) and not self._units.must_stay(
+                own.statement
+            )
+            if (
+                not is_plain
+                or (
+                    self._makes_weights(own)
+                    and project.callees.keys() & set(ast.walk(unit.statement))
+                )
+                or not self._are_apart(unit, [own])
+            ):
+                return False
+        return False
+
+    def _are_apart(self, unit: Unit, others: list[Unit]) -> bool:
+        """Returns whether neither side reads or writes what the other writes."""
+
+        def touch(first: list[Use], second: list[Use]) -> bool:
+            pairs = ((f"{a.symbol}.", f"{b.symbol}.") for a in first for b in second)
+            return any(a.startswith(b) or b.startswith(a) for a, b in pairs)
+
+        written = [use for other in others for use in other.writes]
+        read = [use for other in others for use in other.reads]
+        return not touch(unit.reads, written) and not touch(unit.writes, written + read)
 
     def _joined(self, block: Block, between: list[ast.stmt], unit: Unit) -> Block | None:
         wirer = self._wirer
@@ -260,22 +318,7 @@ class Planner:
         return has_same_users and (is_late(unit) or uses_it)
 
     def _can_go_first(self, plain: Unit, units: list[Unit]) -> bool:
-        def roots(uses: Any) -> set[str]:
-            return {use.symbol for use in uses}
-
-        written, read = (
-            roots(w for u in units for w in u.writes),
-            roots(r for u in units for r in u.reads),
-        )
-
-        def touches(first: set[str], second: set[str]) -> bool:
-            return any(
-                a == b or a.startswith(f"{b}.") or b.startswith(f"{a}.")
-                for a in first
-                for b in second
-            )
-
-        if touches(roots(plain.reads), written) or touches(roots(plain.writes), written | read):
+        if not self._are_apart(plain, units):
             return False
         nodes = list(own_nodes(ast.Module([plain.statement], [])))
         is_definition = isinstance(plain.statement, ast.FunctionDef)

@@ -38,6 +38,7 @@ _ITERATORS = """Iterator make_one_shot_iterator=one_shot_iterator get_output_typ
     make_initializable_iterator=initializable_iterator get_output_shapes=output_shapes"""
 _TABLES = """index_table_from_file index_to_string_table_from_file index_table_from_tensor
     index_to_string_table_from_tensor"""
+_READING = "NewCheckpointReader=Reader load_checkpoint=Reader list_variables load_variable"
 _LOSS_LISTS = "add_loss get_losses get_regularization_losses get_total_loss"
 
 MOVED = {
@@ -172,8 +173,9 @@ MOVED = {
     "python.ops.variable_scope.get_variable_scope": "faithful.current_scope",
     "python.util.nest.is_sequence": "tf.nest.is_nested",
     "contrib.framework.nest.is_sequence": "tf.nest.is_nested",
-    "train.NewCheckpointReader": "tf.train.load_checkpoint",
-    "python.pywrap_tensorflow.NewCheckpointReader": "tf.train.load_checkpoint",
+    **_table("train", "faithful", _READING),
+    **_table("contrib.framework", "faithful", _READING),
+    "python.pywrap_tensorflow.NewCheckpointReader": "faithful.Reader",
     "train.SaverDef.V2": "None",
     "Dimension": "int",
     **_table(

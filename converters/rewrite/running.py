@@ -288,11 +288,16 @@ class Running:
                 for call in calls
                 if isinstance(call, ast.Call) and argument(call, place, node.id)
             ]
-        return [
-            own
-            for s in statements
-            for own in ([s.value.body, s.value.orelse] if isinstance(s.value, ast.IfExp) else [s])
-        ]
+        found = []
+        for statement in statements:
+            if not isinstance(statement.value, ast.IfExp):
+                found.append(statement)
+                continue
+            targets = [path_of(own) for own in getattr(statement.targets[0], "elts", ())]
+            for way in (statement.value.body, statement.value.orelse):
+                is_paired = targets and isinstance(way, ast.Tuple | ast.List)
+                found.append(vars(way)["elts"][targets.index(node.id)] if is_paired else way)
+        return found
 
     def _chooser_for(self, choosers: list[Any], wiring: Wiring) -> tuple[Any, int] | None:
         """Returns the last of them whose value is among this call's fetches, and its frame."""

@@ -132,7 +132,8 @@ class Sessions:
                 return False
             if isinstance(value, ast.Tuple) and isinstance(node.targets[0], ast.Tuple):
                 for target, item in zip(node.targets[0].elts, value.elts, strict=False):
-                    if self.is_gone(item) and _last_name(target) not in self._tested:
+                    is_needed = self._calls_the_author(item) or _last_name(target) in self._tested
+                    if self.is_gone(item) and not is_needed:
                         self._drop(source, value, item)
                         self._drop(source, node.targets[0], target)
         elif isinstance(node, ast.Expr) and isinstance(value, ast.Call):

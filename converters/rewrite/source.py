@@ -7,7 +7,7 @@ import itertools
 import re
 import tokenize
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from lockstep_common.formats.python2 import parse
 from lockstep_common.surveys import Span, span_of
@@ -33,6 +33,18 @@ def _dedented(text: str, indent: str) -> str:
         line.removeprefix(indent) if line.startswith(indent) else line.lstrip(" \t")
         for line in _lines(text)
     )
+
+
+_NODE, _LISTING, _BODY = range(3)
+"""The ranks of edits. Of two on one range, that of the higher rank lies around the other."""
+
+
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    change: Callable[[str], str]
+    rank: int = _NODE
+    wraps: bool = False
 
 
 @dataclasses.dataclass
@@ -68,7 +80,7 @@ class Source:
         self._rows = _lines(text)
         self._starts = [0, *itertools.accumulate(map(len, self._rows))]
         self._text = self._with_quoted_newlines_hidden(text)
-        self._edits: list[tuple[int, int, Callable[[str], str], bool]] = []
+        self._edits: list[_Edit] = []
         self._placements: dict[ast.stmt, _Placement] = {}
         self._listings: dict[ast.AST, _Listing] = {}
         self._laid_out: set[int] = set()
@@ -105,11 +117,11 @@ class Source:
 
     def replace(self, node: ast.AST, text: Text) -> None:
         """Replaces a node. A function is called at the end, and may ask for the text of parts."""
-        self._edits.append((*self._range(node), lambda _: _text_of(text), False))
+        self._edits.append(_Edit(*self._range(node), lambda _: _text_of(text)))
 
     def wrap(self, node: ast.AST, change: Callable[..., Any]) -> None:
         """Changes whatever text the earlier edits give a node."""
-        self._edits.append((*self._range(node), change, True))
+        self._edits.append(_Edit(*self._range(node), change, wraps=True))
 
     def drop(self, owner: Any, item: Any) -> None:
         """Takes an argument from a call, a parameter from a function, or an item from a list."""
@@ -136,14 +148,17 @@ class Source:
             self._placement(function.body[0]).ahead.append(text)
 
     def after(self, statement: ast.stmt, text: Text) -> None:
-        self._placement(statement).after.append(text)
+        placement = self._placement(statement)
+        (placement.before if isinstance(statement, ast.Return) else placement.after).append(text)
 
     def is_replaced(self, statement: ast.stmt) -> bool:
         return statement in self._placements and self._placements[statement].instead is not None
 
     def of(self, node: Any) -> str:
         """Returns a node's text with all edits, as it stands in its line."""
-        return self._rendered(*self._range(node), len(self._edits))
+        return self._rendered(
+            *self._range(node), (_BODY if isinstance(node, ast.Tuple) else _LISTING, 0)
+        )
 
     def alone(self, node: Any) -> str:
         """Returns an expression's text for a statement that is not indented."""
@@ -157,7 +172,7 @@ class Source:
         start, end = self._range(statement)
         beside = self.comment_beside(statement)
         indent = self._indent_of(statement)
-        own = _dedented(indent + self._rendered(start, end, len(self._edits)) + beside, indent)
+        own = _dedented(indent + self._rendered(start, end) + beside, indent)
         return self.comments_above(statement) * with_comments + own
 
     def comment_beside(self, statement: ast.stmt) -> str:
@@ -206,7 +221,7 @@ class Source:
         return f"{head}:\n{indented(body.lstrip(chr(10)), self.indent)}"
 
     def result(self) -> str:
-        return self._rendered(0, len(self._text), len(self._edits)).replace(_QUOTED_NEWLINE, "\n")
+        return self._rendered(0, len(self._text), (_BODY + 1, 0)).replace(_QUOTED_NEWLINE, "\n")
 
     def _listing(self, owner: Any) -> _Listing:
         if owner in self._listings:
@@ -228,14 +243,14 @@ class Source:
             parts: list[tuple[str, str, Any]] = []
             for number, (node, first, last) in kept:
                 gap = self._text[items[number - 1][2] : first] if parts else ""
-                parts.append((gap, self._rendered(first, last, len(self._edits)), node))
+                parts.append((gap, self._rendered(first, last), node))
             is_last = parts and parts[-1][1].startswith("**")
             added = [(", " if parts else "", _text_of(text), None) for text in listing.added]
             parts[len(parts) - bool(is_last) : len(parts) - bool(is_last)] = added
             gaps = ["", *(gap or ", " for gap, _, _ in parts[1:])]
             return "".join(gap + text for gap, (_, text, _) in zip(gaps, parts, strict=False))
 
-        self._edits.append((start - 0.25, end, spell, False))  # type: ignore[arg-type]
+        self._edits.append(_Edit(start, end, spell, _LISTING))
         return listing
 
     def _items_of(self, owner: Any) -> list[tuple[Any, int, int]]:
@@ -291,25 +306,26 @@ class Source:
                 text = head + tail
             return "\n" * is_inline + text
 
-        # It begins one place early, to lie outside any edit of a body's only statement.
-        self._edits.append((start - 0.5, end, lay_out, False))  # type: ignore[arg-type]
+        self._edits.append(_Edit(start, end, lay_out, _BODY))
 
-    def _rendered(self, start: float, end: int, count: int) -> str:
+    def _rendered(self, start: int, end: int, below: tuple[int, int] = (_LISTING, 0)) -> str:
+        """Of the edits of exactly this range, applies those whose rank and number are `below`."""
         inside = [
-            (first, -last, -number)
-            for number, (first, last, *_) in enumerate(self._edits)
-            if start - (start == 0) <= first
-            and last <= end
-            and ((first, last) != (start, end) or number < count)
+            (edit.start, -edit.end, -edit.rank, -number)
+            for number, edit in enumerate(self._edits)
+            if start <= edit.start and edit.end <= end
+            if (edit.start, edit.end) != (start, end) or (edit.rank, number) < below
         ]
         parts, position = [], start
-        for first, _negative_last, negative_number in sorted(inside):
-            if first + 0.5 >= position:  # A fraction only orders edits that start together.
-                _, last, change, wraps = self._edits[-negative_number]
-                inner = self._rendered(first, last, -negative_number) if wraps else ""
-                parts += [self._text[int(position + 0.5) : int(first + 0.5)], change(inner)]
-                position = last
-        return "".join([*parts, self._text[int(position + 0.5) : end]])
+        for *_, number in sorted(inside):
+            edit = self._edits[-number]
+            if edit.start >= position:
+                inner = (
+                    self._rendered(edit.start, edit.end, (edit.rank, -number)) if edit.wraps else ""
+                )
+                parts += [self._text[position : edit.start], edit.change(inner)]
+                position = edit.end
+        return "".join([*parts, self._text[position:end]])
 
     def _range(self, node: Any) -> tuple[int, int]:
         start = self._offset(node.lineno, node.col_offset)

@@ -326,7 +326,7 @@ class Units:
             is_computed = any(map(self.flow.is_computed, held))
         else:
             is_computed = bool(targets) and any(
-                use.is_dynamic for use in self.reads_in(statement.value, shapes=False)
+                use.is_dynamic for use in self.reads_in(statement, shapes=False)
             )
         if not is_computed or self._is_for_a_site(statement) or self.must_stay(statement):
             return False
@@ -374,10 +374,17 @@ class Units:
 
     def _starts_a_computation(self, statement: ast.stmt) -> bool:
         """Returns whether it is as `total = 0`, to which computed values are then added."""
-        if not isinstance(statement, ast.Assign) or not (symbol := path_of(statement.targets[0])):
-            return False
-        if self.flow.is_dynamic_at(statement.targets[0]) or self.project.holds(
-            statement.targets[0], Kind.VARIABLE, Kind.OBJECT
+        targets = changed_paths(statement) if isinstance(statement, ast.Assign) else []
+        return any(
+            self._is_added_to(statement, target)
+            for target in targets
+            if isinstance(target.ctx, ast.Store)
+        )
+
+    def _is_added_to(self, statement: ast.stmt, target: Any) -> bool:
+        symbol = path_of(target)
+        if self.flow.is_dynamic_at(target) or self.project.holds(
+            target, Kind.VARIABLE, Kind.OBJECT
         ):
             return False
         later = [s for s in assignments_to(self._function, symbol) if s.lineno > statement.lineno][
@@ -510,6 +517,9 @@ class Units:
                 or any(map(self.flow.is_computed, self.project.values_at(node)))
             ):
                 keyword = getattr(self.project.source(node).parent(node), "arg", None)
+                keyword = (
+                    "train_op" if method_name(node) in ("minimize", "apply_gradients") else keyword
+                )
                 units.append(
                     self._lifted(
                         statement,
@@ -689,7 +699,7 @@ class Units:
                 self._argument_for(function, call, root) if root in local_names(function) else root
             )
             if given is None or not isinstance(call, ast.Call) or not noted.is_direct:
-                if root == "self":
+                if root == "self" and not isinstance(call, ast.Attribute):  # No property.
                     raise CannotRewrite(
                         project.place(function),
                         f"A library calls this method, which uses the tensor `{symbol}`.",

@@ -47,8 +47,7 @@ class StoredCheckpoint(Mapping[str, Array]):
             ) from error
         self.kind = "tf2" if names.OBJECT_GRAPH_KEY in shapes else "tf1"
         mapped = {name: key for key in shapes if (name := names.name_of_key(key))}
-        is_by_name = not any("/.ATTRIBUTES/" in key for key in shapes)  # As a migrated program saves.
-        self.has_tf1_names = is_by_name or bool(mapped)
+        self.has_tf1_names = self.kind == "tf1" or bool(mapped)
         self._keys = mapped or {key: key for key in shapes if key != names.OBJECT_GRAPH_KEY}
         self.layout = {
             name: TensorInfo(tuple(shapes[key]), dtypes[key].name)

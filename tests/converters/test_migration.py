@@ -32,7 +32,9 @@ LOOP = "s = start()\nfor i in range(4): print(s.run([train, loss], feed())[1])\n
 
 def run_its_test(folder):
     command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "test_parity.py"]
-    return subprocess.run(command, cwd=folder, env=clean_environment(), capture_output=True, text=True)
+    return subprocess.run(
+        command, cwd=folder, env=clean_environment(), capture_output=True, text=True
+    )
 
 
 @pytest.mark.slow
@@ -78,12 +80,15 @@ def test_the_folder_tests_itself_and_its_checkpoints_open_in_both_tensorflows(mi
     Path("out/kept").mkdir()
     assert run_new("out", "s.py", "out").returncode == 0
     kernel = tf.Variable(tf.zeros([3, 1]))
-    tf.train.Checkpoint(**{"head/kernel": kernel}).read("out/kept/model-4").expect_partial()
+    tf.train.Checkpoint(tf1={"head/kernel": kernel}).read("out/kept/model-4").expect_partial()
     run_command("lockstep", "convert", "out", "back", "--to=tf1").check()
     back = open_checkpoint("back")
     assert back["global_step"] == 4
     assert np.array_equal(back["head/kernel"], kernel) and np.any(kernel)
-    assert sorted(back) == sorted(open_checkpoint("out/capture"))
+    run_command("lockstep", "convert", "out/kept", "again", "--to=tf1").check()
+    assert (
+        sorted(back) == sorted(open_checkpoint("again")) == sorted(open_checkpoint("out/capture"))
+    )
 
     Path("out/s.py").write_text(Path("out/s.py").read_text().replace("0.01", "0.02"))
     assert "from where TF1 left it" in run_its_test("out").stdout

@@ -41,8 +41,12 @@ def run_new(program, command, folder="."):
 
 
 def assert_same_lines(found, expected):
-    assert [_FRACTION.sub("#", line) for line in found] == [_FRACTION.sub("#", line) for line in expected]
-    numbers = ([float(n) for line in lines for n in _FRACTION.findall(line)] for lines in (found, expected))
+    assert [_FRACTION.sub("#", line) for line in found] == [
+        _FRACTION.sub("#", line) for line in expected
+    ]
+    numbers = (
+        [float(n) for line in lines for n in _FRACTION.findall(line)] for lines in (found, expected)
+    )
     assert next(numbers) == pytest.approx(next(numbers), rel=1e-3, abs=2e-5)
 
 

@@ -51,6 +51,8 @@ class Values:
         kind = kind_of(type(value))
         if kind is None:
             return PLAIN
+        if type(value).__module__.endswith("tf_should_use"):  # It warns if an op is never run.
+            return self.number(value._tf_should_use_wrapped_value, depth)
         if kind is Kind.CONTAINER:
             return self._container(value, depth) if value and depth < _DEEPEST else PLAIN
         if kind is Kind.MODULE and is_library(vars(value).get("__file__") or "<built in>"):

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.commands import run_command
 from tests.support.migrations import LINEAR, new_code, train_with
 from tests.support.old_scripts import LOCKSTEP, clean_environment, files_in
 

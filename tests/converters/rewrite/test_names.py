@@ -32,14 +32,35 @@ EXCUSED = ["renorm=True", "tf.cast(image * 400"]
 def translated(calls, folder):
     """Imports the helpers of `api_calls.py` and one function for each call, in TF2."""
     tree = ast.parse((SCRIPTS / "api_calls.py").read_text())
-    wanted = [n for n in tree.body if getattr(n, "name", "") in HELPERS or "INPUTS = " in ast.unparse(n)[:9]]
-    lines = ["import zlib", "import numpy as np", "import tensorflow as tf", "slim = tf.contrib.slim"]
-    lines += [*map(ast.unparse, wanted), "CALLS = [", *(f"    lambda: ({call})," for call in calls), "]"]
+    wanted = [
+        n
+        for n in tree.body
+        if getattr(n, "name", "") in HELPERS or "INPUTS = " in ast.unparse(n)[:9]
+    ]
+    lines = [
+        "import zlib",
+        "import numpy as np",
+        "import tensorflow as tf",
+        "slim = tf.contrib.slim",
+    ]
+    lines += [
+        *map(ast.unparse, wanted),
+        "CALLS = [",
+        *(f"    lambda: ({call})," for call in calls),
+        "]",
+    ]
     source = Source("calls.py", "calls.py", "\n".join(lines))
     project = Project([source], Survey())
     Names(project, Imports(project)).rewrite(source)
     code = with_imports(project, source)
-    for name, text in (support_files(code + " faithful.step faithful.build faithful.compact faithful.start_afresh faithful.name_of faithful.trainable_variables faithful.global_variables faithful.local_variables faithful.collection faithful.initialize", project.supplied) | {"calls.py": code}).items():
+    for name, text in (
+        support_files(
+            code
+            + " faithful.step faithful.build faithful.compact faithful.start_afresh faithful.name_of faithful.trainable_variables faithful.global_variables faithful.local_variables faithful.collection faithful.initialize",
+            project.supplied,
+        )
+        | {"calls.py": code}
+    ).items():
         (folder / name).parent.mkdir(exist_ok=True, parents=True)
         (folder / name).write_text(text)
     return importlib.import_module("calls")
@@ -62,14 +83,21 @@ def recorded(module, call, function):
         tensors = [own for own in made if isinstance(own, tf.Tensor)]
         sources = {name: t for name, t in inputs.items() if t.dtype == tf.float32}
         sources |= {faithful.name_of(v): v for v in faithful.trainable_variables()}
-        slopes = [] if is_metric or "nans" in words else module.derivatives(tensors, list(sources.values()))
+        slopes = (
+            []
+            if is_metric or "nans" in words
+            else module.derivatives(tensors, list(sources.values()))
+        )
         faithful.collection("update_ops")
         return tensors, dict(zip(sources, slopes, strict=False))
 
     specs = {name: tf.TensorSpec(value.shape, value.dtype) for name, value in given.items()}
     faithful.build(compute, specs)
     variables = faithful.global_variables() + faithful.local_variables()
-    yield "variables", " ".join(sorted(f"{faithful.name_of(v)}{v.shape.as_list()}" for v in variables))
+    yield (
+        "variables",
+        " ".join(sorted(f"{faithful.name_of(v)}{v.shape.as_list()}" for v in variables)),
+    )
     for weight in faithful.trainable_variables():
         seed = zlib.crc32(faithful.name_of(weight).encode())
         weight.assign(np.asarray(np.random.RandomState(seed).randn(*weight.shape), "f") / 2)
@@ -90,11 +118,20 @@ def test_new_spellings_give_the_old_numbers_and_names(tmp_path, monkeypatch):
     helpers, wrong, refused = dict(vars(module)), {}, []
     for call, function in zip(calls, module.CALLS, strict=True):
         # Where results race with updates or are plain Python, the record has another order.
-        is_stateful = re.search(r"tf\.metrics|optimize_loss|updates_collections=None|averaged", call)
-        skipped = ("second", *["update"] * bool(is_stateful), *["first"] * ("optimize_loss" in call))
+        is_stateful = re.search(
+            r"tf\.metrics|optimize_loss|updates_collections=None|averaged", call
+        )
+        skipped = (
+            "second",
+            *["update"] * bool(is_stateful),
+            *["first"] * ("optimize_loss" in call),
+        )
         expected = {n: v for n, v in record[call].items() if not n.startswith(skipped)}
         try:
-            found = {name: json.loads(json.dumps(module.as_json(value))) for name, value in recorded(module, call, function)}
+            found = {
+                name: json.loads(json.dumps(module.as_json(value)))
+                for name, value in recorded(module, call, function)
+            }
         except SystemExit:
             refused.append(call)
             continue

@@ -175,7 +175,9 @@ def test_a_setting_that_chooses_among_tensors_is_live(migrated):
     migrated(FLAGS, script, DESCEND, LOOP).check()
     for kind in ("short", "square"):
         old = run_command("lockstep", "run", "s.py", f"--kind={kind}").check().out
-        assert_same_lines(run_new("out", f"s.py --kind={kind}").stdout.splitlines(), old.splitlines())
+        assert_same_lines(
+            run_new("out", f"s.py --kind={kind}").stdout.splitlines(), old.splitlines()
+        )
 
 
 def test_a_setting_that_chooses_another_structure_is_refused_until_it_is_recorded(migrated):
@@ -232,7 +234,9 @@ def test_a_name_without_a_new_form_is_incomplete_and_stops_the_new_program(migra
         ("saver.save('./model')", "pass", "only TF1 leaves it"),
     ],
 )
-def test_a_line_that_is_dropped_or_changed_fails_the_proof(line, replacement, phrase, migrated, monkeypatch):
+def test_a_line_that_is_dropped_or_changed_fails_the_proof(
+    line, replacement, phrase, migrated, monkeypatch
+):
     script = """
         loss, rate = mse(tf.layers.dense(x, 1)), tf.Variable(0.1, False, name="rate")
         train = tf.train.MomentumOptimizer(rate, 0.5).minimize(loss)

@@ -1,8 +1,7 @@
-"""Checkpoints that TF2's `tf.train.Checkpoint` reads by object, and TF1's `Saver` by name."""
+"""Saves weights with `tf.train.Checkpoint`, and restores them from that or from TF1's `Saver`."""
 
 import os
 import re
-import secrets
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -56,17 +55,7 @@ class Checkpoints:
         path = os.fspath(save_path)
         if global_step is not None:
             path += f"-{int(global_step):0{8 if self._pads else 1}d}"
-        names = sorted(self.weights)
-        values = [*(self.weights[name].read_value() for name in names), _object_graph(names)]
-        partial = f"{path}_temp_{secrets.token_hex(4)}"
-        tf.raw_ops.SaveV2(
-            prefix=partial,
-            tensor_names=[*names, _OBJECT_GRAPH],
-            shape_and_slices=[""] * len(values),
-            tensors=values,
-        )
-        for ending in (".data-00000-of-00001", ".index"):
-            tf.io.gfile.rename(partial + ending, path + ending, overwrite=True)
+        tf.train.Checkpoint(tf1=dict(self.weights)).write(path)
         if write_state:
             self.last_checkpoints = [*(p for p in self.last_checkpoints if p != path), path]
             outdated = self._most and len(self.last_checkpoints) > self._most
@@ -116,18 +105,41 @@ class Checkpoints:
             tf.io.gfile.remove(file)
 
 
-def _object_graph(names: list[str]) -> bytes:
-    """Describes the checkpoint as that of `tf.train.Checkpoint(**weights_by_name)`."""
-    graph = internals.TrackableObjectGraph()
-    root = graph.nodes.add()
-    for number, name in enumerate(names, 1):
-        root.children.add(node_id=number, local_name=name)
-        graph.nodes.add().attributes.add(name="VARIABLE_VALUE", full_name=name, checkpoint_key=name)
-    return graph.SerializeToString()
+class Reader:
+    """Reads a checkpoint of either kind by TF1's names."""
+
+    def __init__(self, ckpt_dir_or_file: Any) -> None:
+        self._reader = tf.train.load_checkpoint(os.fspath(ckpt_dir_or_file))
+        keys = sorted(self._reader.get_variable_to_shape_map().keys() - {_OBJECT_GRAPH})
+        self._keys = {_name_in(key): key for key in keys}
+
+    def has_tensor(self, name: str) -> bool:
+        return name in self._keys
+
+    def get_tensor(self, name: str) -> Any:
+        return self._reader.get_tensor(self._keys.get(name, name))
+
+    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        shapes = self._reader.get_variable_to_shape_map()
+        return {name: shapes[key] for name, key in self._keys.items()}
+
+
+def _name_in(key: str) -> str:
+    """An object's key spells a slash as `.S`, and a dot as two."""
+    found = re.fullmatch(r"tf1/([^/]+)/\.ATTRIBUTES/VARIABLE_VALUE", key)
+    return re.sub(r"\.(.)", lambda m: m[1].replace("S", "/"), found[1]) if found else key
+
+
+def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
+    return sorted(Reader(ckpt_dir_or_file).get_variable_to_shape_map().items())
+
+
+def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
+    return Reader(ckpt_dir_or_file).get_tensor(name.removesuffix(":0"))
 
 
 def _load(path: str, weights: Mapping[str, tf.Variable], reshapes: bool = False) -> None:
-    reader = tf.train.load_checkpoint(path)
+    reader = Reader(path)
     shapes = reader.get_variable_to_shape_map()
     for name, each in weights.items():
         if name not in shapes:
@@ -161,4 +173,4 @@ def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: Mapping[str, Any
                 chosen[(stored if stored != "/" else "") + rest] = each
     _load(os.fspath(ckpt_dir_or_file), chosen)
     for stored, each in chosen.items():
-        each.redraw = lambda stored=stored: tf.train.load_variable(ckpt_dir_or_file, stored)
+        each.redraw = lambda stored=stored: load_variable(ckpt_dir_or_file, stored)

@@ -3,12 +3,10 @@
 from typing import Any
 
 from tensorflow.core.framework.summary_pb2 import Summary
-from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
-from tensorflow.core.util.event_pb2 import Event
 from tensorflow.python.data.util import structure
 from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
 
-__all__ = ["CheckpointState", "Event", "Summary", "TrackableObjectGraph"]
+__all__ = ["CheckpointState", "Summary"]
 
 
 def call_flat(concrete: Any, tensors: list[Any]) -> Any:

@@ -122,7 +122,9 @@ def embedding_lookup(
     return tf.nn.embedding_lookup(params, ids, max_norm, name)
 
 
-def embedding_lookup_sparse(params: Any, sp_ids: Any, sp_weights: Any, *, combiner: Any = None, name: Any = None) -> tf.Tensor:
+def embedding_lookup_sparse(
+    params: Any, sp_ids: Any, sp_weights: Any, *, combiner: Any = None, name: Any = None
+) -> tf.Tensor:
     """Looks up each row's ids in a table of one part, and takes their mean by default."""
     (table,) = tf.nest.flatten(params)
     return tf.nn.embedding_lookup_sparse(table, sp_ids, sp_weights, combiner or "mean", name=name)
