@@ -62,7 +62,7 @@ def is_migrated_program(folder: Path) -> bool:
 
 
 def return_program(folder: Path, destination: str | Path, options: ReturnOptions) -> CopyResult:
-    """Takes the newest checkpoint that a migrated program has written in its folder, or its start."""
+    """Takes the newest checkpoint that a migrated program has in its folder, or its start."""
     if options.to != "tf1":
         raise InputError(f"{folder} is migrated, and so already TF2. Did you mean --to=tf1?")
     ours = (folder / CAPTURE, folder / "ported")

@@ -3,7 +3,7 @@
 import ast
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from converters.rewrite.blocks import Block, certain_writes
@@ -18,11 +18,18 @@ from lockstep_common.surveys import path_of
 _WIDTH = 88
 
 
-def called(head: str, arguments: Iterable[str], indent: str) -> str:
+def called(head: str, arguments: Sequence[str], indent: str) -> str:
     """Spells a call, on several lines if it is long."""
     listed = ", ".join(arguments)
-    is_long = len(head) + len(listed) > _WIDTH and listed
-    return f"{head}(\n{indent}{listed})" if is_long else f"{head}({listed})"
+    if not listed or len(head) + len(listed) <= _WIDTH:
+        return f"{head}({listed})"
+    lines: list[str] = []
+    for argument in arguments:
+        if lines and len(lines[-1]) + len(argument) < _WIDTH:
+            lines[-1] += f", {argument}"
+        else:
+            lines.append(indent + argument)
+    return f"{head}(\n" + ",\n".join(lines) + ")"
 
 
 def last_name(symbol: str) -> str:
@@ -206,9 +213,9 @@ class Functions:
             last = [u for u in block.units if wirer.has_effect(u, reading=False)][-1]
             name = last_name(last.writes[-1].symbol).strip("_") if last.writes else "updates"
             return self._project.new_name(f"apply_{name}")
-        name = last_name(
-            ([s for s in chosen if not is_summary(s)] or chosen or ["summaries"])[-1]
-        ).strip("_")
+        computed = [s for s in chosen if not is_summary(s)]
+        telling = [s for s in computed if re.search("loss|cost|logit", last_name(s), re.I)]
+        name = last_name((telling or computed or chosen or ["summaries"])[-1]).strip("_")
         return self._project.new_name(f"compute_{name}")
 
     def _captured(self, block: Block) -> list[str]:

@@ -132,7 +132,7 @@ class Planner:
         return False
 
     def _unused_reads(self, unit: Unit) -> set[Any]:
-        """Returns the dynamic reads whose computed tensors the unit neither computes with nor keeps."""
+        """Returns the dynamic reads whose tensors the unit neither computes with nor keeps."""
         project, flow = self._project, self._flow
         ops = (op for (_, own), made in self._wirer.ops.items() if own is unit for op in made)
         consumed = {source for op in ops for source in flow.ops[op].inputs}

@@ -24,6 +24,8 @@ from tests.support.real_tf1 import SCRIPTS
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_grappler")]
 HELPERS = ("values", "unit", "steps", "averaged", "sampled", "diagonal", "derivatives", "as_json")
 OF_KERAS_OR_SESSIONS = re.compile(r"K\.|fitted|masked|fed_after|about_|beam_search\(|__class__")
+USED_BY_THE_TEST = """step build compact start_afresh name_of trainable_variables global_variables
+    local_variables collection initialize"""
 NOT_PORTED = 31
 EXCUSED = ["renorm=True", "tf.cast(image * 400"]
 """An option that raises, and a cast out of range, which TF1 left undefined."""
@@ -55,8 +57,7 @@ def translated(calls, folder):
     code = with_imports(project, source)
     for name, text in (
         support_files(
-            code
-            + " faithful.step faithful.build faithful.compact faithful.start_afresh faithful.name_of faithful.trainable_variables faithful.global_variables faithful.local_variables faithful.collection faithful.initialize",
+            code + "".join(f" faithful.{name}" for name in USED_BY_THE_TEST.split()),
             project.supplied,
         )
         | {"calls.py": code}
