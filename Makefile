@@ -17,7 +17,7 @@ $(INSTALLED): setup.py constraints.txt
 demo: install
 	$(BIN)/lockstep demo
 	rm -rf lockstep_demo/migrated
-	$(BIN)/lockstep migrate --output=lockstep_demo/migrated examples/crosses.py --steps=100
+	cd examples/forecast && $(abspath $(BIN))/lockstep migrate --output=../../lockstep_demo/migrated --also=predict.py train.py
 
 test: install
 	$(PYTEST) -m 'not slow'

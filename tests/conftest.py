@@ -18,6 +18,8 @@ LONGEST = (
     "test_random_graphs",
     "test_reference",
     "test_random_loops",
+    "test_programs",
+    "test_seeded_loops",
     "test_verdicts",
     "test_migration",
     "test_eight_programs",

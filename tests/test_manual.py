@@ -33,6 +33,9 @@ def run_page(tmp_path, monkeypatch):
     def run(program, *words):
         if program == "make":  # These would start the tests again.
             return subprocess.check_output(["make", "--dry-run", *words], cwd=ROOT, text=True)
+        if program == "cd":
+            monkeypatch.chdir(*words)
+            return ""
         if program != "python":
             return run_command(program, *words).check().out
         if words[0] == "-m":
@@ -50,10 +53,13 @@ def test_the_commands_run(page, run_page):
     run_page(page)
     assert "<h1>Equal</h1>" in Path("report.html").read_text("utf-8")
     assert list(Path("new").glob("*.index"))
-    shown = "".join(
-        f.read_text() for f in [Path("examples/crosses.py"), *Path().glob("migrated/*.py")]
-    )
+    files = [*Path("examples/forecast").glob("*.py"), *Path().glob("migrated/*.py")]
+    shown = "".join(file.read_text() for file in files)
     assert [line for line in lines_in(page, "python") if line.strip(" .") not in shown] == []
+
+
+def test_the_page_on_programs_has_the_commands_of_the_readme():
+    assert set(lines_in("docs/programs.md", "sh")) < set(lines_in("README.md", "sh"))
 
 
 @pytest.mark.slow

@@ -24,11 +24,11 @@ def called(head: str, arguments: Sequence[str], indent: str) -> str:
     if not listed or len(head) + len(listed) <= _WIDTH:
         return f"{head}({listed})"
     lines: list[str] = []
-    for argument in arguments:
-        if lines and len(lines[-1]) + len(argument) < _WIDTH:
-            lines[-1] += f", {argument}"
+    for own in arguments:
+        if lines and len(lines[-1]) + len(own) < _WIDTH:
+            lines[-1] += f", {own}"
         else:
-            lines.append(indent + argument)
+            lines.append(indent + own)
     return f"{head}(\n" + ",\n".join(lines) + ")"
 
 
