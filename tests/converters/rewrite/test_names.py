@@ -72,7 +72,7 @@ def recorded(module, call, function):
     faithful, words = module.faithful, set(re.findall(r"\w+", call))
     faithful.start_afresh()
     given = {name: value for name, value in sorted(module.INPUTS.items()) if name in words}
-    is_metric = "tf.metrics" in call
+    is_metric, plain = "tf.metrics" in call, {}
 
     @faithful.compact
     def compute(inputs):
@@ -82,6 +82,7 @@ def recorded(module, call, function):
         made = tf.nest.flatten(function())
         made = [own.update() if hasattr(own, "result") else own for own in made]
         tensors = [own for own in made if isinstance(own, tf.Tensor)]
+        plain.update((place, own) for place, own in enumerate(made) if isinstance(own, int))
         sources = {name: t for name, t in inputs.items() if t.dtype == tf.float32}
         sources |= {faithful.name_of(v): v for v in faithful.trainable_variables()}
         slopes = (
@@ -99,6 +100,7 @@ def recorded(module, call, function):
         "variables",
         " ".join(sorted(f"{faithful.name_of(v)}{v.shape.as_list()}" for v in variables)),
     )
+    yield from ((f"value {place}", own) for place, own in plain.items())
     for weight in faithful.trainable_variables():
         seed = zlib.crc32(faithful.name_of(weight).encode())
         weight.assign(np.asarray(np.random.RandomState(seed).randn(*weight.shape), "f") / 2)
@@ -118,7 +120,7 @@ def test_new_spellings_give_the_old_numbers_and_names(tmp_path, monkeypatch):
     module = translated(calls, tmp_path)
     helpers, wrong, refused = dict(vars(module)), {}, []
     for call, function in zip(calls, module.CALLS, strict=True):
-        # Where results race with updates or are plain Python, the record has another order.
+        # The record's updates race with its results.
         is_stateful = re.search(
             r"tf\.metrics|optimize_loss|updates_collections=None|averaged", call
         )
