@@ -5,16 +5,17 @@ import functools
 import re
 from pathlib import Path
 
+import tf2
 from converters.implementations import legacy_folder
 from converters.rewrite.imports import Imports
 from converters.rewrite.names import Names
 from converters.rewrite.project import Project
 from converters.rewrite.source import Source
 from lockstep_common.surveys import Survey
-from tf2 import faithful
 
 FOLDER = "ported/faithful"
-_SHARED = Path(faithful.__file__).parent
+# Importing it would load Keras, after which the proof could not fork its processes.
+_SHARED = Path(tf2.__file__).with_name("faithful")
 _PROGRAM = _SHARED / "program"
 _OWN_IMPORT = re.compile(r"^from tf2\.faithful(?:\.program)?(?:\.(\w+))? import", re.MULTILINE)
 _RUNTIME_IMPORT = re.compile(r"^from legacy_tf1\.runtime\.([\w.]+) import (.*)", re.MULTILINE)
