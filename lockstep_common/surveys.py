@@ -13,6 +13,8 @@ Span = tuple[int, int, int, int]
 """The first line and column of a node, and the last."""
 PLAIN = 0
 """The number of every value that has nothing to do with TensorFlow."""
+BY_NAME = -1
+"""In place of the fetches of a call that gives a tensor's name."""
 ONE_ELEMENT, RAGGED = "array of one element", "array of objects"
 """These count as types of their own."""
 NUMBERS_PER_COMMAND = 10**8
@@ -21,6 +23,16 @@ NUMBERS_PER_COMMAND = 10**8
 
 def span_of(node: Any) -> Span:
     return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
+
+
+def call_run_in_turn(statement: ast.AST) -> ast.Call | None:
+    """Returns the call in `for op in ops: sess.run(op)`, which counts as one call of them all."""
+    match statement:
+        case ast.For(target=ast.Name(id=name), body=[ast.Expr(value=call)], orelse=[]):
+            match call:
+                case ast.Call(ast.Attribute(owner, "run"), [ast.Name(id=given)], keywords=[]):
+                    return call if given == name and path_of(owner) else None
+    return None
 
 
 def changed_paths(statement: ast.AST) -> list[Any]:

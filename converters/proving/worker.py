@@ -104,21 +104,13 @@ class _Command:
                     thread.join()
         except SystemExit as stop:
             outcome.status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+            outcome.place = self._place_of(stop)
             print(stop.code, file=sys.stderr) if isinstance(stop.code, str) else None
         except BaseException as error:
             traceback.print_exc() if job.files else sys.excepthook(
                 type(error), error, error.__traceback__
             )
-            own = [
-                f
-                for f in traceback.extract_tb(error.__traceback__)
-                if os.path.abspath(f.filename).startswith(f"{self._root}/")
-                and "/ported/" not in f.filename
-                and f.filename[0] != "<"
-            ]
-            outcome.place = (
-                f"{os.path.relpath(own[-1].filename, self._root)}:{own[-1].lineno}" if own else ""
-            )
+            outcome.place = self._place_of(error)
             is_mismatch = isinstance(error, replay.Mismatch)
             outcome.status, outcome.failure = (
                 1,
@@ -128,6 +120,14 @@ class _Command:
             )
             outcome.facts["is_mismatch"] = is_mismatch and error.__cause__ is None
         self._end()
+
+    def _place_of(self, error: BaseException) -> str:
+        """Returns the last line of the author's on the way to an error."""
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            file = os.path.relpath(frame.filename, self._root)
+            if not file.startswith(("..", "<", "ported/")):
+                return f"{file}:{frame.lineno}"
+        return ""
 
     def _redirect(self) -> None:
         os.dup2(os.open(f"{self._prefix}.out", os.O_WRONLY | os.O_CREAT), 1)

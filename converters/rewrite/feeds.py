@@ -62,11 +62,12 @@ class Feeds:
             if method_name(c) in ("dict", "update") and c.args
         )
         nodes += [call.args[0] for call in pairings if method_name(call) == "zip"]
-        return [
-            n for n in nodes if n not in in_units and not isinstance(n, ast.Constant | ast.Slice)
-        ]
+        return [_without_name(n) for n in nodes if n not in in_units and not isinstance(n, ast.Slice)]
 
     def _inputs_at(self, node: Any) -> list[int]:
+        if isinstance(node, ast.Constant):
+            tensors = (part for part in self._parts if part in self._flow.fed)
+            return [n for n in tensors if self._project.value(n).name == node.value]
         held = self._project.values_at(node)
         if (
             not held
@@ -86,14 +87,20 @@ class Feeds:
 
     def keyword_of(self, node: Any) -> str | None:
         """Returns the name of the input that a key always stands for as a whole."""
-        found = {self._parts.get(number, (0, "?")) for number in self.keys.get(node, ())}
+        found = {self._parts.get(number, (0, "?")) for number in self.keys.get(_without_name(node), ())}
         names = {self.names[root] if not suffix else "" for root, suffix in found}
         return names.pop() or None if len(names) == 1 else None
 
+    def key_for(self, root: int, suffix: str) -> str:
+        """Returns the keyword that gives a step the part of an input at these subscripts."""
+        return self.names[root] + re.sub(r"\['?(.*?)'?\]", r"/\1", suffix)
+
     def rewrite_keys(self, functions: Functions, spelled: set[ast.AST]) -> None:
         """Rewrites each key but those that are `spelled` as a call's keywords."""
-        for node in (node for node in self.keys if node not in spelled):
+        for node in (node for node in self.keys if node not in map(_without_name, spelled)):
             source = self._project.source(node)
+            if _without_name(source.parent(node)) is node:
+                source.replace(source.parent(node), functools.partial(source.of, node))
             if method_name(source.parent(node)) == "zip":
                 finding = self._finding(node, functions)
                 source.wrap(
@@ -101,6 +108,9 @@ class Feeds:
                 )
             elif keyword := self.keyword_of(node):
                 source.replace(node, f'"{keyword}"')
+            elif isinstance(node, ast.Constant):
+                root, suffix = self._parts[self.keys[node][0]]
+                source.replace(node, f'"{self.key_for(root, suffix)}"')
             elif template := self._template(node):
                 source.replace(node, template)
             elif all(
@@ -200,6 +210,11 @@ class Feeds:
             if isinstance(node, ast.ImportFrom)
             for alias in node.names
         }
+
+
+def _without_name(key: Any) -> Any:
+    """Returns `x` for `x.name`, which feeds the same."""
+    return key.value if isinstance(key, ast.Attribute) and key.attr == "name" else key
 
 
 def _renamed(node: ast.AST, old: str, new: str, text: str) -> str:

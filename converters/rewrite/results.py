@@ -1,11 +1,14 @@
 """Decides which of a call's fetches its step returns, and fits the author's statement to that."""
 
 import ast
+import re
 from typing import Any
 
 from converters.rewrite.sites import Site
 from converters.rewrite.wiring import Link, Wirer, Wiring
-from lockstep_common.surveys import Kind, path_of
+from lockstep_common.surveys import ONE_ELEMENT, Kind, path_of
+
+_PLAIN_DATA = re.compile(rf"(u?int|float)\d*|bool_?|str_?|ndarray|list|tuple|{ONE_ELEMENT}")
 
 
 class Results:
@@ -71,6 +74,15 @@ class Results:
             w.fetches[node] for w in wirings for node in self.paths if node in w.fetches
         ]
 
+    def python_values(self) -> dict[Any, str]:
+        """Names the numbers and texts in the fetches, which may differ at each call."""
+        project = self._project
+        return {
+            node: path_of(node).rpartition(".")[2]
+            for node in self.paths
+            if not project.values_at(node) and any(map(_PLAIN_DATA.fullmatch, project.types_at(node)))
+        }
+
     def _within(self, item: Any) -> list[Any]:
         nodes = list(ast.walk(item))
         return nodes + [
@@ -115,6 +127,9 @@ class Results:
     def replace_call(self, text: Any) -> None:
         """Puts a step's call where the Session's stood."""
         source, parent = self._project.source(self.site.call), self._parent
+        if self.site.loop:
+            source.instead_of(self.site.loop, lambda: f"{text()}\n")
+            return
         source.replace(parent if self._index is not None else self.site.call, text)
         if isinstance(parent, ast.Assign) and not self.kept:
             source.replace(parent, lambda: source.of(self.site.call))

@@ -1,7 +1,6 @@
 """Replaces each call of a Session by a step's call, or by a plain read or assignment."""
 
 import ast
-import re
 from typing import Any
 
 from converters.rewrite.calls import argument, operand
@@ -110,7 +109,7 @@ class Running:
         found: dict[str, str] = {}
         for root in (root for wiring in self._plan.wirings[site] for root in wiring.inputs):
             for suffix, part in (("", root), *self._wirer.parts_of(root)):
-                keyword = self._feeds.names[root] + re.sub(r"\['?(.*?)'?\]", r"/\1", suffix)
+                keyword = self._feeds.key_for(root, suffix)
                 value = self._project.value(part)
                 own = [
                     (f"{keyword}#{n}", self._project.value(p))
@@ -124,7 +123,8 @@ class Running:
 
     def _rewrite_eager(self, site: Site) -> None:
         project, flow = self._project, self._wirer.flow
-        source, fetches = project.source(site.call), site.fetches
+        source = project.source(site.call)
+        fetches = site.call.args[0] if site.loop else site.fetches
         parent, faithful = source.parent(site.call), project.faithful(site.call)
         items = fetches.elts if isinstance(fetches, ast.List | ast.Tuple) else [fetches]
 
@@ -139,7 +139,7 @@ class Running:
             text = source.alone(node)
             if text.startswith(f"{faithful}.initializer("):
                 return text.replace("initializer(", "initialize(", 1)
-            is_many = project.holds(node, Kind.CONTAINER)
+            is_many = project.holds(node, Kind.CONTAINER) and not site.loop
             return f"{faithful}.in_turn({text})()" if is_many else f"{text}()"
 
         starting = [item for item in items if is_initializer(item)]
@@ -227,7 +227,8 @@ class Running:
                 len(callee),
             )
 
-        results.replace_call(lambda: f"{callee}({arguments()})")
+        plain = dict.fromkeys(f"{name}={path_of(n)}" for n, name in results.python_values().items())
+        results.replace_call(lambda: f"{callee}({', '.join(filter(None, [*plain, arguments()]))})")
         return list(keys) if all(names) else []
 
     def _reference(self, step: Step, frame: int, time: int, site: Site) -> str:

@@ -29,6 +29,7 @@ _WITHOUT_EFFECT = (
     "keras.backend.set_session",
 )
 _FOR_GRAPHS = ("add_graph", "add_run_metadata", "add_meta_graph", "finalize", "export_meta_graph")
+_GRAPHS = ("graph", "graph_def", "as_graph_def", "get_default_graph")
 
 
 class Sessions:
@@ -145,6 +146,7 @@ class Sessions:
             is_gone |= (name in ("close", "__exit__") and self.is_gone(owner)) or (
                 name in _FOR_GRAPHS and is_library
             )
+            is_gone |= self._writes_the_graph(value)
         else:
             is_gone = isinstance(node, ast.Delete) and all(
                 _last_name(t) in self._symbols for t in node.targets
@@ -152,6 +154,14 @@ class Sessions:
         if is_gone:
             source.instead_of(node, "")
         return is_gone
+
+    def _writes_the_graph(self, call: ast.Call) -> bool:
+        """Returns whether it stores the bare graph, of which the new program has none."""
+        name = self._imports.in_tensorflow(call.func)
+        if name not in ("train.write_graph", "io.write_graph"):
+            return False
+        graph = argument(call, 0, "graph_or_graph_def")
+        return (method_name(graph) or _last_name(graph)) in _GRAPHS and not isinstance(graph, ast.Name)
 
     def _calls_the_author(self, node: Any) -> bool:
         is_method = method_name(node) in ("as_default", "__enter__")

@@ -6,15 +6,17 @@ from typing import Any
 
 from converters.rewrite.calls import argument, method_name
 from converters.rewrite.flow import Flow, assignments_to, fetches_and_feed, is_running
-from converters.rewrite.project import own_nodes, parameters
+from converters.rewrite.project import CannotRewrite, own_nodes, parameters
 from converters.rewrite.sessions import Sessions
 from lockstep_common.surveys import (
+    BY_NAME,
     NUMBERS_PER_COMMAND,
     PLAIN,
     Frame,
     Kind,
     Run,
     Value,
+    call_run_in_turn,
     path_of,
     span_of,
 )
@@ -31,6 +33,8 @@ class Site:
     is_reached: bool
     is_eager: bool = False
     """Whether it needs no step, since it only reads or assigns weights."""
+    loop: Any = None
+    """The loop that only runs each of the fetches, and goes with the call."""
 
 
 class Sites:
@@ -58,7 +62,13 @@ class Sites:
                 self.all[call] = Site(
                     call, *fetches_and_feed(call, is_session), runs.get(call, []), call in runs
                 )
+        for loop in project.walk(ast.For):
+            if (call := call_run_in_turn(loop)) in self.all:
+                self.all[call].loop, self.all[call].fetches = loop, loop.iter
         for site in self.all.values():
+            if any(run.fetched == BY_NAME for run in site.runs):
+                what = "This call fetches a tensor by its name."
+                raise CannotRewrite(project.place(site.call), what, "Give it the tensor itself.")
             self._exempt_what_is_made_for(site)
         for site in self.all.values():
             site.runs = site.runs or self._foreseen(site)

@@ -210,8 +210,9 @@ class Steps:
         names = {root: self._feeds.names[root] for root in roots}
         body = _Body(wiring, home, self._functions, names)
         lines = body.calls(late_calls(self._wirer, wiring), results.returned)
+        plain = results.python_values()
         self._substitutes = {
-            node: body.spell(wiring.fetches[node])
+            node: plain.get(node) or body.spell(wiring.fetches[node])
             for node in results.paths
             if node in wiring.fetches
         }
@@ -223,7 +224,9 @@ class Steps:
             decorator = f"@{faithful}.step"
         else:
             decorator = f"@{faithful}.step(lambda self: [{', '.join(specs)}])"
-        head = called("def \1", [*["self"] * home.is_method, *names.values()], 2 * source.indent)
+        taken = [*["self"] * home.is_method, *names.values()]
+        taken += ["*", *dict.fromkeys(plain.values())] if plain else []
+        head = called("def \1", taken, 2 * source.indent)
         return f"{decorator}\n" + source.block(head, "".join(lines) or "pass\n")
 
     def _results(self, results: Results, home: Home) -> list[str]:

@@ -22,7 +22,7 @@ from converters.rewrite.project import (
     parameters,
 )
 from converters.rewrite.sites import Sites
-from converters.rewrite.source import BODIES, FUNCTIONS
+from converters.rewrite.source import BODIES, FUNCTIONS, Source
 from lockstep_common.surveys import Kind, changed_paths, path_of
 
 _DECLARING = ("placeholder", "sparse_placeholder", "sparse.placeholder")
@@ -669,6 +669,7 @@ class Units:
                 if (
                     not is_part
                     and not is_key
+                    and not _is_bound_by_a_comprehension(project.source(node), node)
                     and getattr(parent, "attr", "") not in _ABOUT_SHAPE
                     and not self._is_own(event.frame, path_of(node), time)
                 ):
@@ -777,6 +778,12 @@ def is_a_branch(node: ast.AST) -> bool:
     """Returns whether it is a statement whose body runs under some settings only, or repeatedly."""
     is_main = isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
     return isinstance(node, ast.If | ast.For | ast.While) and not is_main
+
+
+def _is_bound_by_a_comprehension(source: Source, path: ast.AST) -> bool:
+    loops = (loop for outer in source.ancestors(path) for loop in getattr(outer, "generators", ()))
+    bound = {path_of(node) for loop in loops for node in ast.walk(loop.target)}
+    return path_of(path).partition(".")[0] in bound
 
 
 def _is_plain(node: ast.AST) -> bool:

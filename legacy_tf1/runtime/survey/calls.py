@@ -114,13 +114,12 @@ class CallLog:
         has_room = self._file.tell() < _MOST_BYTES
         is_kept = has_room or self._counts[record["place"], key] <= self._calls_per_place
         if is_kept:
-            record["before"] = states.read_variables(
-                run, [v for v in effects.variables if v in self._stale]
-            )
+            stale = [op for op in effects.variables if op in self._stale]
+            record["before"] = states.read_variables(run, stale) | record.get("before", {})
             if key not in self._races:
                 self._races[key] = _races_in(effects, self._local.ends)
             record["races"] = self._races[key]
-            record["uses"] = [op.name for op in effects.variables]
+            record["uses"] = [*record.get("uses", ()), *(op.name for op in effects.variables)]
             record["inputs"] = {tensor.name: np.array(value) for tensor, value in self._local.feeds}
             self._stale.difference_update(effects.variables)
         targets, fetches, feeds = call
@@ -133,7 +132,7 @@ class CallLog:
         record["after"] = record.get("after", {}) | states.read_variables(run, logged)
         self._stale.update(op for op in effects.written if op not in logged)
         self._is_exact &= not self._stale
-        record["trains"] = effects.changes_weights
+        record["trains"] = effects.changes_weights or record.get("trains", False)
         if effects.changes_weights:
             self.training_calls += 1
             self.threads.add(threading.get_ident())

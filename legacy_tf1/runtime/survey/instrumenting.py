@@ -4,7 +4,7 @@ import ast
 from typing import Any
 
 from legacy_tf1.runtime.old_operators import Rewriter, call
-from lockstep_common.surveys import Span, changed_paths, span_of
+from lockstep_common.surveys import Span, call_run_in_turn, changed_paths, span_of
 
 _WATCHED = (
     *(ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare),
@@ -33,6 +33,11 @@ class Reporting(Rewriter):
             and isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
             and (id(node) not in called)
         }
+        self._sessions = {
+            span_of(node): ast.unparse(vars(running.func)["value"])
+            for node in nodes
+            if (running := call_run_in_turn(node))
+        }
         self._changed = {
             span_of(node): [(span_of(path), ast.unparse(path)) for path in changed_paths(node)]
             for node in nodes
@@ -53,6 +58,8 @@ class Reporting(Rewriter):
         if getattr(node, "end_lineno", None) is None or node in self._hooks:
             return new
         span = span_of(node)
+        if isinstance(node, ast.For) and span in self._sessions:
+            new.iter = call("survey.in_turn", node, new.iter, _parsed(self._sessions[span], node))
         if isinstance(node, ast.stmt):
             return self._reported(new, span)
         is_read = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
@@ -71,9 +78,7 @@ class Reporting(Rewriter):
             return [statement]
         reports = [call("survey.ran", statement, self._number(span))]
         for own, text in self._changed.pop(span):
-            path = ast.parse(text, mode="eval").body
-            for part in ast.walk(path):
-                ast.copy_location(part, statement)
+            path = _parsed(text, statement)
             reports.append(call("survey.wrote", statement, self._number(own), path))
         first, *later = (ast.copy_location(ast.Expr(report), statement) for report in reports)
         return [first, statement, *later]
@@ -81,6 +86,13 @@ class Reporting(Rewriter):
     def _number(self, span: Span) -> ast.Constant:
         places.append((self._file, span))
         return ast.Constant(len(places) - 1)
+
+
+def _parsed(text: str, place: ast.AST) -> ast.expr:
+    expression = ast.parse(text, mode="eval").body
+    for part in ast.walk(expression):
+        ast.copy_location(part, place)
+    return expression
 
 
 def _has_calls(node: ast.AST) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from legacy_tf1.runtime.survey import instrumenting
 from legacy_tf1.runtime.survey.values import Values, kind_of
 from lockstep_common.surveys import (
+    BY_NAME,
     ONE_ELEMENT,
     PLAIN,
     RAGGED,
@@ -29,6 +30,10 @@ _MOST_AT_A_PLACE = 64
 """How many different objects are noted at a place, or calls, while the graph does not grow."""
 Call = Callable[[tuple[str, Span], Any, Any, Callable[[], Any]], Any]
 """Takes the place, the fetches and the feed of a call, and a function that makes it."""
+
+
+class _InTurn(list[Any]):
+    """Ops that the program runs one after the other."""
 
 
 class Watcher:
@@ -62,11 +67,15 @@ class Watcher:
         if kind_of(type(value)) or self._noted_ops != len(self._ops):
             self._note(place, value, True)
 
+    def in_turn(self, ops: Any, session: Any) -> Any:
+        """Gives a loop that only runs each of these ops one turn, with all of them."""
+        is_list = isinstance(ops, list | tuple) and ops and _is_a_session(session)
+        return [_InTurn(ops)] if is_list else ops
+
     def calling(self, place: int, method: Any) -> Any:
         """Returns `method`, or if it runs a graph, one that first notes the call."""
-        owner = getattr(method, "__self__", None)
-        kind = kind_of(type(owner))
-        is_session = kind is Kind.LIBRARY and "Session" in type(owner).__name__
+        owner: Any = getattr(method, "__self__", None)
+        kind, is_session = kind_of(type(owner)), _is_a_session(owner)
         if not is_session and kind not in (Kind.TENSOR, Kind.OP, Kind.VARIABLE):
             return method
 
@@ -75,8 +84,11 @@ class Watcher:
             fetches = given[0] if given else options["fetches"]
             has_feed = len(given) > 1 and kind is not Kind.VARIABLE
             feed = (given[1] if has_feed else options.get("feed_dict")) or {}
-            self._note_run(place, fetches, feed)
+            keys = [owner.graph.as_graph_element(k) if isinstance(k, str) else k for k in feed]
+            self._note_run(place, fetches, keys)
             where = instrumenting.places[place]
+            if isinstance(fetches, _InTurn):
+                return self._on_call(where, fetches, feed, lambda: list(map(method, fetches)))
             return self._on_call(where, fetches, feed, lambda: method(*arguments, **options))
 
         return run
@@ -110,10 +122,11 @@ class Watcher:
         was, self._counts["size", place] = self._counts["size", place], len(self._ops)
         return was != len(self._ops)
 
-    def _note_run(self, place: int, fetches: Any, feed: Any) -> None:
+    def _note_run(self, place: int, fetches: Any, keys: list[Any]) -> None:
         with self._lock:
             frame, number = _own_frame(sys._getframe(2)), self._values.number
-            fetched, fed = number(fetches), tuple(number(key) for key in feed)
+            fetched = BY_NAME if _has_a_name(fetches) else number(fetches)
+            fed = tuple(map(number, keys))
             key = "run", place, fetched, fed, id(_first_argument(frame))
             if key not in self._seen and self._counts["run", place] < _MOST_AT_A_PLACE:
                 self._seen.add(key)
@@ -153,6 +166,17 @@ class Watcher:
             for place, types in list(self._types.items()):
                 survey.types.setdefault(places[place], set()).update(types)
             return survey
+
+
+def _is_a_session(value: Any) -> bool:
+    return kind_of(type(value)) is Kind.LIBRARY and "Session" in type(value).__name__
+
+
+def _has_a_name(fetches: Any) -> bool:
+    if isinstance(fetches, dict):
+        fetches = list(fetches.values())
+    is_list = isinstance(fetches, list | tuple)
+    return any(map(_has_a_name, fetches)) if is_list else isinstance(fetches, str)
 
 
 def _array_type(array: Any) -> str:

@@ -7,6 +7,7 @@ import dataclasses
 import inspect
 import io
 import os
+import pickle
 import random
 import re
 import sys
@@ -229,7 +230,10 @@ class InputWithDefault(tf.TensorSpec):
 
 
 class Step(_Decorator):
-    """A `tf.function` that converts its arguments as their specs say, and returns NumPy values."""
+    """A `tf.function` that converts its arguments as their specs say, and returns NumPy values.
+
+    A keyword-only parameter stays a Python value, and has a trace for each value that it gets.
+    """
 
     def __init__(self, function: Any, specs: Any) -> None:
         super().__init__(function)
@@ -239,12 +243,14 @@ class Step(_Decorator):
         if self._traces is None:
             self._prepare()
         given.update(zip(self._inputs, arguments, strict=False))
+        plain = {name: given.pop(name) for name in self._plain}
         if interceptors:
-            return interceptors[-1](self, given, lambda: self._run(given))
-        return self._run(given)
+            return interceptors[-1](self, given, lambda: self._run(given, plain))
+        return self._run(given, plain)
 
     def _prepare(self) -> None:
-        names = list(inspect.signature(self.function).parameters)
+        self._plain = inspect.getfullargspec(self.function).kwonlyargs
+        names = [n for n in inspect.signature(self.function).parameters if n not in self._plain]
         owner = getattr(self.function, "__self__", None)
         if owner is None:
             specs = self._specs
@@ -267,19 +273,21 @@ class Step(_Decorator):
             _split(spec, value, tuple(path), parts)
         return parts
 
-    def _run(self, given: dict[str, Any]) -> Any:
+    def _run(self, given: dict[str, Any], plain: dict[str, Any]) -> Any:
         parts = self.parts_of(given)
         tensors = [t for spec, value in parts.values() for t in _tensors_for(spec, value)]
         assert self._traces is not None
-        if (trace := self._traces.get(paths := tuple(parts))) is None:
+        key = tuple(parts), pickle.dumps(plain) if plain else None
+        if (trace := self._traces.get(key)) is None:
             with _tracing:
-                trace = self._traces[paths] = self._trace({p: s for p, (s, _) in parts.items()})
+                specs = {path: spec for path, (spec, _) in parts.items()}
+                trace = self._traces[key] = self._trace(specs, plain)
         concrete, layout, used = trace
         used.unused.clear()
         results = iter(internals.call_flat(concrete, tensors))
         return _mapped(lambda leaf: leaf and to_numpy(next(results)), layout)
 
-    def _trace(self, specs: dict[tuple[Any, ...], Any]) -> Any:
+    def _trace(self, specs: dict[tuple[Any, ...], Any], plain: dict[str, Any]) -> Any:
         layout, stores = None, [store()]
 
         def flat(*tensors: Any) -> list[Any]:
@@ -288,7 +296,7 @@ class Step(_Decorator):
             given = {path: _joined(spec, left) for path, spec in specs.items()}
             arguments = {name: _filled(spec, (name,), given) for name, spec in self._inputs.items()}
             with entered(traced={}, memory=None):
-                returned = self.function(**arguments)
+                returned = self.function(**arguments, **plain)
 
             def keep(leaf: Any) -> bool | None:
                 if leaf is None or isinstance(leaf, tf.Operation):
