@@ -8,6 +8,7 @@ from typing import Any
 from converters.rewrite.flow import same_command
 from converters.rewrite.functions import Functions, is_method
 from converters.rewrite.project import local_names
+from converters.rewrite.units import is_a_branch
 from converters.rewrite.wiring import Fixed, Instance, Wirer
 from lockstep_common.surveys import PLAIN, Kind
 
@@ -38,8 +39,30 @@ class Home:
         block = instance.block
         name = self.functions.names[block]
         if block in self.functions.methods:
-            return self.member(instance.frame, name)
+            return self.member(instance.frame, name) + self._which_build(instance)
         return self.local(instance.frame, name, block.units[-1].statement)
+
+    def _which_build(self, instance: Instance) -> str:
+        """Returns the subscript that tells apart the networks which one object's method builds."""
+        project, frames = self._project, self._project.survey.frames
+        builds = [
+            frame
+            for frame in project.frames_of[instance.block.function]
+            if frames[frame].first_argument == frames[instance.frame].first_argument
+            and (frame, instance.block.units[0]) in self.wirer.first_time
+            and self.wirer.time_of(Instance(frame, instance.block))[0] < self.time
+        ]
+        if len(builds) < 2 or instance.frame not in builds:
+            return ""
+        stacks = [set(self._flow.stack(frame)) for frame in builds]
+        calls = [project.call_of(f) for f in set.union(*stacks) - set.intersection(*stacks)]
+        around = [set(project.source(call).ancestors(call)) for call in calls if call]
+        choices = set.union(*around) - set.intersection(*around)
+        if len(set(calls)) >= len(builds) and not any(map(is_a_branch, choices)):
+            return f"[{builds.index(instance.frame)}]"
+        if instance.frame != builds[-1]:  # Its number would depend on the settings.
+            raise OutOfReach
+        return ""
 
     def member(self, frame: int, name: str) -> str:
         return f"{self.object(self._project.survey.frames[frame].first_argument)}.{name}"

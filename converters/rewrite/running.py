@@ -13,7 +13,7 @@ from converters.rewrite.project import CannotRewrite, parameters
 from converters.rewrite.results import Results
 from converters.rewrite.sites import Site
 from converters.rewrite.steps import Step, Steps
-from converters.rewrite.wiring import Wiring
+from converters.rewrite.wiring import Fixed, Wiring
 from lockstep_common.surveys import Kind, changed_paths, path_of
 
 NOT_REACHED = "This call was not reached, and so is not ported."
@@ -38,6 +38,8 @@ class Running:
         returned = [link for results in self.results.values() for link in results.returned]
         inputs = {root for own in plan.wirings.values() for wiring in own for root in wiring.inputs}
         replaced -= {n for n in replaced if inputs.intersection(self._project.values_at(n))}
+        fetches = (p for own in plan.wirings.values() for w in own for p in w.fetches.items())
+        replaced -= {n for node, link in fetches if isinstance(link, Fixed) for n in ast.walk(node)}
         self._functions = Functions(plan, returned, replaced)
         self._steps = Steps(plan.wirer, self._functions, self._feeds)
         self.step_names: dict[Site, set[str]] = {}
@@ -311,6 +313,7 @@ class Running:
                 for n in nodes
                 for t in reversed(project.events.get(n, ()))
                 if t < wiring.run.time
+                and (project.survey.events[t].is_write or not isinstance(chooser, ast.stmt))
             )
             if (event := next((e for e in events if e.value in held), None)) is not None:
                 return chooser, event.frame

@@ -85,7 +85,7 @@ class Units:
         """`names` keeps the names made up for lifted expressions from one attempt to the next."""
         self.flow, self.project, self.sites = flow, flow.project, sites
         self.imports, self._choices, self._names = imports, choices, names
-        self.builders = self._find_builders()
+        self.builders = self._find_builders(set(sites.all))
         self.bodies: list[list[Any]] = []
         """Each run of statements that has units: these, and the plain statements between them."""
         self.lifted: dict[Any, list[str]] = {}
@@ -95,7 +95,7 @@ class Units:
         self.callee_of: dict[ast.Call, Any] = {}
         self._owners = {
             self.project.survey.frames[f].first_argument
-            for b in self.builders
+            for b in self._find_builders({s.call for s in sites.all.values() if not s.is_eager})
             for f in self.project.frames_of[b]
             if self.project.survey.frames[f].name
         }
@@ -117,12 +117,12 @@ class Units:
             return not any(map(self.flow.is_computed, self.project.values_at(node)))
         return name in _DECLARING
 
-    def _find_builders(self) -> set[Any]:
+    def _find_builders(self, calls: set[ast.Call]) -> set[Any]:
         project = self.project
         marked = [
             node
             for node in project.walk(ast.Call)
-            if node in self.sites.all or self.is_declaration(node)
+            if node in calls or self.is_declaration(node)
         ]
         found = {project.source(node).function_of(node) for node in marked} | self._choices.builders
         frames = [frame for function in found for frame in project.frames_of[function]]
@@ -500,9 +500,7 @@ class Units:
         """Returns a unit for each computed expression of a statement that must stay."""
         units, pending = [], [getattr(statement, "value", None)]
         for node in filter(None, pending):
-            if self.must_stay(node) or isinstance(
-                node, ast.List | ast.Tuple | ast.Dict | ast.keyword
-            ):
+            if self.must_stay(node) or self._only_arranges(node):
                 pending += (
                     n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr | ast.keyword)
                 )
@@ -528,6 +526,15 @@ class Units:
                     )
                 )
         return units
+
+    def _only_arranges(self, node: ast.AST) -> bool:
+        """Returns whether it is a literal container, or a call such as a named tuple's."""
+        if not isinstance(node, ast.Call):
+            return isinstance(node, ast.List | ast.Tuple | ast.Dict | ast.keyword)
+        project = self.project
+        makes_ops = any(project.survey.events[time].ops for time in project.events.get(node, ()))
+        is_plain = not makes_ops and not project.callees.get(node)
+        return is_plain and isinstance(node.func, ast.Name) and project.holds(node, Kind.CONTAINER)
 
     def _lifted(self, statement: ast.stmt, node: Any, wish: str) -> Unit:
         name = self._names[node] = self._names.get(node) or self.project.new_name(wish)

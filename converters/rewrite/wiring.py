@@ -315,11 +315,7 @@ class Wirer:
             ):
                 continue
             chain = [inner]
-            while (
-                isinstance(source.parent(chain[-1]), ast.Attribute)
-                and chain[-1] is not node
-                and not self.flow.is_dynamic(self._held(chain[-1]))
-            ):
+            while chain[-1] is not node and self._leads_further(chain[-1]):
                 chain.append(source.parent(chain[-1]))
             graphs = [
                 link
@@ -332,8 +328,19 @@ class Wirer:
                 self._listings[chain[-1]] = listed
                 yield from self.fetched_paths(listed)
             elif graphs or not hasattr(builtins, inner.id):
-                chosen = graphs[0] if graphs else chain[-1]
+                is_a_part = self.flow.is_dynamic(self._held(graphs[0])) if graphs else True
+                chosen = chain[-1] if is_a_part else graphs[0]
                 yield chosen, path_of(chosen)
+
+    def _leads_further(self, node: Any) -> bool:
+        """Returns whether a fetch needs only an attribute, or one item, of what a path holds."""
+        parent, held = self.project.source(node).parent(node), self._held(node)
+        if not self.flow.is_dynamic(held):
+            return isinstance(parent, ast.Attribute)
+        is_item = isinstance(parent, ast.Subscript) and isinstance(parent.slice, ast.Constant)
+        parts = [part for _, part in self.project.value(held).parts if part]
+        is_container = self.project.value(held).kind is Kind.CONTAINER
+        return (is_item or isinstance(parent, ast.Attribute)) and is_container and self._held(parent) in parts
 
     def listing_behind(self, node: Any) -> Any:
         only = self.units.sites.only_value(node)
@@ -356,9 +363,11 @@ class Wirer:
             if events[t].value and set(self.project.leaves(events[t].value)) <= wanted
         ]
         own = fitting or [t for t in times if events[t].frame == run.frame] or times
-        return (
-            events[own[-1]].value if own else self.flow.lookup(run.frame, path_of(node), run.time)
-        )
+        if own:
+            return events[own[-1]].value
+        if not path_of(node):
+            return self.units.sites.value_of(node, run.frame)
+        return self.flow.lookup(run.frame, path_of(node), run.time)
 
     def _fetch(self, node: Any, symbol: str) -> Link:
         value = self._held(node)
@@ -367,7 +376,7 @@ class Wirer:
         return self._link(value, symbol, self._run.time, node)
 
     def _fixed(self, value: int, frame: int, symbol: str) -> Link:
-        is_local = "." not in symbol and self.project.functions[frame] is not None
+        is_local = "." not in symbol
         found = [
             b
             for b in self.bindings.get(value, ())
@@ -375,7 +384,7 @@ class Wirer:
         ]
         if is_local and found:
             return Fixed(*max(found, key=lambda b: "." in b[2])[1:])
-        return Fixed(frame, symbol)
+        return Fixed(frame if symbol else PLAIN, symbol)
 
     def is_lasting(self, time: int, frame: int, symbol: str) -> bool:
         """Returns whether a symbol keeps this value to the end of the call's time."""

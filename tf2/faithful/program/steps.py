@@ -4,6 +4,7 @@ import collections
 import contextlib
 import copy
 import dataclasses
+import functools
 import inspect
 import io
 import os
@@ -47,23 +48,32 @@ class _Decorator:
 class compact(_Decorator):
     """Marks a function that creates its weights as it runs, as a compact module of Flax does.
 
-    `build` runs it first. Each step that calls it later finds the same weights and scopes.
+    `build` runs it first. Each step that calls it later finds the same weights and scopes. If it
+    was built several times, that is the last network, and `part[0]` is the first.
     """
 
-    _first: tuple[Context, "_PythonState"] | None = None
+    builds: tuple[tuple[Context, "_PythonState"], ...] = ()
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        traced = current().traced
-        if traced is None:
-            context = dataclasses.replace(current(), store=store(), memory=Memory())
-            first = dataclasses.replace(context, scope=copy.copy(current_scope()))
-            self._first = first, _PythonState(self.function)
-            with entered(memory=context.memory):
-                return self.function(*arguments, **options)
-        if self._first is None:
+        if current().traced is not None:
+            return self[-1](*arguments, **options)
+        context = dataclasses.replace(current(), store=store(), memory=Memory())
+        first = dataclasses.replace(context, scope=copy.copy(current_scope()))
+        self.builds += ((first, _PythonState(self.function)),)
+        with entered(memory=context.memory):
+            return self.function(*arguments, **options)
+
+    def __getitem__(self, number: int) -> Callable[..., Any]:
+        if len(self.builds) <= max(number, 0):
             not_ported(f"A step needs {self.function.__name__}, which these settings do not build.")
-        context, state = self._first
-        assert context.memory is not None
+        return functools.partial(self._run_again, *self.builds[number])
+
+    def _run_again(
+        self, context: Context, state: "_PythonState", /, *arguments: Any, **options: Any
+    ) -> Any:
+        traced = current().traced
+        assert context.memory is not None and traced is not None
+        traced[compact][self] = self.builds
         again = Memory(context.memory.answers, collections.Counter())
         changes = {"scope": copy.copy(context.scope), "memory": again, "traced": traced}
         with entered(**vars(context) | changes), state.as_it_was():
@@ -172,6 +182,9 @@ def build(function: Any, *inputs: Any) -> Any:
     takes_tape = "tape" in inspect.signature(getattr(function, "function", function)).parameters
     with scratch.as_default(), scratch.name_scope(f"{path}/" if path else None):
         results = function(*_mapped(_symbol_for, inputs), *[_ScratchTape()] * takes_tape)
+    owner = getattr(getattr(function, "function", None), "__self__", None)
+    attributes = getattr(owner, "__dict__", {})
+    attributes.update({name: _eager_if_constant(value) for name, value in attributes.items()})
     return _mapped(_eager_if_constant, results)
 
 
@@ -240,7 +253,7 @@ class Step(_Decorator):
         self._specs, self._traces = specs, None
 
     def __call__(self, *arguments: Any, **given: Any) -> Any:
-        if self._traces is None:
+        if self._traces is None or any(part.builds is not b for part, b in self._parts.items()):
             self._prepare()
         given.update(zip(self._inputs, arguments, strict=False))
         plain = {name: given.pop(name) for name in self._plain}
@@ -249,6 +262,8 @@ class Step(_Decorator):
         return self._run(given, plain)
 
     def _prepare(self) -> None:
+        self._parts: dict[compact, Any] = {}
+        """What the traces call. They are outdated once one of these is built again."""
         self._plain = inspect.getfullargspec(self.function).kwonlyargs
         names = [n for n in inspect.signature(self.function).parameters if n not in self._plain]
         owner = getattr(self.function, "__self__", None)
@@ -295,7 +310,7 @@ class Step(_Decorator):
             left, results = iter(tensors), list[Any]()
             given = {path: _joined(spec, left) for path, spec in specs.items()}
             arguments = {name: _filled(spec, (name,), given) for name, spec in self._inputs.items()}
-            with entered(traced={}, memory=None):
+            with entered(traced={compact: self._parts}, memory=None):
                 returned = self.function(**arguments, **plain)
 
             def keep(leaf: Any) -> bool | None:
