@@ -62,7 +62,9 @@ class Feeds:
             if method_name(c) in ("dict", "update") and c.args
         )
         nodes += [call.args[0] for call in pairings if method_name(call) == "zip"]
-        return [_without_name(n) for n in nodes if n not in in_units and not isinstance(n, ast.Slice)]
+        return [
+            _without_name(n) for n in nodes if n not in in_units and not isinstance(n, ast.Slice)
+        ]
 
     def _inputs_at(self, node: Any) -> list[int]:
         if isinstance(node, ast.Constant):
@@ -87,7 +89,9 @@ class Feeds:
 
     def keyword_of(self, node: Any) -> str | None:
         """Returns the name of the input that a key always stands for as a whole."""
-        found = {self._parts.get(number, (0, "?")) for number in self.keys.get(_without_name(node), ())}
+        found = {
+            self._parts.get(number, (0, "?")) for number in self.keys.get(_without_name(node), ())
+        }
         names = {self.names[root] if not suffix else "" for root, suffix in found}
         return names.pop() or None if len(names) == 1 else None
 

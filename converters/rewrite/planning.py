@@ -307,7 +307,7 @@ class Planner:
         if self._units.is_metric(unit.statement) and not unit.reads[0].is_dynamic and unit.spell:
             return False
         if not any(map(is_late, block.units)):
-            is_setting_up = all(
+            is_setting_up = bool(block.writes) and all(
                 project.holds(use.node, Kind.LIBRARY)
                 for uses in block.writes.values()
                 for use in uses

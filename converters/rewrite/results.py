@@ -80,7 +80,8 @@ class Results:
         return {
             node: path_of(node).rpartition(".")[2]
             for node in self.paths
-            if not project.values_at(node) and any(map(_PLAIN_DATA.fullmatch, project.types_at(node)))
+            if not project.values_at(node)
+            and any(map(_PLAIN_DATA.fullmatch, project.types_at(node)))
         }
 
     def _within(self, item: Any) -> list[Any]:

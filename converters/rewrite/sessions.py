@@ -146,7 +146,7 @@ class Sessions:
             is_gone |= (name in ("close", "__exit__") and self.is_gone(owner)) or (
                 name in _FOR_GRAPHS and is_library
             )
-            is_gone |= self._writes_the_graph(value)
+            is_gone |= self._writes_the_graph(value) or self._starts_no_threads(value)
         else:
             is_gone = isinstance(node, ast.Delete) and all(
                 _last_name(t) in self._symbols for t in node.targets
@@ -161,7 +161,15 @@ class Sessions:
         if name not in ("train.write_graph", "io.write_graph"):
             return False
         graph = argument(call, 0, "graph_or_graph_def")
-        return (method_name(graph) or _last_name(graph)) in _GRAPHS and not isinstance(graph, ast.Name)
+        return (method_name(graph) or _last_name(graph)) in _GRAPHS and not isinstance(
+            graph, ast.Name
+        )
+
+    def _starts_no_threads(self, call: ast.Call) -> bool:
+        """Returns whether it starts the queue runners of a program that has no queue."""
+        if self._imports.in_tensorflow(call.func) != "train.start_queue_runners":
+            return False
+        return not any("Queue" in op.type for op in self._project.survey.ops.values())
 
     def _calls_the_author(self, node: Any) -> bool:
         is_method = method_name(node) in ("as_default", "__enter__")
@@ -277,6 +285,10 @@ class Sessions:
         if meant == "train.global_step":
             self._names.handled.update([call.func, argument(call, 0, "sess")])
             self._names.respell(source, call, "int({})", argument(call, 1, "global_step_tensor"))
+            return
+        if self._starts_no_threads(call):
+            self._names.handled.add(call)
+            source.replace(call, "[]")
             return
         if meant.endswith("Writer") and (graph := argument(call, 1, "graph", "graph_def")):
             self._drop(source, call, graph)

@@ -237,10 +237,10 @@ class Sites:
     def _is_eager(self, site: Site) -> bool:
         flow, project = self._flow, self._project
         if site.runs:
-            leaves = (leaf for run in site.runs for leaf in project.leaves(run.fetched))
-            return not any(map(flow.is_computed, leaves)) and (
-                site.feed is None or not any(run.fed for run in site.runs)
-            )
+            leaves = [leaf for run in site.runs for leaf in project.leaves(run.fetched)]
+            is_fed = site.feed is not None and any(run.fed for run in site.runs)
+            uses_its_feed = is_fed and not all(map(flow.is_initializer, leaves))
+            return not uses_its_feed and not any(map(flow.is_computed, leaves))
         frame = self.frame_for(site.call)
         if site.feed is not None or frame is None or site.fetches is None:
             return False

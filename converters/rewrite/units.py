@@ -120,9 +120,7 @@ class Units:
     def _find_builders(self, calls: set[ast.Call]) -> set[Any]:
         project = self.project
         marked = [
-            node
-            for node in project.walk(ast.Call)
-            if node in calls or self.is_declaration(node)
+            node for node in project.walk(ast.Call) if node in calls or self.is_declaration(node)
         ]
         found = {project.source(node).function_of(node) for node in marked} | self._choices.builders
         frames = [frame for function in found for frame in project.frames_of[function]]

@@ -340,7 +340,11 @@ class Wirer:
         is_item = isinstance(parent, ast.Subscript) and isinstance(parent.slice, ast.Constant)
         parts = [part for _, part in self.project.value(held).parts if part]
         is_container = self.project.value(held).kind is Kind.CONTAINER
-        return (is_item or isinstance(parent, ast.Attribute)) and is_container and self._held(parent) in parts
+        return (
+            (is_item or isinstance(parent, ast.Attribute))
+            and is_container
+            and self._held(parent) in parts
+        )
 
     def listing_behind(self, node: Any) -> Any:
         only = self.units.sites.only_value(node)

@@ -10,6 +10,7 @@ from tests.support.migrations import LINEAR, line_of
 from tests.support.projects import assert_same_lines, run_new
 
 pytestmark = pytest.mark.slow
+STYLE_FILES = Path(__file__).parents[2] / "tf1_inputs" / "styles"
 FLAGS = """
 import argparse
 parser = argparse.ArgumentParser()
@@ -161,6 +162,22 @@ def test_it_prints_what_the_old_one_does_at_settings_that_were_never_recorded(st
     new = run_new("out", "s.py --depth=3 --decay=0.3")
     assert new.returncode == 0, new.stderr
     assert_same_lines(new.stdout.splitlines(), old.splitlines())
+
+
+@pytest.mark.parametrize("file", sorted(STYLE_FILES.glob("*.py")), ids=lambda file: file.stem)
+def test_a_common_style_migrates_and_stays_live(file, own_folder):
+    Path("s.py").write_text((STYLE_FILES / "head.txt").read_text() + file.read_text())
+    run_command("lockstep", "migrate", "--output=out", "s.py").check()
+    settings = "--width=3 --rate=0.02 --mode=b"
+    old = run_command("lockstep", "run", "s.py", *settings.split()).check().out
+    new = run_new("out", f"s.py {settings}")
+    assert new.returncode == 0, new.stderr
+    assert_same_lines(new.stdout.splitlines(), old.splitlines())
+
+
+def test_a_fetch_by_name_is_refused(migrated):
+    done = migrated(LINEAR, "w = start().run('head/bias:0')\n", LOOP).check(2)
+    assert f"{line_of('bias:0')}: This call fetches a tensor by its name." in done.out
 
 
 def test_a_setting_that_chooses_among_tensors_is_live(migrated):

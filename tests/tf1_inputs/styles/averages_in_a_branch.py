@@ -1,0 +1,21 @@
+x = tf.placeholder(tf.float32, [None, 3]); phase = tf.placeholder(tf.bool)
+def batch_norm(h, n):
+    beta = tf.Variable(tf.zeros([n])); gamma = tf.Variable(tf.ones([n]))
+    m, v = tf.nn.moments(h, [0])
+    ema = tf.train.ExponentialMovingAverage(decay=0.5)
+    def update():
+        op = ema.apply([m, v])
+        with tf.control_dependencies([op]): return tf.identity(m), tf.identity(v)
+    mean, var = tf.cond(phase, update, lambda: (ema.average(m), ema.average(v)))
+    return tf.nn.batch_normalization(h, mean, var, beta, gamma, 1e-3)
+out = dense(batch_norm(dense(x, args.width, use_bias=False), args.width), 1)
+loss = tf.reduce_mean(tf.square(out - 1))
+tf.add_to_collection("losses", loss)
+train = tf.train.GradientDescentOptimizer(args.rate).minimize(tf.add_n(tf.get_collection("losses")))
+saver = tf.train.Saver()
+sess = tf.Session(); sess.run(tf.global_variables_initializer())
+for i in range(3):
+    sess.run(train, {x: rs.randn(4, 3), phase: True})
+    print('%.5f' % sess.run(loss, {x: rs.randn(4, 3), phase: False}))
+saver.save(sess, "./m", global_step=1, write_meta_graph=False)
+tf.train.write_graph(sess.graph_def, ".", "graph.pbtxt")
