@@ -214,7 +214,7 @@ class _Migration:
         ]
         omissions = list(dict.fromkeys([*omissions_of(self._old, rewritten), *proof.omissions]))
         gaps = proof.gaps + [
-            f"{len(rows)} places that only other commands reach (see the report)"
+            f"places that only other commands reach ({len(rows)}, in the report)"
         ] * bool(rows)
         return Comparison(
             subject,

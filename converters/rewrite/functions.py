@@ -8,11 +8,11 @@ from typing import Any
 
 from converters.rewrite.blocks import Block, certain_writes
 from converters.rewrite.calls import argument, method_name
+from converters.rewrite.links import Output, flattened
 from converters.rewrite.planning import Plan
 from converters.rewrite.project import local_names, own_nodes, parameters
 from converters.rewrite.source import Source
 from converters.rewrite.units import LIFTED, Unit, is_a_branch
-from converters.rewrite.wiring import Output, flattened
 from lockstep_common.surveys import path_of
 
 _WIDTH = 88
@@ -205,12 +205,10 @@ class Functions:
         def is_summary(symbol: str) -> bool:
             return "sum" in symbol.lower() or "merged" in symbol
 
-        if any(
-            wirer.has_effect(unit, reading=False)
-            and (unit.gradients or wirer.has_gradients(unit) or len(block.units) < 3)
-            for unit in block.units
-        ):
-            last = [u for u in block.units if wirer.has_effect(u, reading=False)][-1]
+        acting = [unit for unit in block.units if wirer.has_effect(unit, reading=False)]
+        has_gradients = block.takes_tape or any(map(wirer.has_gradients, block.units))
+        if acting and (has_gradients or len(block.units) < 3):
+            last = acting[-1]
             name = last_name(last.writes[-1].symbol).strip("_") if last.writes else "updates"
             return self._project.new_name(f"apply_{name}")
         computed = [s for s in chosen if not is_summary(s)]

@@ -7,9 +7,10 @@ from typing import Any
 
 from converters.rewrite.flow import same_command
 from converters.rewrite.functions import Functions, is_method
+from converters.rewrite.links import Fixed, Instance
 from converters.rewrite.project import local_names
 from converters.rewrite.units import is_a_branch
-from converters.rewrite.wiring import Fixed, Instance, Wirer
+from converters.rewrite.wiring import Wirer
 from lockstep_common.surveys import PLAIN, Kind
 
 

@@ -9,10 +9,11 @@ from converters.rewrite.blocks import Block
 from converters.rewrite.calls import method_name
 from converters.rewrite.flow import Flow
 from converters.rewrite.imports import Imports
+from converters.rewrite.links import Instance, instances_in
 from converters.rewrite.project import CannotRewrite, own_nodes
 from converters.rewrite.sites import Site, Sites
 from converters.rewrite.units import Choices, Unit, Units, Use, is_parallel, loss_in
-from converters.rewrite.wiring import Conflict, Instance, Unreachable, Wirer, Wiring, instances_in
+from converters.rewrite.wiring import Conflict, Unreachable, Wirer, Wiring
 from lockstep_common.surveys import Kind, path_of
 
 _HARMLESS = frozenset(

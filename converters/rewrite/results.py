@@ -4,8 +4,9 @@ import ast
 import re
 from typing import Any
 
+from converters.rewrite.links import Link
 from converters.rewrite.sites import Site
-from converters.rewrite.wiring import Link, Wirer, Wiring
+from converters.rewrite.wiring import Wirer, Wiring
 from lockstep_common.surveys import ONE_ELEMENT, Kind, path_of
 
 _PLAIN_DATA = re.compile(rf"(u?int|float)\d*|bool_?|str_?|ndarray|list|tuple|{ONE_ELEMENT}")

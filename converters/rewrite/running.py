@@ -8,12 +8,13 @@ from converters.rewrite.feeds import Feeds
 from converters.rewrite.flow import assignments_to
 from converters.rewrite.functions import Functions
 from converters.rewrite.homes import Home, OutOfReach
+from converters.rewrite.links import Fixed
 from converters.rewrite.planning import Plan
 from converters.rewrite.project import CannotRewrite, parameters
 from converters.rewrite.results import Results
 from converters.rewrite.sites import Site
 from converters.rewrite.steps import Step, Steps
-from converters.rewrite.wiring import Fixed, Wiring
+from converters.rewrite.wiring import Wiring
 from lockstep_common.surveys import Kind, changed_paths, path_of
 
 NOT_REACHED = "This call was not reached, and so is not ported."

@@ -8,20 +8,11 @@ from typing import Any
 from converters.rewrite.feeds import Feeds
 from converters.rewrite.functions import Functions, called, is_method, last_name
 from converters.rewrite.homes import Home, OutOfReach
+from converters.rewrite.links import Fixed, Gathered, Input, Instance, Link, Output, flattened
 from converters.rewrite.planning import late_calls
 from converters.rewrite.project import CannotRewrite
 from converters.rewrite.results import Results
-from converters.rewrite.wiring import (
-    Fixed,
-    Gathered,
-    Input,
-    Instance,
-    Link,
-    Output,
-    Wirer,
-    Wiring,
-    flattened,
-)
+from converters.rewrite.wiring import Wirer, Wiring
 from lockstep_common.surveys import Kind
 
 _TRAINING = re.compile(
@@ -104,7 +95,7 @@ class Steps:
                 ["train_step", "train_on_batch", *(f"train_with_{name}" for name in plain[::-1])]
             )
         if acting:
-            stem = re.sub(r"_(ops?|step)$", "", acting[0])
+            stem = re.sub(r"_(ops?|step)(?=_|$)", "", acting[0])
             return self._first_free(
                 [f"{stem}_step", *(f"{stem}_step_with_{name}" for name in plain[::-1])]
             )
@@ -217,6 +208,10 @@ class Steps:
             if node in wiring.fetches
         }
         lines += self._results(results, home)
+        if len(lines) > 1 and lines[-1].startswith("return "):
+            returned = lines[-1].removeprefix("return ").strip()
+            if lines[-2].startswith(f"{returned} = "):
+                lines[-2:] = [lines[-2].replace(f"{returned} = ", "return ", 1)]
         specs = [home.value(root) for root in roots]
         if not home.is_method:
             decorator = called(f"@{faithful}.step", specs, source.indent)

@@ -170,4 +170,7 @@ def with_imports(project: Project, source: Source) -> str:
             f"sys.path.append(str(Path(__file__).resolve().parents[{depth}]))  # For `ported`.",
         ]
     text = re.sub(r"\A(#!.*python)2[.\d]*", r"\g<1>3", text)
+    if "\n\n\n\n" not in source.original:  # Each new function has brought its own blank lines.
+        text = re.sub(r"\n{4,}", "\n\n\n", text)
+    text = re.sub(r"\n{3,}(?=[ \t]+@faithful\.)", "\n\n", text)
     return text.replace(marker + "\n", "".join(f"{line}\n" for line in lines))

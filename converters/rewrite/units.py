@@ -14,19 +14,13 @@ from typing import Any, NamedTuple
 from converters.rewrite.calls import argument, method_name
 from converters.rewrite.flow import Flow, assignments_to
 from converters.rewrite.imports import Imports
-from converters.rewrite.project import (
-    CannotRewrite,
-    bound_names,
-    local_names,
-    own_nodes,
-    parameters,
-)
+from converters.rewrite.outer_tensors import ABOUT_SHAPE, OuterTensors
+from converters.rewrite.project import CannotRewrite, bound_names, local_names, own_nodes
 from converters.rewrite.sites import Sites
-from converters.rewrite.source import BODIES, FUNCTIONS, Source
+from converters.rewrite.source import BODIES, FUNCTIONS
 from lockstep_common.surveys import Kind, changed_paths, path_of
 
 _DECLARING = ("placeholder", "sparse_placeholder", "sparse.placeholder")
-_ABOUT_SHAPE = ("shape", "get_shape", "dtype", "name")
 _STEP_COLLECTIONS = ("UPDATE_OPS", "REGULARIZATION_LOSSES", "GraphKeys.LOSSES", "SUMMARIES")
 _GATHERING = (
     "merge_all",
@@ -88,11 +82,6 @@ class Units:
         self.builders = self._find_builders(set(sites.all))
         self.bodies: list[list[Any]] = []
         """Each run of statements that has units: these, and the plain statements between them."""
-        self.lifted: dict[Any, list[str]] = {}
-        """For a function that stays whole, the dynamic symbols that it now takes as parameters."""
-        self.passed: dict[ast.Call, dict[str, str]] = {}
-        """For a call of such a function, the caller's own symbol for each of them."""
-        self.callee_of: dict[ast.Call, Any] = {}
         self._owners = {
             self.project.survey.frames[f].first_argument
             for b in self._find_builders({s.call for s in sites.all.values() if not s.is_eager})
@@ -140,7 +129,9 @@ class Units:
                 self._dynamic_symbols[None].update(
                     [path_of(node)] * path_of(node).startswith("self.")
                 )
-        self._lift()
+        outer = OuterTensors(self.flow, self.builders)
+        self.lifted, self.passed, self.callee_of = outer.lifted, outer.passed, outer.callee_of
+        self._moved = outer.moved
         for function in dict.fromkeys(project.functions.values()):
             if function in self.builders and isinstance(getattr(function, "body", None), list):
                 self._function, self._live = function, set[str]()
@@ -273,7 +264,7 @@ class Units:
                 or is_changed
                 or (
                     not project.has_run(parent)
-                    and parent.attr not in _ABOUT_SHAPE
+                    and parent.attr not in ABOUT_SHAPE
                     and isinstance(source.parent(parent), ast.Call)
                 )
             )
@@ -600,7 +591,7 @@ class Units:
                 for number in self.project.values_at(link)
                 for leaf in self.project.leaves(number)
             ]
-            is_about_shape = bool(rest) and rest[0].attr in _ABOUT_SHAPE
+            is_about_shape = bool(rest) and rest[0].attr in ABOUT_SHAPE
             is_static = is_about_shape and (
                 not shapes or (bool(leaves) and all(map(self.flow.is_input, leaves)))
             )
@@ -652,117 +643,6 @@ class Units:
         known = self._dynamic_symbols
         return is_unseen and (symbol in known[self._function] or symbol in known[None])
 
-    def _lift(self) -> None:
-        """Finds the dynamic symbols that functions which stay whole take from outside."""
-        project, flow = self.project, self.flow
-        self.lifted, self.passed, self._moved = {}, {}, set[Any]()
-        pending = []
-        for time, node in enumerate(project.nodes):
-            event = project.survey.events[time]
-            if (
-                path_of(node)
-                and not event.is_write
-                and flow.is_dynamic(event.value)
-                and project.functions[event.frame] not in self.builders
-            ):
-                owner = getattr(node, "value", None)
-                is_part = owner is not None and any(flow.is_dynamic_at(n) for n in ast.walk(owner))
-                parent = project.source(node).parent(node)
-                is_key = (
-                    node in getattr(parent, "keys", ()) or getattr(parent, "slice", None) is node
-                )
-                if (
-                    not is_part
-                    and not is_key
-                    and not _is_bound_by_a_comprehension(project.source(node), node)
-                    and getattr(parent, "attr", "") not in _ABOUT_SHAPE
-                    and not self._is_own(event.frame, path_of(node), time)
-                ):
-                    pending.append((event.frame, path_of(node)))
-        for frame, symbol in (pending := list(dict.fromkeys(pending))):
-            function, noted, call = (
-                project.functions[frame],
-                project.survey.frames[frame],
-                project.call_of(frame),
-            )
-            if function in self.builders or function is None:
-                continue
-            source, root = project.source(function), symbol.partition(".")[0]
-            outer = source.function_of(function)
-            is_nested = not isinstance(outer, ast.Module) or isinstance(function, ast.Lambda)
-            if root not in local_names(function) and (is_nested or not noted.is_direct):
-                if outer in self.builders:
-                    self._moved.add(function)
-                elif (
-                    (above := flow.enclosing_frame(frame))
-                    and (root not in local_names(outer) or "." in symbol)
-                    and (above, symbol) not in pending
-                    and not self._is_own(above, symbol, len(project.nodes))
-                ):
-                    pending.append((above, symbol))
-                continue
-            given = (
-                self._argument_for(function, call, root) if root in local_names(function) else root
-            )
-            if given is None or not isinstance(call, ast.Call) or not noted.is_direct:
-                if root == "self" and not isinstance(call, ast.Attribute):  # No property.
-                    raise CannotRewrite(
-                        project.place(function),
-                        f"A library calls this method, which uses the tensor `{symbol}`.",
-                        "Make it a function that takes that tensor as an argument.",
-                    )
-                continue
-            own = given + symbol[len(root) :]
-            self.lifted[function] = list(dict.fromkeys([*self.lifted.get(function, ()), symbol]))
-            self.passed.setdefault(call, {})[symbol] = own
-            self.callee_of[call] = function
-            for other in (
-                c
-                for c in project.walk(ast.Call)
-                if method_name(c) == function.name and not project.has_run(c)
-            ):
-                if (
-                    given := self._argument_for(function, other, root)
-                    if root in local_names(function)
-                    else root
-                ):
-                    self.passed.setdefault(other, {})[symbol] = given + symbol[len(root) :]
-                    self.callee_of[other] = function
-            if (noted.parent, own) not in pending and not self._is_own(
-                noted.parent, own, len(project.nodes)
-            ):
-                pending.append((noted.parent, own))
-
-    def _is_own(self, frame: int, symbol: str, time: int) -> bool:
-        """Returns whether a function has the value as an argument, or has had it made."""
-        project, function = self.project, self.project.functions[frame]
-        if "." not in symbol:
-            return symbol in local_names(function)
-        callers = itertools.takewhile(
-            lambda f: project.functions[f] not in self.builders, self.flow.stack(frame)
-        )
-        outermost = next(reversed(list(callers)), None)
-        if outermost is None or (call := project.call_of(outermost)) is None:
-            return False
-        value = self.flow.lookup(frame, symbol, time + 1)
-        writes = (
-            project.survey.events[t]
-            for t in project.times_within(call)
-            if t < time and path_of(project.nodes[t]).endswith(symbol[symbol.rindex(".") :])
-        )
-        return any(event.is_write and (event.value == value or not value) for event in writes)
-
-    def _argument_for(self, function: Any, call: Any, name: str) -> str | None:
-        """Returns the path that a call gives for a parameter."""
-        names = [parameter.arg for parameter in parameters(function)]
-        if not isinstance(call, ast.Call) or name not in names:
-            return None
-        if name == "self":
-            is_method = isinstance(call.func, ast.Attribute) and function.name != "__call__"
-            owner = call.func.value if is_method else call.func  # type: ignore[attr-defined]
-            return "self" if method_name(owner) == "super" else path_of(owner) or None
-        return path_of(argument(call, names.index(name) - (names[0] == "self"), name)) or None
-
 
 def loss_in(call: ast.Call) -> Any:
     return argument(call, 0, "loss", "ys", "total_loss")
@@ -783,12 +663,6 @@ def is_a_branch(node: ast.AST) -> bool:
     """Returns whether it is a statement whose body runs under some settings only, or repeatedly."""
     is_main = isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
     return isinstance(node, ast.If | ast.For | ast.While) and not is_main
-
-
-def _is_bound_by_a_comprehension(source: Source, path: ast.AST) -> bool:
-    loops = (loop for outer in source.ancestors(path) for loop in getattr(outer, "generators", ()))
-    bound = {path_of(node) for loop in loops for node in ast.walk(loop.target)}
-    return path_of(path).partition(".")[0] in bound
 
 
 def _is_plain(node: ast.AST) -> bool:

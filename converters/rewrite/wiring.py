@@ -4,51 +4,25 @@ import ast
 import builtins
 import collections
 import dataclasses
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 from converters.rewrite.blocks import Block
 from converters.rewrite.flow import assignments_to
+from converters.rewrite.links import (
+    Fixed,
+    Gathered,
+    Input,
+    Instance,
+    Link,
+    Output,
+    flattened,
+    instances_in,
+)
 from converters.rewrite.sites import Site
 from converters.rewrite.units import Unit, Units, Use
 from lockstep_common import op_kinds
 from lockstep_common.surveys import PLAIN, Kind, Run, changed_paths, path_of
-
-
-class Instance(NamedTuple):
-    """A block in one call of its builder."""
-
-    frame: int
-    block: Block
-
-
-class Output(NamedTuple):
-    instance: Instance
-    symbol: str
-    suffix: str = ""
-    """The subscripts that lead to a part of it."""
-
-
-class Input(NamedTuple):
-    root: int
-    """The value that was declared as a whole."""
-    suffix: str = ""
-
-
-class Fixed(NamedTuple):
-    """Something that is the same in all steps, as a builder's symbol holds it."""
-
-    frame: int
-    symbol: str
-
-
-class Gathered(NamedTuple):
-    kind: str
-    parts: tuple[tuple[Any, Any], ...]
-
-
-Link = Output | Input | Fixed | Gathered | str
-"""Where a step gets a value. A string is a literal."""
 
 
 class Conflict(Exception):
@@ -636,14 +610,3 @@ def _are_alternatives(source: Any, first: ast.stmt, second: ast.stmt) -> bool:
     return (firsts[firsts.index(common) - 1] in common.body) != (
         seconds[seconds.index(common) - 1] in common.body
     )
-
-
-def flattened(links: Iterable[Link]) -> Iterator[Link]:
-    for link in links:
-        yield from (
-            flattened(part for _, part in link.parts) if isinstance(link, Gathered) else [link]
-        )
-
-
-def instances_in(links: Iterable[Link]) -> list[Instance]:
-    return [link.instance for link in flattened(links) if isinstance(link, Output)]
