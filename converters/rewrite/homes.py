@@ -8,7 +8,8 @@ from typing import Any
 from converters.rewrite.flow import same_command
 from converters.rewrite.functions import Functions, is_method
 from converters.rewrite.links import Fixed, Instance
-from converters.rewrite.project import local_names
+from converters.rewrite.project import Project, local_names
+from converters.rewrite.sites import Site
 from converters.rewrite.units import is_a_branch
 from converters.rewrite.wiring import Wirer
 from lockstep_common.surveys import PLAIN, Kind
@@ -16,6 +17,17 @@ from lockstep_common.surveys import PLAIN, Kind
 
 class OutOfReach(Exception):
     pass
+
+
+def owner_in_fetches(project: Project, site: Site, frames: list[int]) -> str | None:
+    """Returns the author's expression for the object of these frames, such as a loop's `net`."""
+    owners = {project.survey.frames[frame].first_argument for frame in frames}
+    nodes = list(ast.walk(site.fetches))
+    if any(isinstance(node, ast.comprehension | ast.Call) for node in nodes):
+        return None
+    paths = [node.value for node in nodes if isinstance(node, ast.Attribute)]
+    found = {ast.unparse(path) for path in paths if owners <= set(project.values_at(path))}
+    return found.pop() if len(found) == 1 else None
 
 
 @dataclasses.dataclass
@@ -182,7 +194,8 @@ class Home:
                 pending += [
                     (f"{path}[{key!r}]", part)
                     for key, part in project.value(held).parts
-                    if isinstance(key, str)
+                    # How many a list holds may be a setting, unless the author counts on it too.
+                    if isinstance(key, str) or f"{path}[{key}]" in self.source.original
                 ]
         raise OutOfReach
 

@@ -53,11 +53,16 @@ class Results:
         else:
             self.kept = [fetches]
         left = [item for item in self._items if item not in self.kept and fetches not in self.kept]
+        self.initializers = [item for item in left if self._is_initializer(item)]
+        """What gives first values, which is done before the step."""
         self.done = [
             item
             for item in left
-            if self._project.holds(item, Kind.INITIALIZER)
-            or any(isinstance(n, ast.Call) for n in ast.walk(item))
+            if item not in self.initializers
+            and (
+                self._project.holds(item, Kind.INITIALIZER)
+                or any(isinstance(n, ast.Call) for n in ast.walk(item))
+            )
         ]
         """What is not returned, but has an effect where it is evaluated."""
         self.positions = (
@@ -94,7 +99,7 @@ class Results:
             for n in self._within(listing)
         ]
 
-    def is_initializer(self, item: Any) -> bool:
+    def _is_initializer(self, item: Any) -> bool:
         return all(map(self._flow.is_initializer, self._held.get(item, [0])))
 
     def _is_op(self, item: Any) -> bool:

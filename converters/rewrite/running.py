@@ -7,7 +7,7 @@ from converters.rewrite.calls import argument, operand
 from converters.rewrite.feeds import Feeds
 from converters.rewrite.flow import assignments_to
 from converters.rewrite.functions import Functions
-from converters.rewrite.homes import Home, OutOfReach
+from converters.rewrite.homes import Home, OutOfReach, owner_in_fetches
 from converters.rewrite.links import Fixed
 from converters.rewrite.planning import Plan
 from converters.rewrite.project import CannotRewrite, parameters
@@ -138,13 +138,6 @@ class Running:
                 all(map(flow.is_initializer, leaves)) if leaves else "initiali" in ast.unparse(node)
             )
 
-        def initializing(node: Any) -> str:
-            text = source.alone(node)
-            if text.startswith(f"{faithful}.initializer("):
-                return text.replace("initializer(", "initialize(", 1)
-            is_many = project.holds(node, Kind.CONTAINER) and not site.loop
-            return f"{faithful}.in_turn({text})()" if is_many else f"{text}()"
-
         starting = [item for item in items if is_initializer(item)]
         if isinstance(parent, ast.Expr) or (
             starting and isinstance(parent, ast.Assign) and path_of(parent.targets[0]) == "_"
@@ -157,7 +150,9 @@ class Running:
 
             def lines() -> list[str]:
                 return [
-                    initializing(item) if item in starting else source.alone(item)
+                    self._initializing(item, bool(site.loop))
+                    if item in starting
+                    else source.alone(item)
                     for item in acting
                 ]
 
@@ -180,6 +175,14 @@ class Running:
         else:
             source.replace(site.call, lambda: f"{faithful}.to_numpy({source.of(fetches)})")
 
+    def _initializing(self, node: Any, is_one_of_a_loop: bool) -> str:
+        """Spells the statement that runs an initializer, or a list of them."""
+        text, faithful = self._project.source(node).alone(node), self._project.faithful(node)
+        if text.startswith(f"{faithful}.initializer("):
+            return text.replace("initializer(", "initialize(", 1)
+        is_many = self._project.holds(node, Kind.CONTAINER) and not is_one_of_a_loop
+        return f"{faithful}.in_turn({text})()" if is_many else f"{text}()"
+
     def _rewrite_step(self, site: Site) -> list[ast.AST]:
         """Returns the keys of the feed that have become keywords."""
         source, results, wirings = (
@@ -189,15 +192,7 @@ class Running:
         )
         steps = [self._steps.step_for(wiring, results) for wiring in wirings]
         self.step_names[site] = {step.name for step in steps}
-        references = (
-            {
-                self._reference(step, w.run.frame, w.run.time, site)
-                for step, w in zip(steps, wirings, strict=True)
-            }
-            if len(self.step_names[site]) == 1
-            else set()
-        )
-        callee = references.pop() if len(references) == 1 else self._selected(site, wirings, steps)
+        callee = self._callee(site, wirings, steps)
         for name, listing in results.listings.items():
             uses = [
                 n
@@ -212,6 +207,9 @@ class Running:
                     f"`{name.id}` lists fetches, and is used for more.",
                     "Write the list into the call.",
                 )
+        for item in results.initializers:
+            statement = source.statement_of(site.call)
+            source.before(statement, lambda item=item: self._initializing(item, False) + "\n")
         feed = site.feed
         keys: list[Any] = feed.keys if isinstance(feed, ast.Dict) else [None]
         names = [key and self._feeds.keyword_of(key) for key in keys]
@@ -233,6 +231,19 @@ class Running:
         plain = dict.fromkeys(f"{name}={path_of(n)}" for n, name in results.python_values().items())
         results.replace_call(lambda: f"{callee}({', '.join(filter(None, [*plain, arguments()]))})")
         return list(keys) if all(names) else []
+
+    def _callee(self, site: Site, wirings: list[Wiring], steps: list[Step]) -> str:
+        if len(self.step_names[site]) == 1:
+            owner = owner_in_fetches(self._project, site, [step.frame for step in steps])
+            if owner and all(step.is_method for step in steps):
+                return f"{owner}.{steps[0].name}"
+            references = {
+                self._reference(step, wiring.run.frame, wiring.run.time, site)
+                for step, wiring in zip(steps, wirings, strict=True)
+            }
+            if len(references) == 1:
+                return references.pop()
+        return self._selected(site, wirings, steps)
 
     def _reference(self, step: Step, frame: int, time: int, site: Site) -> str:
         home = Home(self._wirer, self._functions, frame, False, time)

@@ -7,7 +7,7 @@ from typing import Any
 
 from converters.rewrite.feeds import Feeds
 from converters.rewrite.functions import Functions, called, is_method, last_name
-from converters.rewrite.homes import Home, OutOfReach
+from converters.rewrite.homes import Home, OutOfReach, owner_in_fetches
 from converters.rewrite.links import Fixed, Gathered, Input, Instance, Link, Output, flattened
 from converters.rewrite.planning import late_calls
 from converters.rewrite.project import CannotRewrite
@@ -174,9 +174,10 @@ class Steps:
         for home, after in found:
             site = Home(wirer, self._functions, run.frame, False, run.time)
             try:
-                site.member(home.frame, "step") if home.is_method else site.local(
-                    home.frame, next(iter(self._functions.made_up), "step"), after
-                )
+                if not home.is_method:
+                    site.local(home.frame, next(iter(self._functions.made_up), "step"), after)
+                elif not owner_in_fetches(project, wiring.site, [home.frame]):
+                    site.member(home.frame, "step")
             except OutOfReach:
                 continue
             home.cost += site.cost
@@ -240,9 +241,7 @@ class Steps:
                     ),
                 )
         self._substitutes[None] = ""
-        lines = [
-            source.alone(node) + "()" * results.is_initializer(node) + "\n" for node in results.done
-        ]
+        lines = [source.alone(node) + "\n" for node in results.done]
         texts = [source.alone(node) for node in results.kept]
         self._substitutes = {}
         if re.search(r"\btf\.", " ".join([*lines, *texts])):

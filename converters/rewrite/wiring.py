@@ -285,6 +285,7 @@ class Wirer:
             if (
                 not isinstance(inner, ast.Name)
                 or inner.id in hidden
+                or self._chooses_an_object(inner)
                 or (self.units.imports.meaning(inner) and not self.project.values_at(inner))
             ):
                 continue
@@ -298,6 +299,8 @@ class Wirer:
                 not in (Kind.OBJECT, Kind.MODULE, Kind.INNER)
                 or self.flow.is_dynamic(self._held(link))
             ]
+            if any(isinstance(link, ast.Subscript) for link in chain):
+                graphs = chain[-1:]
             if listed := self.listing_behind(chain[-1]):
                 self._listings[chain[-1]] = listed
                 yield from self.fetched_paths(listed)
@@ -306,11 +309,26 @@ class Wirer:
                 chosen = chain[-1] if is_a_part else graphs[0]
                 yield chosen, path_of(chosen)
 
+    def _chooses_an_object(self, node: ast.AST) -> bool:
+        """Returns whether it is as `i` in `nets[i].loss`."""
+        outer = (
+            n for n in self.project.source(node).ancestors(node) if isinstance(n, ast.Subscript)
+        )
+        return any(
+            node in ast.walk(item.slice)
+            and self.project.holds(item, Kind.OBJECT)
+            and not self.flow.is_dynamic_at(item.value)
+            for item in outer
+        )
+
     def _leads_further(self, node: Any) -> bool:
         """Returns whether a fetch needs only an attribute, or one item, of what a path holds."""
         parent, held = self.project.source(node).parent(node), self._held(node)
         if not self.flow.is_dynamic(held):
-            return isinstance(parent, ast.Attribute)
+            is_one_of_many = getattr(parent, "value", None) is node and self.project.holds(
+                parent, Kind.OBJECT
+            )
+            return isinstance(parent, ast.Attribute) or is_one_of_many
         is_item = isinstance(parent, ast.Subscript) and isinstance(parent.slice, ast.Constant)
         parts = [part for _, part in self.project.value(held).parts if part]
         is_container = self.project.value(held).kind is Kind.CONTAINER
