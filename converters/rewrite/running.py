@@ -5,6 +5,7 @@ from typing import Any
 
 from converters.rewrite.calls import argument, operand
 from converters.rewrite.feeds import Feeds
+from converters.rewrite.fetch_lists import check_fetch_lists
 from converters.rewrite.flow import assignments_to
 from converters.rewrite.functions import Functions
 from converters.rewrite.homes import Home, OutOfReach, owner_in_fetches
@@ -190,6 +191,8 @@ class Running:
             self.results[site],
             self._plan.wirings[site],
         )
+        for wiring in wirings:
+            check_fetch_lists(self._project, wiring)
         steps = [self._steps.step_for(wiring, results) for wiring in wirings]
         self.step_names[site] = {step.name for step in steps}
         callee = self._callee(site, wirings, steps)

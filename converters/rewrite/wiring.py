@@ -329,6 +329,8 @@ class Wirer:
                 parent, Kind.OBJECT
             )
             return isinstance(parent, ast.Attribute) or is_one_of_many
+        if self._producers(held, self._run.time, None):  # The step has the whole of it.
+            return False
         is_item = isinstance(parent, ast.Subscript) and isinstance(parent.slice, ast.Constant)
         parts = [part for _, part in self.project.value(held).parts if part]
         is_container = self.project.value(held).kind is Kind.CONTAINER
@@ -341,7 +343,7 @@ class Wirer:
     def listing_behind(self, node: Any) -> Any:
         only = self.units.sites.only_value(node)
         is_listing = (
-            isinstance(only, ast.List | ast.Tuple | ast.Dict | ast.BinOp)
+            isinstance(only, ast.List | ast.Tuple | ast.Dict | ast.BinOp | ast.ListComp)
             and only not in self._unit_at
         )
         return only if is_listing and self._held(node) else None

@@ -175,6 +175,17 @@ def test_a_common_style_migrates_and_stays_live(file, own_folder):
     assert_same_lines(new.stdout.splitlines(), old.splitlines())
 
 
+def test_fetches_that_a_loop_gathers_are_refused_and_not_frozen(migrated):
+    script = """
+        heads = [tf.layers.dense(x, 1) for _ in range(3)]
+        wanted = [loss]
+        for head in heads[:2]: wanted.append(head)
+        start().run(wanted, feed())
+    """
+    done = migrated(LINEAR, script, LOOP).check(2)
+    assert f"{line_of('append')}: This gathers fetches by a count or an index" in done.out
+
+
 def test_a_fetch_by_name_is_refused(migrated):
     done = migrated(LINEAR, "w = start().run('head/bias:0')\n", LOOP).check(2)
     assert f"{line_of('bias:0')}: This call fetches a tensor by its name." in done.out

@@ -20,7 +20,7 @@ def step(session, only_looks):
         wanted = [update, norm, loss]
     else:
         wanted = [loss]
-        for l in range(T): wanted.append(logits[l])
+        wanted.append(logits)
     outputs = session.run(wanted, given)
     return outputs[2] if not only_looks else outputs[0]
 with tf.Session() as sess:

@@ -1,0 +1,7 @@
+rows = tf.placeholder(tf.float32, [None, 3])
+iterator = tf.data.Dataset.from_tensor_slices(rows).batch(2).make_initializable_iterator()
+loss = tf.reduce_mean(tf.square(dense(dense(iterator.get_next(), args.width), 1) - 1))
+train = tf.train.AdamOptimizer(args.rate).minimize(loss)
+sess = tf.Session()
+sess.run([iterator.initializer, tf.global_variables_initializer()], {rows: rs.randn(6, 3)})
+for i in range(3): print("%.5f" % sess.run([train, loss])[1])
