@@ -65,7 +65,11 @@ class Prover:
             return proof
         first_only = {"commands": job.commands[:1], "most_steps": _FREE_STEPS}
         nudged = self._start(
-            job, nudge=_ROUNDING, seconds=min(job.seconds, _SIDE_SECONDS), **first_only
+            job,
+            nudge=_ROUNDING,
+            logs=str(self._old.outlet),
+            seconds=min(job.seconds, _SIDE_SECONDS),
+            **first_only,
         )
         if second:
             self._judge(second, self._new(second))

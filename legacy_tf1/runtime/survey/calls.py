@@ -41,6 +41,8 @@ class CallLog:
         self.calls = self.training_calls = 0
         self.nudge = 0.0
         """By how much of their size the trainable weights are changed when they get values."""
+        self.first_values: dict[str, Any] = {}
+        """Those of the run from which a nudged one starts, since it draws others itself."""
         self.threads: set[int] = set()
 
     def write(self, **record: Any) -> None:
@@ -101,7 +103,7 @@ class CallLog:
             with self._draws.fresh():
                 results = run(targets, fetches, feeds)
             if self.nudge and (is_first or not self.training_calls):
-                self._nudged(run, effects.written)
+                self._nudged(run, effects.written, self.first_values if is_first else {})
             values = states.read_variables(run, effects.written)
             self._stale.difference_update(effects.written)
             self.write(values=values, is_first=is_first, is_exact=self._is_exact)
@@ -138,10 +140,11 @@ class CallLog:
             self.threads.add(threading.get_ident())
         return results
 
-    def _nudged(self, run: states.Run, variables: list[Any]) -> None:
+    def _nudged(self, run: states.Run, variables: list[Any], firsts: dict[str, Any]) -> None:
         trainable = {v.op: v for v in variables[0].graph.get_collection("trainable_variables")}
         chosen = [op for op in variables if op in trainable]
         values, signs = states.read_variables(run, chosen), np.random.RandomState(0)
+        values |= {name: firsts.pop(name) for name in values if name in firsts}
         starts = [trainable[op].initializer for op in chosen]
         moved = (v * (1 + self.nudge * signs.choice([-1, 1], v.shape)) for v in values.values())
         feeds = [

@@ -77,6 +77,10 @@ class Surveyor:
             self._file, job["calls"], self._replay.rig_draws(), job["skips_restores"]
         )
         self._log.nudge = job["nudge"]
+        if job["nudge"]:
+            records = self._replay.records_in(Path(job["logs"], f"{self._prefix.name}.calls"))
+            for record in (record for record in records if record.get("is_first")):
+                self._log.first_values = record["values"] | self._log.first_values
 
         def run(session: Any, plain: Any, *call: Any) -> Any:
             return self._log.run(session, plain, *call) if os.getpid() == process else plain(*call)

@@ -1,5 +1,6 @@
 """Small programs in many styles migrate, stay live at other settings, or stop where they must."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -184,6 +185,14 @@ def test_fetches_that_a_loop_gathers_are_refused_and_not_frozen(migrated):
     """
     done = migrated(LINEAR, script, LOOP).check(2)
     assert f"{line_of('append')}: This gathers fetches by a count or an index" in done.out
+
+
+def test_the_nudged_run_starts_from_the_same_weights(migrated):
+    script = "loss = mse(tf.layers.dense(tf.layers.dense(tf.layers.dense(x, 4), 4), 1))\n"
+    migrated(script, DESCEND.replace("0.1", "0.01"), LOOP).check()
+    report = Path("out/report.html").read_text()
+    distance = re.search(r"(?s)one rounding apart</td>.*?(\d\.\de[-+]\d+)", report)[1]
+    assert float(distance) < 1e-5
 
 
 def test_a_fetch_by_name_is_refused(migrated):

@@ -145,7 +145,7 @@ def _own_modules() -> list[Any]:
     """Returns the modules of the program beside which this package lies."""
     root = f"{Path(__file__).resolve().parents[2]}{os.sep}"
     files = ((m, getattr(m, "__dict__", {}).get("__file__")) for m in list(sys.modules.values()))
-    paths = ((module, os.path.abspath(file)) for module, file in files if isinstance(file, str))
+    paths = ((module, os.path.realpath(file)) for module, file in files if isinstance(file, str))
     return [
         m
         for m, path in paths
