@@ -151,9 +151,6 @@ class Source:
         placement = self._placement(statement)
         (placement.before if isinstance(statement, ast.Return) else placement.after).append(text)
 
-    def is_replaced(self, statement: ast.stmt) -> bool:
-        return statement in self._placements and self._placements[statement].instead is not None
-
     def of(self, node: Any) -> str:
         """Returns a node's text with all edits, as it stands in its line."""
         return self._rendered(
