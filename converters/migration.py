@@ -101,9 +101,14 @@ def migrate(
             options.capture_seconds,
         )
         capturing = recording(script, arguments, options, is_module, scratch / CAPTURE, stdout=2)
-        with contextlib.nullcontext() if options.resume else capturing:
-            old = Run(job, scratch / "old")
-            old.outcomes()
+        old = None
+        try:
+            with contextlib.nullcontext() if options.resume else capturing:
+                old = Run(job, scratch / "old")
+                old.outcomes()
+        except InputError:  # An eager program has no graph to capture, and needs none.
+            if not (old and old.outcomes()[0].facts.get("trained") and old.survey().is_eager):
+                raise
         return _Migration(folder, options, old, scratch).finish()
 
 
@@ -154,9 +159,9 @@ class _Migration:
         found, folder = self._rewrite_and_prove(), self._folder
         files = self._rewritten.files if self._rewritten else {}
         with staged_folder(folder, force=True, outdates=overwrite.unedited_files(folder)) as staged:
-            if not self._options.resume:
+            if not self._options.resume and self._capture.exists():
                 shutil.copytree(self._capture, staged / CAPTURE)
-            if not found.equal:
+            if not found.equal and self._capture.exists():
                 found = self._with_steps(found, staged)
             if self._rewritten:
                 self._write_program(staged, found)
@@ -213,9 +218,11 @@ class _Migration:
             if text != rewritten.files[name]
         ]
         omissions = list(dict.fromkeys([*omissions_of(self._old, rewritten), *proof.omissions]))
-        gaps = proof.gaps + [
-            f"places that only other commands reach ({len(rows)}, in the report)"
-        ] * bool(rows)
+        gaps = (
+            proof.gaps
+            + rewritten.gaps
+            + [f"places that only other commands reach ({len(rows)}, in the report)"] * bool(rows)
+        )
         return Comparison(
             subject,
             proof.findings,

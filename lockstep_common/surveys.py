@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 
 Span = tuple[int, int, int, int]
 """The first line and column of a node, and the last."""
+Place = tuple[str, Span]
+OF_A_FRAMEWORK: Place = "", (0, 0, 0, 0)
+"""The place of a step that a framework takes for the program, as an Estimator or Keras does."""
 PLAIN = 0
 """The number of every value that has nothing to do with TensorFlow."""
 BY_NAME = -1
@@ -73,7 +76,7 @@ class Kind(enum.Enum):
     VARIABLE = enum.auto()
     INITIALIZER = enum.auto()
     INNER = enum.auto()
-    """A tensor inside a function of `tf.data`."""
+    """A tensor that no step is made for: in `tf.data`, an Estimator, Keras, or eager code."""
     CONTAINER = enum.auto()
     OBJECT = enum.auto()
     """Of one of the author's classes."""
@@ -151,6 +154,9 @@ class Survey:
     sources: dict[str, str] = dataclasses.field(default_factory=dict)
     """The text of each of the author's files that ran, in Python 3's syntax."""
     is_python_2: bool = False
+    is_eager: bool = False
+    has_separate_keras: bool = False
+    """Whether it takes its models from `keras` itself, whose rules differed from `tf.keras`'s."""
 
     def rename_files(self, new: Callable[[str], str]) -> None:
         for frame in self.frames.values():
@@ -170,4 +176,5 @@ class Survey:
             getattr(self, name).update(getattr(later, name))
         for place, types in later.types.items():
             self.types.setdefault(place, set()).update(types)
-        self.is_python_2 |= later.is_python_2
+        for name in ("is_python_2", "is_eager", "has_separate_keras"):
+            setattr(self, name, getattr(self, name) or getattr(later, name))

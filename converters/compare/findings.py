@@ -15,6 +15,7 @@ from lockstep_common.errors import InputError, listing
 class Kind(enum.Enum):
     """In the order in which a step computes them."""
 
+    START = "starting value"
     INPUT = "input"
     LAYER = "layer"
     OUTPUT = "output"
@@ -26,6 +27,7 @@ class Kind(enum.Enum):
 
 
 _ASPECTS = {
+    Kind.START: "starting values",
     Kind.INPUT: "inputs",
     Kind.LAYER: "forward pass",
     Kind.OUTPUT: "forward pass",
@@ -84,7 +86,7 @@ class Finding:
     @property
     def layer(self) -> str | None:
         """Returns the layer that computes this tensor or owns this variable."""
-        if self.kind in (Kind.INPUT, Kind.OUTPUT, Kind.SETTING):
+        if self.kind in (Kind.START, Kind.INPUT, Kind.OUTPUT, Kind.SETTING):
             return None
         if self.kind is Kind.LAYER:
             return self.name

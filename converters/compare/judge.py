@@ -59,7 +59,7 @@ class Judge:
 
     def value(self, kind: Kind, name: str, first: Array | None, second: Array | None) -> Finding:
         given, stored = self.tolerances.input, self.tolerances.stored
-        by_kind = {Kind.INPUT: given, Kind.SETTING: given, Kind.STORED: stored}
+        by_kind = {Kind.START: given, Kind.INPUT: given, Kind.SETTING: given, Kind.STORED: stored}
         tolerance = by_kind.get(kind, self.tolerances.output)
         return self._judge(kind, name, first, second, tolerance, measure_by_size)
 

@@ -22,12 +22,13 @@ _COLOURS = {
     Kind.LAYER: "#0072b2",
     Kind.OUTPUT: "#56b4e9",
     Kind.GRADIENT: "#e69f00",
+    Kind.START: "#999999",
     Kind.SETTING: "#d55e00",
     Kind.UPDATE: "#009e73",
     Kind.STATE: "#cc79a7",
     Kind.STORED: "#0072b2",
 }
-_MARKERS = dict(zip(Kind, "xosDP^v.", strict=True))
+_MARKERS = dict(zip(Kind, "+xosDP^v.", strict=True))
 _STYLE: Any = {
     "text.parse_math": False,  # Names come from users' files.
     "font.size": 9,
@@ -67,7 +68,9 @@ def error_by_step(comparison: Comparison) -> bytes | None:
         errors = [_on_axis(drift.error) for drift in comparison.drift]
         axes.plot(places, errors, "k+--", linewidth=1, label="free run (not judged)")
     shown = range(0, len(phases), math.ceil(len(phases) / 12))
-    axes.set_xticks(shown, [phases[index] for index in shown])
+    is_crowded = sum(len(phases[index]) for index in shown) > 80
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if is_crowded else {}
+    axes.set_xticks(shown, [phases[index] for index in shown], **slant)
     return _svg(figure, axes)
 
 

@@ -12,7 +12,7 @@ import jinja2
 
 from converters.compare.findings import Comparison
 from converters.generate.emit.files import escaped_for_markdown
-from converters.proving import replay
+from converters.proving import replay, rigging
 from converters.proving.runs import Run
 from converters.rewrite.folder import OldProject
 from converters.rewrite.program import Rewritten
@@ -52,7 +52,8 @@ def extra_files(
     }
     own = {*project.copied, *rewritten.files}
     files = {f"ported/{name}" if name in own else name: text for name, text in files.items()}
-    return files | {"ported/faithful/replay.py": Path(replay.__file__).read_text(encoding="utf-8")}
+    copied = (Path(str(module.__file__)) for module in (replay, rigging))
+    return files | {f"ported/faithful/{f.name}": f.read_text(encoding="utf-8") for f in copied}
 
 
 def _requirements(files: dict[str, str]) -> list[str]:
@@ -98,11 +99,12 @@ def write_replay(
     ):
         is_cut_short = outcome.is_cut_short
         with open(folder / f"{index}.calls", "wb") as log:
+            is_full = False
             for record in replay.records_in(old.outlet / f"{index}.calls"):
-                pickle.dump(record, log)
-                if log.tell() > room and record.get("trains"):
-                    is_cut_short = True
-                    break
+                if not is_full or "optional" in record:
+                    pickle.dump(record, log)
+                is_full |= log.tell() > room and record.get("trains", False)
+            is_cut_short |= is_full
             room -= log.tell()
         words = _without_secrets(_relative(words, is_module, project), code)
         commands.append({"words": words, "is_module": is_module, "is_cut_short": is_cut_short})

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +16,8 @@ from converters.internals import protos
 
 _SIDES = ("TF1", "TF2")
 RACE = "in some calls, since TF1 read a weight as it changed"
-SHUFFLED = "shuffled, so the steps were given the old batches"
+OF_THE_MACHINERY = re.compile(r"fraction_.*full(_\d+)?$|/sec$|^checkpoint_path$")
+"""The tags of summaries that tell how full a queue is, or how quick a loop."""
 _SPREADS = 6
 """By how many standard errors the mean or the spread of two samples of first values may differ."""
 
@@ -43,21 +45,16 @@ class Judging:
             )
         elif what == "input":
             self._keep(judge.value(Kind.INPUT, name, old, new))
-        elif what == "shuffled input":
-            finding = judge.value(Kind.INPUT, name, old, new)
-            self._keep(
-                finding if finding.passes else dataclasses.replace(finding, not_judged=SHUFFLED)
-            )
         elif what == "state":
             self._keep(
                 dataclasses.replace(judge, phase=f"before {judge.phase}").value(
-                    Kind.SETTING, name, old, new
+                    Kind.START, name, old, new
                 )
             )
 
     def _result(self, judge: Judge, name: str, old: Any, new: Any, before: dict[str, Any]) -> None:
-        if isinstance(old, bytes) and isinstance(new, bytes) and (firsts := _scalars_in(old)):
-            seconds = _scalars_in(new)
+        if isinstance(old, bytes) and isinstance(new, bytes | None) and _entries_in(old):
+            firsts, seconds = _scalars_in(old), _scalars_in(new or b"")
             for tag in dict.fromkeys([*firsts, *seconds]):
                 self._output(judge, f"summary {tag}", firsts.get(tag), seconds.get(tag))
             return
@@ -131,7 +128,7 @@ class Judging:
         """Two draws of one initializer agree in their mean and their spread."""
         old, new = np.asarray(old), np.asarray(new)
         if old.shape != new.shape or old.dtype.kind != "f" or (old.size > 1 and np.ptp(old) == 0):
-            self._keep(judge.value(Kind.SETTING, name, old, new))
+            self._keep(judge.value(Kind.START, name, old, new))
         elif old.size >= 32:
             error = max(abs(old.mean() - new.mean()), abs(old.std() - new.std())) / max(
                 old.std(), new.std()
@@ -140,7 +137,7 @@ class Judging:
             detail = f"the draws are {first} in TF1 and {second} in TF2"
             self._keep(
                 Finding(
-                    Kind.SETTING,
+                    Kind.START,
                     name,
                     judge.phase,
                     float(error),
@@ -176,14 +173,21 @@ def _owner_among(name: str, names: list[str]) -> str | None:
     )
 
 
-def _scalars_in(serialized: bytes) -> dict[str, Any]:
-    """Returns a number for each entry of a summary, or nothing if these bytes are none."""
+def _entries_in(serialized: bytes) -> list[Any]:
+    """Returns those of a summary, or nothing if these bytes are none."""
     try:
-        entries = protos("framework.summary").Summary.FromString(serialized).value
+        return [
+            own
+            for own in protos("framework.summary").Summary.FromString(serialized).value
+            if own.tag
+        ]
     except DecodeError:
-        return {}
+        return []
+
+
+def _scalars_in(serialized: bytes) -> dict[str, Any]:
     return {
         entry.tag: np.float32(entry.simple_value or entry.histo.num or entry.image.width)
-        for entry in entries
-        if entry.tag
+        for entry in _entries_in(serialized)
+        if not OF_THE_MACHINERY.search(entry.tag)
     }

@@ -26,6 +26,7 @@ _OF_AN_OBJECT = re.compile(
 )
 """What a line has that shows one of TensorFlow's own objects, which now prints otherwise."""
 _SECOND_STEPS, _FREE_STEPS, _SIDE_SECONDS, _MOST_TRIES = 40, 200, 10, 4
+_EXPORT_TIME = re.compile(r"/\d{10}\b")
 _ORDER, _PRINTED = "the order of calls", "the printed lines"
 _ROUNDING = float(np.finfo(np.float32).eps)
 _ABSENT = ("tf2", "legacy_tf1", "tf_slim", "tensorflow_estimator")
@@ -45,7 +46,10 @@ class Prover:
     def __init__(self, old: Run, rewritten: Rewritten, keras: int) -> None:
         self._old, self._rewritten, self._proof = old, rewritten, Proof()
         self._numbers = itertools.count()
-        self._absent = (*_ABSENT, *["tf_keras"] * (keras == 3))
+        self._absent = (*_ABSENT, *["tf_keras"] * (not rewritten.needs_keras_2))
+        if keras == 3 and rewritten.needs_keras_2:
+            what = "Only Keras 2 computes what this program's Keras did, so the new one keeps it."
+            self._proof.omissions.append(Omission("", what, "Leave out --keras=3."))
 
     def prove(self) -> Proof:
         proof, job = self._proof, self._old.job
@@ -245,9 +249,8 @@ class Prover:
     def _draw_curves(self, free: Outcome, nudged: Run) -> None:
         """Shows the loss of a free run, beside how far the old program drifts from itself."""
         nudged.outcomes()
-        records = [r for r in replay.records_in(self._old.outlet / "0.calls") if r.get("trains")]
-        steps = {name for r in records for name in self._rewritten.steps.get(r["place"], [()])[0]}
-        curves = {key: own for key, own in free.facts.get("curves", {}).items() if key[0] in steps}
+        curves = free.facts.get("curves", {})
+        curves = {key: own for key, own in curves.items() if key[1].startswith("loss")}
         if not curves:
             return
         (step, name), pairs = max(curves.items(), key=lambda item: len(item[1]))
@@ -274,7 +277,7 @@ class Prover:
         found = []
         for record in replay.records_in(log):
             names, positions, _ = self._rewritten.steps.get(
-                record.get("place", ""), (set(), None, {})
+                record.get("place", ""), ({step} if record.get("trains") else set(), None, {})
             )
             if step in names and record.get("results") is not None and positions != []:
                 found.append(float(replay.chosen_results(record, positions)[int(name.split()[-1])]))
@@ -343,6 +346,7 @@ def _has_same_inputs(first: Path, second: Path) -> bool:
 
 
 def _are_alike(first: str, second: str) -> bool:
+    first, second = (_EXPORT_TIME.sub("/", line) for line in (first, second))
     pairs = zip(_NUMBER.findall(first), _NUMBER.findall(second), strict=False)
     is_close = all(math.isclose(float(a), float(b), rel_tol=1e-4, abs_tol=1e-6) for a, b in pairs)
     return first == second or (is_close and _NUMBER.sub("#", first) == _NUMBER.sub("#", second))

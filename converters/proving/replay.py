@@ -9,180 +9,32 @@ A log is a series of pickled dicts:
 - `leaves`: the time was up, and the innermost loop that trained was ended here.
 - `place`: a call, with its `results` or its `error`. `before` has the weights that it `uses` and
   that the log has not kept up with, `inputs` what it was fed, and `after` those that it changed.
+  `batch` is what it took from pipelines. `is_last` says that a framework's loop was ended there.
+- `beside`: a place from which a thread fills a queue. Its calls are not logged.
+- `created`, `state`: the names for the next weight of Keras or eager code, and for an optimizer's.
+- `optional`: the variables that the new program need not have.
 """
 
 import ast
-import builtins
-import contextlib
-import datetime
 import importlib.machinery
+import itertools
 import os
-import pickle
-import random
-import re
 import runpy
 import sys
-import sysconfig
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-_INSTALLED = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
+from . import rigging  # A migrated program gets both files.
+from .rigging import records_in
+
+_OF_A_FRAMEWORK = "", (0, 0, 0, 0)
+_of_pipelines: set[Any] = set()
+_NOTES = ("optional", "beside", "created", "state", "is_eager")
 _launcher = sys.modules["__main__"]  # Kept alive while the script has its name.
-_SEED = 20151109
-
-
-def records_in(path: Any) -> Iterator[dict[str, Any]]:
-    with open(path, "rb") as file, contextlib.suppress(EOFError):
-        while True:
-            yield pickle.load(file)
-
-
-def seed_python() -> None:
-    """Seeds the global generators, also where the program asks for a seed from the system."""
-    for module in (random, np.random):
-        module.seed = lambda seed=None, plain=module.seed: plain(_SEED if seed is None else seed)  # type: ignore[attr-defined]
-        module.seed()
-
-
-def watch_the_clock(read: Callable[[Callable[[], Any]], Any]) -> None:
-    """Sends the program's own looks at the clock through `read`."""
-
-    def watched(clock: Callable[[], Any]) -> Callable[[], Any]:
-        return lambda: read(clock) if _is_own(sys._getframe(1).f_code.co_filename) else clock()
-
-    for name in ("time", "perf_counter", "process_time"):
-        setattr(time, name, watched(getattr(time, name)))
-    plain = datetime.datetime
-
-    class Watched(plain):  # type: ignore[valid-type, misc]
-        @classmethod
-        def now(cls, zone: Any = None) -> Any:
-            return (
-                plain.fromtimestamp(read(time.time), zone)
-                if _is_own(sys._getframe(1).f_code.co_filename)
-                else plain.now(zone)
-            )
-
-    Watched.__name__, Watched.__qualname__, Watched.__module__ = "datetime", "datetime", "datetime"
-    sys.modules["datetime"] = type(datetime)("datetime")
-    vars(sys.modules["datetime"]).update(vars(datetime), datetime=Watched)
-
-
-class Loops(ast.NodeTransformer):
-    """Lets `owner` end each loop in which the program trains, so that a long run gets to its end.
-
-    The owner counts its `training_calls`, and is asked `leaves_loop()` before a further turn.
-    """
-
-    def __init__(self, owner: Any) -> None:
-        self._owner = owner
-        vars(builtins)["_lockstep_loops"] = self
-
-    def start(self) -> int:
-        return self._owner.training_calls
-
-    def leaves(self, start: int) -> bool:
-        return self._owner.training_calls > start and self._owner.leaves_loop()
-
-    def visit_For(self, node: Any) -> list[ast.stmt]:
-        self.generic_visit(node)
-        name = f"_lockstep_loop_{node.lineno}"
-        added = ast.parse(
-            f"{name} = _lockstep_loops.start()\nif _lockstep_loops.leaves({name}): break"
-        )
-        for part in ast.walk(added):
-            vars(part).update(
-                lineno=node.lineno, end_lineno=node.lineno, col_offset=0, end_col_offset=0
-            )
-        node.body.insert(0, added.body[1])
-        return [added.body[0], node]
-
-    visit_While = visit_For
-
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        """A generator's loop ends with its reader's, and Numba reads its functions' bytecode."""
-        is_generator = any(isinstance(inner, ast.Yield) for inner in ast.walk(node))
-        is_compiled = any("jit" in ast.unparse(decorator) for decorator in node.decorator_list)
-        return node if is_generator or is_compiled else self.generic_visit(node)
-
-
-class Draws:
-    """Within one call, every draw of one kind and shape gives the same numbers."""
-
-    number, _is_fresh = 0, False
-
-    @contextlib.contextmanager
-    def fresh(self) -> Iterator[None]:
-        """First values are real draws, or equal weights would hide a mix-up."""
-        self._is_fresh = True
-        try:
-            yield
-        finally:
-            self._is_fresh = False
-
-    def seed(self) -> Any:
-        self._count = getattr(self, "_count", 0) + self._is_fresh
-        return np.array([self.number, self._count * self._is_fresh], np.int64)
-
-
-def rig_draws(applies: Callable[[], bool] = lambda: True) -> Draws:
-    """Makes TensorFlow's random ops depend on the number of the call alone."""
-    import tensorflow as tf
-    from tensorflow.python.ops import gen_candidate_sampling_ops, gen_random_ops
-
-    draws, raw = Draws(), tf.raw_ops
-
-    def rig(module: Any, name: str, stateless: Any) -> None:
-        plain = getattr(module, name)
-
-        def draw(
-            *arguments: Any, seed: Any = 0, seed2: Any = 0, name: Any = None, **options: Any
-        ) -> Any:
-            in_pipeline = not tf.executing_eagerly() and "Dataset_" in str(
-                getattr(tf.constant(0).graph, "name", "")
-            )
-            if in_pipeline or (stateless is None and applies()):
-                return plain(*arguments, seed=1, seed2=_SEED, name=name, **options)
-            if not applies():
-                return plain(*arguments, seed=seed, seed2=seed2, name=name, **options)
-            own = tf.ensure_shape(
-                tf.numpy_function(draws.seed, [], tf.int64, name="rigged_seed"), [2]
-            )
-            return stateless(own, *arguments, **options)
-
-        setattr(module, name, draw)
-
-    def shaped(op: Any) -> Any:
-        return lambda seed, shape, dtype: op(shape=shape, seed=seed, dtype=dtype)
-
-    def shuffled(seed: Any, value: Any) -> Any:
-        keys = raw.StatelessRandomUniform(shape=tf.shape(value)[:1], seed=seed)
-        return tf.stop_gradient(tf.gather(value, tf.argsort(keys)))
-
-    rig(gen_random_ops, "random_uniform", shaped(raw.StatelessRandomUniform))
-    rig(gen_random_ops, "random_standard_normal", shaped(raw.StatelessRandomNormal))
-    rig(gen_random_ops, "truncated_normal", shaped(raw.StatelessTruncatedNormal))
-    rig(
-        gen_random_ops,
-        "random_uniform_int",
-        lambda seed, shape, low, high: raw.StatelessRandomUniformInt(
-            shape=shape, seed=seed, minval=low, maxval=high
-        ),
-    )
-    rig(
-        gen_random_ops,
-        "multinomial",
-        lambda seed, logits, count, output_dtype=None: raw.StatelessMultinomial(
-            logits=logits, num_samples=count, seed=seed, output_dtype=output_dtype or tf.int64
-        ),
-    )
-    rig(gen_random_ops, "random_shuffle", shuffled)
-    for name in ("log_uniform", "uniform", "fixed_unigram"):
-        rig(gen_candidate_sampling_ops, f"{name}_candidate_sampler", None)
-    return draws
 
 
 class Mismatch(BaseException):
@@ -201,36 +53,60 @@ class Replay:
         is_forced: bool = True,
         skips_restores: bool = False,
     ) -> None:
-        self._steps, self._judge, self._is_forced = steps, judge, is_forced
+        self._steps: dict[Any, Any] = {_OF_A_FRAMEWORK: (None, None, {})} | steps
+        self._judge, self._is_forced = judge, is_forced
         self._records = (r for r in records_in(log) if "time" not in r)
         self._times = (r["time"] for r in records_in(log) if "time" in r)
         self._first_values: dict[str, list[Any]] = {}
-        for record in (r for r in records_in(log) if r.get("is_first")):
-            for name, value in record["values"].items():
+        self._notes: dict[str, list[Any]] = {key: [] for key in _NOTES}
+        for record in records_in(log):
+            for name, value in record["values"].items() if record.get("is_first") else ():
                 self._first_values.setdefault(name, []).append(value)
+            for key in record.keys() & self._notes.keys():
+                self._notes[key].append(record[key])
+        self._optional = {name for names in self._notes["optional"] for name in names}
+        self._beside = {name for place in set(self._notes["beside"]) for name in steps[place][0]}
         self._expected: dict[str, Any] = {}
+        self._batch: Any = None
         self.races: Any = ()
         """What the old call under way computed from weights that it was also changing."""
         self._weights: dict[str, Any] = {}
+        self._adopted: dict[str, Any] = {}
+        """The weights that have the log's names by the order of their making."""
         self._next, self.training_calls = self._advance(), 0
         self.calls, self.most_calls, self.on_end = 0, float("inf"), lambda: None
+        self._draws = rigging.rig_draws()
+        self._attach(faithful, skips_restores)
+        rigging.keep_order()
+        rigging.watch_the_clock(lambda clock: next(self._times, None) or clock())
+
+    def _attach(self, faithful: Any, skips_restores: bool) -> None:
+        """Takes the places that `faithful` keeps for a test, in those modules that it has."""
 
         def module(name: str) -> Any:
             return sys.modules.get(f"{faithful.__name__}.{name}")
 
-        context, weights, stepping, checkpoints = map(
-            module, ("context", "weights", "steps", "checkpoints")
-        )
-        self._context = context
-        self._draws = rig_draws(lambda: context.current().traced is not None)
-        for hooks, name, hook in (
-            (weights, "observers", self._start),
-            (stepping, "interceptors", self._step),
-            (checkpoints, "observers", self._restore if skips_restores else None),
+        self._context, is_eager, stopped = module("context"), self._notes["is_eager"], time.time()
+        for name, hooks, hook in (
+            ("weights", "observers", None if is_eager else self._start),
+            ("steps", "interceptors", self._step),
+            ("checkpoints", "observers", self._restore if skips_restores else None),
+            ("data", "substitutes", self._substituted),
+            ("queues", "observers", _counting_examples),
+            ("keras_steps", "observers", self._adopt_state),
         ):
-            getattr(hooks, name, []).extend(filter(None, [hook]))
-        getattr(module("data"), "substitutes", []).append(self._substituted)
-        watch_the_clock(lambda clock: next(self._times, None) or clock())
+            getattr(module(name), hooks, []).extend(filter(None, [hook]))
+        if module("hooks"):
+            module("hooks").clock = lambda: stopped
+        if module("workers"):
+            module("workers").is_alone = True
+        if module("queues"):
+            rigging.force(module("queues"), "_rows", shuffle=False)
+        if is_eager:
+            kinds = [module("training")._ByRule] if module("training") else []
+            rigging.watch_eager_steps(kinds, self._adopt, self._update)
+        elif module("keras_steps"):
+            rigging.watch_keras_weights(self._adopt)
 
     def is_at_the_end(self) -> bool:
         return self._next is None
@@ -255,36 +131,66 @@ class Replay:
                 self._expected[name] = value, record.get("is_exact", True) or record["is_first"]
         return None
 
+    def _weight(self, name: str) -> Any:
+        """An Estimator evaluates with other weights of the same names."""
+        known = self._adopted, self._context.store().weights if self._context else {}, self._weights
+        return next((weights[name] for weights in known if name in weights), None)
+
     def _start(self, weights: list[Any], is_new: bool) -> None:
         for weight in weights:
-            name = weight.name[:-2]
-            self._weights[name] = weight
-            if firsts := self._first_values.get(name):
-                self._judge(
-                    "first value", "", name, firsts[0], weight.numpy(), None
-                ) if is_new else None
-                if np.shape(firsts[0]) == weight.shape:
-                    weight.assign(firsts[0] if is_new or len(firsts) == 1 else firsts.pop(0))
+            self._weights[weight.name[:-2]] = weight
+            self._give_first_value(weight.name[:-2], weight, is_new, not is_new)
+
+    def _give_first_value(self, name: str, weight: Any, is_new: bool, uses_it_up: bool) -> None:
+        if firsts := self._first_values.get(name):
+            if is_new:
+                self._judge("first value", "", name, firsts[0], weight.numpy(), None)
+            if np.shape(firsts[0]) == weight.shape:
+                weight.assign(firsts.pop(0) if uses_it_up and firsts[1:] else firsts[0])
+
+    def _adopt(self, weight: Any) -> None:
+        import tensorflow as tf
+
+        if not self._notes["created"]:
+            raise Mismatch(
+                f"The new program makes the weight {weight.name} after the old one's last."
+            )
+        name = weight._logged_as = self._notes["created"].pop(0)
+        self._adopted[name] = weight
+        with tf.init_scope():
+            self._give_first_value(name, weight, True, True)
+
+    def _adopt_state(self, variables: list[Any]) -> None:
+        left = self._notes["state"].pop(0) if self._notes["state"] else []
+        for variable in variables:
+            if found := next((own for own in left if variable.shape == own[1]), None):
+                left.remove(found)
+                self._adopted[found[0]] = variable
+                self._expected.pop(found[0], None)
 
     def _substituted(self, tensors: list[Any]) -> list[Any]:
         """Judges the batch that a step takes from its pipeline, and gives it the old one."""
         import tensorflow as tf
 
         def exchange(*own: Any) -> list[Any]:
-            step, old, is_shuffled = self._batch
-            shared = [old.pop(0) if old else new for new in own]
-            for place, pair in enumerate(zip(shared, own, strict=True)):
-                self._judge(
-                    "shuffled input" if is_shuffled else "input",
-                    step,
-                    f"batch, part {place}",
-                    *pair,
-                    None,
-                )
+            if made[0].op in _of_pipelines or self._batch is None:
+                return list(own)
+            step, old = self._batch
+            shared = []
+            for place, new in enumerate(map(np.asarray, own)):
+                new = new.astype(object) if new.dtype.kind == "S" else new
+                found = _nearest(new, {f":{n}": each for n, each in enumerate(old)})
+                old[:] = [each for each in old if each is not found]
+                self._judge("input", step, f"batch, part {place}", found, new, None)
+                shared.append(new if found is None else found.astype(new.dtype))
             return shared
 
         plain = [tensor for tensor in tensors if tensor.dtype != tf.variant]
-        shared = iter(tf.nest.flatten(tf.numpy_function(exchange, plain, [t.dtype for t in plain])))
+        kinds = [tensor.dtype for tensor in plain]
+        made = tf.nest.flatten(
+            tf.numpy_function(exchange, plain, kinds, name="exchange") if plain else []
+        )
+        shared = iter(made)
         return [
             t if t.dtype == tf.variant else tf.ensure_shape(next(shared), t.shape) for t in tensors
         ]
@@ -296,48 +202,77 @@ class Replay:
     def _check_weights(self, step: str, names: list[str]) -> None:
         for name in (name for name in names if name in self._expected):
             value, is_exact = self._expected.pop(name)
-            weight = self._weights.get(name)
-            if is_exact and self._is_forced:
+            weight = self._weight(name)
+            if is_exact and self._is_forced and (weight is not None or name not in self._optional):
                 self._judge(
                     "state", step, name, value, None if weight is None else weight.numpy(), None
                 )
             self._force(name, value)
 
     def _force(self, name: str, value: Any) -> None:
-        weight = self._weights.get(name)
+        weight = self._weight(name)
         if self._is_forced and weight is not None and weight.shape == np.shape(value):
             weight.assign(value)
 
-    def _step(self, step: Any, given: dict[str, Any], run: Callable[[], Any]) -> Any:
-        record, name = self._next, step.function.__name__
+    def _begin(self, name: str) -> dict[str, Any]:
+        """Returns the record of the old call that a step must stand for."""
+        record = self._next
         if record is None or self.calls >= self.most_calls:
             self.on_end()
             raise Mismatch(f"The new program calls {name}() after the old one's last call.")
         if "leaves" in record:
             raise Mismatch(f"The new program calls {name}() where the old one had ended its loop.")
-        self.training_calls += record.get("trains", False)
-        names, positions, keywords = self._steps[record["place"]]
-        if name not in names:
+        names = self._steps[record["place"]][0]
+        if names and name not in names:
             raise Mismatch(
                 f"Call {self.calls + 1} is {name}(), where the old one stands for {min(names)}()."
             )
+        self.training_calls += record.get("trains", False)
         self.calls, self._draws.number = self.calls + 1, record["number"]
-        self._batch = name, list(record.get("batch", ())), record.get("is_shuffled")
         self.races = record.get("races", ())
+        return record
+
+    def _update(self, optimizer: Any, pairs: list[Any], apply: Callable[[], Any]) -> None:
+        """Judges one update of an eager program."""
+        record = self._begin("apply_gradients")
+        named = {w._logged_as: (g, w) for g, w in pairs if hasattr(w, "_logged_as")}
+        self._expected.clear()
+        before, after = rigging.around_update(optimizer, named, apply)
+        if self._is_forced:
+            for name in named.keys() & record["before"].keys():
+                self._judge(
+                    "state", "apply_gradients", name, record["before"][name], before[name], None
+                )
+            self._judge("updates", "apply_gradients", "", record["after"], after, before)
+        for name in named.keys() & record["after"].keys():
+            self._force(name, record["after"][name])
+        self._next = self._advance()
+
+    def _step(self, step: Any, given: dict[str, Any], run: Callable[[], Any]) -> Any:
+        name = step.function.__name__
+        if threading.current_thread() is not threading.main_thread() and name in {
+            *self._beside,
+            "fill",
+        }:
+            return run()
+        record = self._begin(name)
+        _, positions, keywords = self._steps[record["place"]]
+        batch = [
+            np.asarray(own, object if isinstance(own, bytes) else None)
+            for own in record.get("batch", ())
+        ]
         is_kept = "before" in record and self._is_forced
+        self._batch = (name, batch) if "before" in record and "error" not in record else None
+        step.is_last = record.get("is_last", False)
         self._check_weights(name, list(self._expected))
         if is_kept:
             for own, value in record["before"].items():
                 self._force(own, value)
-            self._share_inputs(
-                name, step, given, {keywords.get(t, t): v for t, v in record["inputs"].items()}
-            )
-        watched = (
-            {*record.get("uses", ()), *record.get("after", ())} & self._weights.keys()
-            if is_kept
-            else set()
-        )
-        before = {own: self._weights[own].numpy() for own in watched}
+            fed = {keywords.get(t, t): v for t, v in record["inputs"].items()}
+            self._share_inputs(name, step, given, fed | {f":{n}": v for n, v in enumerate(batch)})
+        used = {*record.get("uses", ()), *record.get("after", ())} if is_kept else set()
+        watched = {own: weight for own in used if (weight := self._weight(own)) is not None}
+        before = {own: weight.numpy() for own, weight in watched.items()}
         try:
             results = run()
         except Exception as error:
@@ -352,14 +287,12 @@ class Replay:
             raise Mismatch(f"{name}() did not raise {record['error']}, as the old call did.")
         if is_kept:
             old = before | record["after"]
-            self._judge(
-                "updates",
-                name,
-                "",
-                old,
-                {own: self._weights[own].numpy() for own in watched},
-                before,
-            )
+            old = {n: own for n, own in old.items() if n in watched or n not in self._optional}
+            new = {own: weight.numpy() for own, weight in watched.items()}
+            self._judge("updates", name, "", old, new, before)
+            summaries = (own for own in step.watched_values if isinstance(own, bytes))
+            for pair in zip(record.get("summaries", ()), summaries, strict=False):
+                self._judge("result", name, "a hook's summary", *pair, before)
         for own, value in record.get("after", {}).items():
             self._force(own, value)
         return self._results(name, record, positions, results, before if is_kept else None)
@@ -377,7 +310,7 @@ class Replay:
                 if is_sparse
                 else {key: np.asarray(value, spec.dtype.as_numpy_dtype)}
             )
-            shared = [old[own] if own in old else _nearest(new, old) for own, new in pairs.items()]
+            shared = [old[own] if own in old else _like(new, old) for own, new in pairs.items()]
             for (own, new), found in zip(pairs.items(), shared, strict=True):
                 if found is not None or not is_sparse:
                     self._judge("input", name, own, found, new, None)
@@ -412,10 +345,40 @@ class Replay:
         return _rebuilt(results, left) if self._is_forced else results
 
 
+def _like(value: Any, fed: dict[str, Any]) -> Any:
+    found = _nearest(value, fed)
+    return found if found is None else found.reshape(value.shape).astype(value.dtype)
+
+
 def _nearest(value: Any, fed: dict[str, Any]) -> Any:
-    """Finds an input among old tensors that have no keyword, as at other sizes."""
-    fitting = [own for key, own in fed.items() if ":" in key and own.shape == value.shape]
-    return min(fitting, key=lambda own: np.sum(own != value), default=None)
+    """Finds an input among old tensors that have no keyword, as at other sizes or in a batch."""
+
+    def fits(own: Any) -> bool:
+        is_alike = (own.dtype.kind in "OS") == (value.dtype.kind in "OS")
+        return is_alike and value.shape in (own.shape, (*own.shape, 1))
+
+    def distance(own: Any) -> Any:
+        if value.dtype.kind != "f":
+            return np.sum(own.reshape(value.shape) != value), own.dtype != value.dtype
+        return np.nansum(np.abs(own.reshape(value.shape) - value)), own.dtype != value.dtype
+
+    return min(
+        (own for key, own in fed.items() if ":" in key and fits(own)), key=distance, default=None
+    )
+
+
+def _counting_examples(ops: list[Any]) -> dict[Any, Any]:
+    """Has each draw in a pipeline depend on the count of its examples, as in the old program."""
+    import tensorflow as tf
+
+    def seed() -> Any:
+        counts = itertools.count()
+        made = tf.numpy_function(lambda: np.array([next(counts), 0]), [], tf.int64)
+        return tf.ensure_shape(made, [2])
+
+    calls = [op for op in ops if op.type == "PyFunc"]
+    _of_pipelines.update(calls)
+    return {op.outputs[0].ref(): seed() for op in calls if "rigged_seed" in op.name}
 
 
 def chosen_results(record: dict[str, Any], positions: list[int] | None) -> list[Any]:
@@ -426,7 +389,7 @@ def chosen_results(record: dict[str, Any], positions: list[int] | None) -> list[
 
 def _leaves(value: Any) -> list[Any]:
     if isinstance(value, dict):
-        value = list(value.values())
+        value = [value[key] for key in sorted(value, key=str)]
     if not isinstance(value, list | tuple):
         return [value]
     return [leaf for item in value for leaf in _leaves(item)]
@@ -434,7 +397,8 @@ def _leaves(value: Any) -> list[Any]:
 
 def _rebuilt(like: Any, leaves: Iterator[Any]) -> Any:
     if isinstance(like, dict):
-        return {key: _rebuilt(item, leaves) for key, item in like.items()}
+        found = {key: _rebuilt(like[key], leaves) for key in sorted(like, key=str)}
+        return {key: found[key] for key in like}
     if isinstance(like, list | tuple):
         items = [_rebuilt(item, leaves) for item in like]
         return type(like)(*items) if hasattr(like, "_fields") else type(like)(items)
@@ -443,7 +407,7 @@ def _rebuilt(like: Any, leaves: Iterator[Any]) -> Any:
 
 def run_script(words: list[str], is_module: bool, replay: Replay) -> None:
     """Runs a script in this process, as `python` would, but with loops that `replay` can end."""
-    loops = Loops(replay)
+    loops = rigging.Loops(replay)
     loader: Any = importlib.machinery.SourceFileLoader
     get_code = loader.get_code
 
@@ -452,7 +416,7 @@ def run_script(words: list[str], is_module: bool, replay: Replay) -> None:
             return compile(loops.visit(ast.parse(source.read(), file)), file, "exec")
 
     def own_code(own: Any, name: str) -> Any:
-        return compiled(own.path) if _is_own(own.path) else get_code(own, name)
+        return compiled(own.path) if rigging.is_own(own.path) else get_code(own, name)
 
     loader.get_code = own_code
     sys.argv[:] = words
@@ -463,9 +427,3 @@ def run_script(words: list[str], is_module: bool, replay: Replay) -> None:
     main = sys.modules["__main__"] = type(sys)("__main__")
     main.__file__ = os.path.abspath(words[0].replace(".ipynb", ".py"))
     exec(compiled(main.__file__), vars(main))
-
-
-def _is_own(file: str) -> bool:
-    return not file.startswith(_INSTALLED) and not re.search(
-        "-packages|faithful|legacy_tf1|converters", file
-    )

@@ -1,11 +1,13 @@
 """The process in which a program's commands run, old or new, where they can change no file."""
 
 import dataclasses
+import gc
 import glob
 import importlib
 import io
 import os
 import pickle
+import re
 import sys
 import threading
 import traceback
@@ -13,10 +15,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from converters.implementations import legacy_runtime
-from converters.proving import replay, settings
+from converters.proving import replay, rigging, settings
 from lockstep_common.checkpoints.names import OBJECT_GRAPH_KEY, name_of_key
 from lockstep_common.errors import InputError
 from lockstep_common.startup import expect_any_graph
+
+_WRITERS = ("FileWriter", "_ResourceSummaryWriter")
 
 
 @dataclasses.dataclass
@@ -84,6 +88,14 @@ def work(job: Job, outlet: Path) -> None:
             return
 
 
+class _OwnLines(io.TextIOWrapper):
+    """Leaves out Keras's progress bars and tables, which show times and its own objects."""
+
+    def write(self, text: str) -> int:
+        file = sys._getframe(1).f_code.co_filename
+        return len(text) if re.search("tf_keras|faithful.keras_", file) else super().write(text)
+
+
 class _Command:
     def __init__(self, job: Job, index: int, contained: Any, root: Path) -> None:
         self._job, self._index, self._contained, self._root = job, index, contained, root
@@ -96,7 +108,7 @@ class _Command:
         os.environ["MPLBACKEND"], sys.dont_write_bytecode = "Agg", True
         self._start = Path.cwd()
         outcome.flags = settings.watch_flags(job.changed_flags)
-        replay.seed_python()
+        rigging.seed_python()
         try:
             (self._run_new if job.files else self._run_old)(words, is_module)
             for thread in threading.enumerate():
@@ -133,13 +145,13 @@ class _Command:
         os.dup2(os.open(f"{self._prefix}.out", os.O_WRONLY | os.O_CREAT), 1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(os.open(f"{self._prefix}.err", os.O_WRONLY | os.O_CREAT), 2)
-        sys.stdout = io.TextIOWrapper(io.FileIO(1, "w", False), "utf-8", "surrogateescape")
+        sys.stdout = _OwnLines(io.FileIO(1, "w", False), "utf-8", "surrogateescape")
         sys.stderr = io.TextIOWrapper(io.FileIO(2, "w", False), "utf-8", line_buffering=True)
 
     def _run_old(self, words: list[str], is_module: bool) -> None:
         surveying = legacy_runtime("survey.surveying")
         surveyor = surveying.Surveyor(
-            vars(self._job), self._index, self._prefix, self._root, replay, self._cut_short
+            vars(self._job), self._index, self._prefix, self._root, rigging, self._cut_short
         )
         self._finish = lambda: surveyor.finish(self._contained.original_of)
         surveyor.run(words, is_module)
@@ -198,7 +210,9 @@ class _Command:
                 outcome.status, outcome.failure, outcome.is_cut_short = 0, "", True
             text = Path(f"{self._prefix}.out").read_text(encoding="utf-8", errors="replace")
             outcome.printed = text.replace(str(self._contained.root).rstrip("/") + "/", "/")
-            outcome.written = _checkpoints_under(self._start, self._prefix.parent)
+            since = (self._prefix.parent / "started").stat().st_mtime
+            outcome.written = _checkpoints_under(self._start, since)
+            outcome.written |= _scalars_under(self._start, since)
             Path(f"{self._prefix}.outcome").write_bytes(pickle.dumps(outcome))
         except BaseException:
             traceback.print_exc()
@@ -212,20 +226,48 @@ class _Command:
         os._exit(0)
 
 
-def _checkpoints_under(folder: Path, outlet: Path) -> dict[str, Any]:
-    """Returns the names and shapes in each checkpoint that was written since the work began."""
+def _written_under(folder: Path, pattern: str, since: float) -> list[str]:
+    names = (
+        name for depth in range(5) for name in glob.glob("*/" * depth + pattern, root_dir=folder)
+    )
+    return sorted(name for name in names if (folder / name).stat().st_mtime >= since)
+
+
+def _checkpoints_under(folder: Path, since: float) -> dict[str, Any]:
+    """Returns the names and shapes in each new checkpoint, but for those of SavedModels."""
     import tensorflow as tf
 
-    start, found = (outlet / "started").stat().st_mtime, {}
-    for depth in range(5):
-        for index in glob.glob("*/" * depth + "*.index", root_dir=folder):
-            if (folder / index).stat().st_mtime >= start:
-                shapes = dict(tf.train.list_variables(str(folder / index.removesuffix(".index"))))
-                found[index.removesuffix(".index")] = {
-                    name_of_key(key) or key: own
-                    for key, own in shapes.items()
-                    if key != OBJECT_GRAPH_KEY
-                }
+    found = {}
+    for prefix in (
+        name.removesuffix(".index") for name in _written_under(folder, "*.index", since)
+    ):
+        if not prefix.endswith("variables/variables"):
+            shapes = dict(tf.train.list_variables(str(folder / prefix)))
+            if OBJECT_GRAPH_KEY in shapes and not any(map(name_of_key, shapes)):
+                shapes = {key: own for key, own in shapes.items() if key.startswith("layer")}
+            found[prefix] = {
+                name_of_key(key) or key: own
+                for key, own in shapes.items()
+                if key != OBJECT_GRAPH_KEY
+            }
+    return found
+
+
+def _scalars_under(folder: Path, since: float) -> dict[str, Any]:
+    """Returns the steps at which each scalar was logged, for each folder of events."""
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+    from converters.proving.judging import OF_THE_MACHINERY
+
+    for writer in (own for own in gc.get_objects() if type(own).__name__ in _WRITERS):
+        writer.flush()
+    found: dict[str, dict[str, list[int]]] = {}
+    for name in _written_under(folder, "events.out.tfevents.*", since):
+        for event in LegacyEventFileLoader(str(folder / name)).Load():
+            for entry in event.summary.value:
+                if entry.HasField("simple_value") and not OF_THE_MACHINERY.search(entry.tag):
+                    steps = found.setdefault(f"{os.path.dirname(name)}/events", {})
+                    steps[entry.tag] = sorted([*steps.get(entry.tag, ()), event.step])
     return found
 
 

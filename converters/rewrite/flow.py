@@ -15,6 +15,7 @@ from lockstep_common.surveys import NUMBERS_PER_COMMAND, PLAIN, Kind, Run, chang
 _INPUTS = ("Placeholder", "PlaceholderWithDefault")
 _CHANGING = op_kinds.VARIABLES | op_kinds.DRAWS | op_kinds.READERS | op_kinds.PYTHON_CALLS
 _STATEFUL = op_kinds.READERS | {"PyFunc", "EagerPyFunc", "MakeIterator"}
+_QUEUEING = ("QueueEnqueue", "QueueClose")
 _LASTING = ("Saver", "FileWriter", "VariableScope", "BaseSession", "Graph")
 """Objects that hold nothing of a step's, wherever they were made."""
 
@@ -49,6 +50,10 @@ class Flow:
         starts = [n for n, op in self.ops.items() if self._initializes(n)]
         needed = {op for run in survey.runs for op in self.needed_ops(run)}
         self._only_first_values = self._ancestors(starts, set()) - needed - self._from_inputs
+        queueing = [n for n, op in self.ops.items() if op.type.startswith(_QUEUEING)]
+        self._queueing = set(filter(self._is_the_authors, queueing))
+        self._only_examples = self._ancestors(set(queueing) - self._queueing, set()) - needed
+        """What a pipeline computes for each example."""
 
     def fed_in(self, run: Run) -> list[int]:
         return [leaf for key in run.fed for leaf in self.project.leaves(key)]
@@ -132,6 +137,8 @@ class Flow:
 
     def has_effect(self, number: int) -> bool:
         op = self.ops[number]
+        if number in self._queueing or number in self._only_examples:
+            return number in self._queueing
         is_write = op_kinds.writes_a_variable(op.type) and number not in self._only_first_values
         return is_write or (
             op.type in _STATEFUL and (op.type != "MakeIterator" or number in self._from_inputs)

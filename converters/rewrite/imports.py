@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from converters.implementations import legacy_runtime
+from converters.rewrite import keras_names
 from converters.rewrite.project import Project, bound_names, local_names
 from converters.rewrite.source import Source
 from lockstep_common.surveys import path_of
@@ -75,6 +76,10 @@ class Imports:
             }
         if isinstance(node, ast.ImportFrom):
             is_library = (node.module or "").partition(".")[0] in _GONE
+            module = self.canonical(node.module or "")
+            if node.names[0].name == "*" and keras_names.is_of_keras(module):
+                names = keras_names.starred_names(self.supply, module, self._project)
+                return {n: f"{module}.{n}" for n in names if n not in self._defined_in(source)}
             if not is_library and (other := self.module_of(source, node)):
                 theirs = self.aliases(other)
                 if node.names[0].name == "*":
@@ -117,31 +122,48 @@ class Imports:
         aliases = self.aliases(source)
         for node in ast.walk(source.tree):
             if node in self.module_aliases:
-                source.instead_of(node, "")
+                (name,) = map(path_of, node.targets)  # type: ignore[attr-defined]
+                source.instead_of(node, self._keras_imports(node, {name: aliases[name]}))
+            elif isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+                self._rewrite_starred(source, node, is_gone)
             elif isinstance(node, ast.Import | ast.ImportFrom):
-                module = getattr(node, "module", None)
-                if node.names[0].name == "*" and is_gone(module or ""):
-                    source.instead_of(
-                        node,
-                        self._project.refusal(node, f"`from {module} import *` is not ported.")
-                        + "\n",
-                    )
-                    continue
-                meant = {
-                    a: aliases.get(a.asname or a.name, "") if module else a.name for a in node.names
-                }
-                kept = [
-                    a
-                    for a in node.names
-                    if not is_gone(self.canonical(meant[a]))
-                    and meant[a].partition(".")[0] not in self.supply.aliases
-                ]
-                if module == "__future__" and self._project.survey.is_python_2:
-                    kept = []
-                if len(kept) < len(node.names):
-                    shorter = copy.copy(node)
-                    shorter.names = kept
-                    source.instead_of(node, ast.unparse(shorter) + "\n" if kept else "")
+                self._rewrite_import(source, node, is_gone)
+
+    def _rewrite_starred(self, source: Source, node: ast.ImportFrom, is_gone: Any) -> None:
+        module = self.canonical(node.module or "")
+        if keras_names.is_of_keras(module):
+            source.instead_of(node, self._keras_imports(node, self._bound_by(source, node)))
+        elif is_gone(node.module or ""):
+            what = f"`from {node.module} import *` is not ported."
+            source.instead_of(node, self._project.refusal(node, what) + "\n")
+
+    def _rewrite_import(self, source: Source, node: Any, is_gone: Any) -> None:
+        module, aliases = getattr(node, "module", None), self.aliases(source)
+        meant = {a: aliases.get(a.asname or a.name, "") if module else a.name for a in node.names}
+        kept = [
+            a
+            for a in node.names
+            if not is_gone(self.canonical(meant[a]))
+            and meant[a].partition(".")[0] not in self.supply.aliases
+        ]
+        if module == "__future__" and self._project.survey.is_python_2:
+            kept = []
+        if len(kept) < len(node.names):
+            shorter = copy.copy(node)
+            shorter.names = kept
+            lines = (ast.unparse(shorter) + "\n") * bool(kept)
+            source.instead_of(node, lines + self._keras_imports(node, self._bound_by(source, node)))
+
+    def _keras_imports(self, node: ast.AST, bound: dict[str, str]) -> str:
+        """Spells the imports that give these names what they had of Keras."""
+        targets = {}
+        for name, meant in ((name, self.canonical(own)) for name, own in bound.items()):
+            if keras_names.is_of_keras(meant) and (
+                found := keras_names.target_of(self.supply, meant)
+            ):
+                keras_names.note_use(self._project, node, meant, found)
+                targets[name] = found
+        return "".join(f"{line}\n" for line in keras_names.import_lines(targets))
 
 
 _SAME = {

@@ -3,12 +3,13 @@
 import ast
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from converters.rewrite import renames
+from converters.rewrite import keras_names, renames
 from converters.rewrite.calls import argument, method_name, operand
 from converters.rewrite.imports import Imports
 from converters.rewrite.project import Project, bound_names
@@ -65,7 +66,9 @@ class Names:
         parent = source.parent(node)
         call = parent if isinstance(parent, ast.Call) and parent.func is node else None
         top, _, name = meant.partition(".")
-        if top != "tensorflow":
+        if keras_names.is_of_keras(meant):
+            new = self._in_keras(source, node, meant, call)
+        elif top != "tensorflow":
             new = self._in_other_library(node, meant)
         elif call and (special := _SPECIAL.get(name)) and special(self, source, call):
             return
@@ -135,9 +138,33 @@ class Names:
             return self._project.imported(node, f"from absl import {name}")
         return self._project.imported(node, f"import {module}")
 
+    def _in_keras(self, source: Source, node: ast.AST, meant: str, call: Any) -> str | None:
+        """The path stays as it is if its first name's new import leads there."""
+        supply, (root, dot, rest) = self._imports.supply, path_of(node).partition(".")
+        if (target := keras_names.target_of(supply, meant)) is None:
+            return None
+        keras_names.note_use(self._project, node, meant, target)
+        if changed := keras_names.changed_layer(target):
+            is_plain = call and all(keyword.arg for keyword in call.keywords)
+            target = target if is_plain and _adapt(source, call, *changed[:2]) else changed[2]
+        first = self._imports.canonical(self._imports.aliases(source)[root])
+        imported = keras_names.is_of_keras(first) and keras_names.target_of(supply, first)
+        if f"{imported}{dot}{rest}" == target:
+            return path_of(node)
+        if target.startswith("ported."):
+            return target.removeprefix("ported.")
+        known = self._imports.aliases(source).get("keras")
+        is_free = known in ("keras", "tensorflow.keras") or not re.search(
+            r"(?<![\w.])keras\b *[=,)]", source.original
+        )
+        module = self._project.imported(node, "import tf_keras" + " as keras" * is_free)
+        return target.replace("tf_keras", module, 1)
+
     def _in_other_library(self, node: ast.AST, meant: str) -> str | None:
         supply, steps = self._imports.supply, meant.split(".")
-        if steps[0] in ("keras", "horovod", "tensorflow_hub"):
+        if steps[0] == "horovod" and (moved := renames.HOROVOD.get(".".join(steps[2:3]))):
+            return ".".join([moved, *steps[3:]])
+        if steps[0] in ("horovod", "tensorflow_hub"):
             return None
         for end in range(len(steps), 0, -1):
             known, rest = ".".join(steps[:end]), "".join(f".{step}" for step in steps[end:])
@@ -172,6 +199,8 @@ class Names:
             )
         if name in ("__version__", "VERSION", "version.VERSION"):
             return '"1.15.5"' if self._is_tested(source, node) else "tf.__version__"
+        if name.endswith("Checkpoint") and self._project.survey.is_eager:
+            return "tf.train.Checkpoint"
         if name in renames.CASTS:
             return (
                 f"(lambda x: tf.cast(x, tf.{renames.CASTS[name]}))"
@@ -185,7 +214,7 @@ class Names:
             own = supply.names.get(
                 f"tensorflow.{known}", supply.modules.get(f"tensorflow.{known}", "")
             )
-            if own.startswith(".contrib"):
+            if own.startswith((".contrib", "tensorflow.python.eager")):
                 return own + rest if ":" in own else f"{own}:{rest[1:]}"
             if known.startswith("contrib") and own.startswith("tensorflow.compat.v1:"):
                 return self._in_tensorflow(source, node, own.partition(":")[2] + rest, call)
@@ -357,7 +386,10 @@ def _input(kind: str) -> Callable[[Names, Source, ast.Call], bool]:
         form = ", ".join("{}" if part else "None" for part in parts)
         if kind != "TensorSpec" and parts[0]:
             form = form.replace("{}", "faithful.known_shape({})", 1)
-        return names.respell(source, call, f"tf.{kind}({form})", *filter(None, parts))
+        form = f"tf.{kind}({form})"
+        if names._project.holds(call, Kind.INNER):  # It is an input of an Estimator's export.
+            form = f"faithful.symbol_for({form})"
+        return names.respell(source, call, form, *filter(None, parts))
 
     return rewrite
 
@@ -471,6 +503,16 @@ def _group(names: Names, source: Source, call: ast.Call) -> bool:
     return True
 
 
+def _device(names: Names, source: Source, call: ast.Call) -> bool:
+    """A function, or the name of a cluster's task, chooses no device in TF2."""
+    given = argument(call, 0, "device_name_or_function")
+    is_plain = names._project.types_at(given or call) <= {"str"} and not isinstance(given, ast.Call)
+    code = "".join(own.original for own in names._project.sources.values())
+    if is_plain and "job:" not in code:
+        return False
+    return names.respell(source, call, "faithful.device({})", given)
+
+
 def _with_default(names: Names, source: Source, call: ast.Call) -> bool:
     """One whose default is computed is that value, unless a step is given another."""
     if call not in names._project.computed_defaults:
@@ -500,5 +542,6 @@ _SPECIAL: dict[str, Callable[[Names, Source, ast.Call], bool]] = {
     "split": _axis_first("split", "{2}, {1}, {0}"),
     "app.run": _run_main,
     "group": _group,
+    "device": _device,
 }
 """Rewrites of whole calls. Each returns whether it applies."""

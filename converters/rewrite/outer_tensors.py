@@ -37,8 +37,9 @@ class OuterTensors:
         event, node = project.survey.events[time], project.nodes[time]
         if not path_of(node) or event.is_write or not flow.is_dynamic(event.value):
             return False
-        if project.functions[event.frame] in self.builders:
-            return False
+        own = project.value(project.survey.frames[event.frame].first_argument)
+        if project.functions[event.frame] in self.builders or "SessionRunHook" in own.name:
+            return False  # A hook asks for symbolic tensors.
         source, owner = project.source(node), getattr(node, "value", None)
         parent = source.parent(node)
         is_part = owner is not None and any(map(flow.is_dynamic_at, ast.walk(owner)))

@@ -11,7 +11,7 @@ from converters.rewrite.flow import Flow
 from converters.rewrite.imports import Imports
 from converters.rewrite.links import Instance, instances_in
 from converters.rewrite.project import CannotRewrite, own_nodes
-from converters.rewrite.sites import Site, Sites
+from converters.rewrite.sites import Site, Sites, key_of
 from converters.rewrite.units import Choices, Unit, Units, Use, is_parallel, loss_in
 from converters.rewrite.wiring import Conflict, Unreachable, Wirer, Wiring
 from lockstep_common.surveys import Kind, path_of
@@ -87,7 +87,9 @@ class Planner:
                     if self._loosen(error):
                         return None
                     if site.is_reached:
-                        raise self._refusal(site, error) from None
+                        refusal = self._refusal(site, error)
+                        refusal.call_key = key_of(self._project, site.call)
+                        raise refusal from None
                     self._unforeseen.add(site)
         return wirings
 

@@ -10,13 +10,13 @@ from converters.rewrite.flow import Flow
 from converters.rewrite.imports import Imports
 from converters.rewrite.names import Names
 from converters.rewrite.planning import Plan, Planner
-from converters.rewrite.project import Project
+from converters.rewrite.project import CannotRewrite, Project
 from converters.rewrite.python2 import Python2
 from converters.rewrite.running import Running
 from converters.rewrite.sessions import Sessions
 from converters.rewrite.sites import Sites
 from converters.rewrite.source import Source
-from converters.rewrite.support import support_files, with_imports
+from converters.rewrite.support import keras_setup, support_files, with_imports
 from lockstep_common.checkpoints.captures import Omission
 from lockstep_common.surveys import Span, Survey, path_of, span_of
 
@@ -36,15 +36,30 @@ class Rewritten:
     """The places that only other commands reach, and why the new program stops there."""
     unproved: dict[str, bool]
     """The ported places that were not reached, and whether other steps ran all their parts."""
+    needs_keras_2: bool
+    gaps: list[str]
+    """Where the new program does something else on purpose."""
 
 
 def rewrite(sources: Iterable[Source], survey: Survey) -> Rewritten:
     """Raises `CannotRewrite` for a program that has no new form as a whole."""
-    project = Project(sources, survey)
+    originals, selective = [(own.path, own.name, own.original) for own in sources], set[str]()
+    while True:
+        noted = dataclasses.replace(survey, values=dict(survey.values), frames=dict(survey.frames))
+        try:
+            return _rewrite(Project([Source(*own) for own in originals], noted), selective)
+        except CannotRewrite as error:
+            if error.call_key in ("", *selective):
+                raise
+            selective.add(error.call_key)
+
+
+def _rewrite(project: Project, selective: set[str]) -> Rewritten:
+    survey = project.survey
     imports, flow = Imports(project), Flow(project)
     names = Names(project, imports)
     sessions = Sessions(project, imports, names)
-    sites = Sites(flow, sessions)
+    sites = Sites(flow, sessions, imports, selective)
     plan = Planner(flow, sites, imports).plan()
     project.flags_module = ".flags" if _needs_lenient_flags(project, imports) else "absl.flags"
     defaults = (
@@ -56,7 +71,9 @@ def rewrite(sources: Iterable[Source], survey: Survey) -> Rewritten:
         call for call in defaults if not plan.wirer.units.is_declaration(call)
     }
     names.handled.update(
-        s.call.func for s in sites.all.values() if s.fetches is not s.call.func.value
+        site.call.func
+        for site in sites.all.values()
+        if not site.is_handed_over and site.fetches is not site.call.func.value
     )
     sessions.remove()
     for source in project.sources.values():
@@ -68,7 +85,8 @@ def rewrite(sources: Iterable[Source], survey: Survey) -> Rewritten:
     running.rewrite()
     _stop_in_unreached_builders(project, plan)
     files = {source.name: with_imports(project, source) for source in project.sources.values()}
-    files |= support_files("".join(files.values()), project.supplied)
+    setup = keras_setup(project)
+    files |= support_files("".join(files.values()), project.supplied, setup)
     steps = {
         (project.source(site.call).name, span_of(site.call)): (
             own,
@@ -92,7 +110,19 @@ def rewrite(sources: Iterable[Source], survey: Survey) -> Rewritten:
         if not site.is_reached
     }
     originals = {source.name: source.original for source in project.sources.values()}
-    return Rewritten(files, originals, steps, list(project.omissions), project.refusals, unproved)
+    found = list(project.omissions), project.refusals, unproved, project.needs_keras_2
+    return Rewritten(files, originals, steps, *found, _gaps_of_clusters(project, imports))
+
+
+def _gaps_of_clusters(project: Project, imports: Imports) -> list[str]:
+    names = {imports.meaning(call.func) for call in project.walk(ast.Call)}
+    has_servers = "tensorflow.train.Server" in names
+    gaps = ["several workers, since one ran alone"] * (
+        has_servers or "horovod.tensorflow.init" in names
+    )
+    if has_servers and "tensorflow.train.SyncReplicasOptimizer" not in names:
+        gaps.append("asynchronous training, which is not reproduced: the workers step together")
+    return gaps
 
 
 def _needs_lenient_flags(project: Project, imports: Imports) -> bool:

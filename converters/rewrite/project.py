@@ -20,6 +20,8 @@ class CannotRewrite(Exception):
     def __init__(self, place: str, what: str, mend: str) -> None:
         super().__init__(f"{place}: {what}")
         self.omission = Omission(place, what, mend)
+        self.call_key = ""
+        """The call of a Session that a selective step might mend."""
 
 
 class Project:
@@ -32,7 +34,9 @@ class Project:
         self.imports: dict[Source, dict[str, None]] = collections.defaultdict(dict)
         self.supplied: dict[str, str] = {}
         """The modules of `lockstep run` that the new program needs, by their names in it."""
-        self.flags_module = "absl.flags"
+        self.flags_module, self.needs_keras_2 = "absl.flags", False
+        self.keras_users: set[Source] = set()
+        """The files that need Keras to compute as it did."""
         self.computed_defaults: set[ast.AST] = set()
         """The calls of `placeholder_with_default` whose default is itself computed."""
         self._homes = {

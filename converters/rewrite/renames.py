@@ -41,7 +41,95 @@ _TABLES = """index_table_from_file index_to_string_table_from_file index_table_f
 _READING = "NewCheckpointReader=Reader load_checkpoint=Reader list_variables load_variable"
 _LOSS_LISTS = "add_loss get_losses get_regularization_losses get_total_loss"
 
+_PRODUCERS = """string_input_producer slice_input_producer range_input_producer input_producer batch
+    batch_join shuffle_batch shuffle_batch_join QueueRunner add_queue_runner start_queue_runners"""
+_QUEUES = "FIFOQueue PaddingFIFOQueue RandomShuffleQueue"
+_HOOKS = """SessionRunHook=Hook SessionRunArgs=Request CheckpointSaverListener=Listener
+    SecondOrStepTimer=Timer StopAtStepHook NanTensorHook NanLossDuringTrainingError FinalOpsHook
+    LoggingTensorHook CheckpointSaverHook SummarySaverHook StepCounterHook"""
+_CANNED = """DNNClassifier DNNRegressor LinearClassifier LinearRegressor
+    DNNLinearCombinedClassifier DNNLinearCombinedRegressor"""
+_STREAMING = """streaming_accuracy streaming_precision streaming_recall streaming_auc
+    streaming_mean=mean streaming_mean_squared_error streaming_recall_at_k aggregate_metric_map"""
+_OF_HOROVOD = """init size rank local_rank local_size shutdown allreduce Compression callbacks
+    DistributedOptimizer broadcast_global_variables BroadcastGlobalVariablesHook"""
+
+HOROVOD = _table("", "faithful.workers", _OF_HOROVOD)
+LOOPS = (
+    *("train.MonitoredTrainingSession", "train.MonitoredSession", "train.SingularMonitoredSession"),
+    *("train.Supervisor", "contrib.slim.learning.train"),
+    *("contrib.slim.evaluation.evaluate_once", "contrib.slim.evaluation.evaluation_loop"),
+)
+"""The calls that restore weights and may run steps, and so are made just once."""
+
 MOVED = {
+    **_table("train", "faithful.queues", _PRODUCERS),
+    **_table(
+        "train.queue_runner", "faithful.queues", "QueueRunner add_queue_runner start_queue_runners"
+    ),
+    **_table("queue", "faithful.queues", _QUEUES),
+    **_table(
+        "",
+        "faithful.queues",
+        f"{_QUEUES} WholeFileReader TextLineReader FixedLengthRecordReader TFRecordReader",
+    ),
+    "train.match_filenames_once": "tf.io.matching_files",
+    "contrib.slim.prefetch_queue.prefetch_queue": "faithful.queues.prefetch_queue",
+    "contrib.slim.dataset.Dataset": "faithful.datasets.Dataset",
+    **_table("contrib.slim.dataset_data_provider", "faithful.datasets", "DatasetDataProvider"),
+    **_table(
+        "contrib.slim.tfexample_decoder",
+        "faithful.datasets",
+        "Tensor Image ItemHandlerCallback TFExampleDecoder",
+    ),
+    **_table("train", "faithful.hooks", _HOOKS),
+    **_table("estimator", "faithful.hooks", _HOOKS),
+    **_table(
+        "train",
+        "faithful",
+        """Scaffold Supervisor MonitoredTrainingSession=training_monitor warm_start
+        MonitoredSession=monitor_from SingularMonitoredSession=Monitor
+        ChiefSessionCreator=starting_point""",
+    ),
+    "summary.FileWriterCache.get": "faithful.summary.writer_for",
+    "contrib.slim.learning.train": "faithful.learning.train",
+    **_table("contrib.slim.evaluation", "faithful.learning", "evaluate_once evaluation_loop"),
+    **_table("contrib.slim", "faithful", "assign_from_checkpoint_fn"),
+    **_table("contrib.framework", "faithful", "assign_from_checkpoint_fn"),
+    **_table("contrib.slim.metrics", "faithful.metrics", _STREAMING),
+    **_table("contrib.metrics", "faithful.metrics", _STREAMING),
+    **_table(
+        "estimator",
+        "faithful.estimator",
+        """Estimator EstimatorSpec ModeKeys RunConfig TrainSpec EvalSpec train_and_evaluate
+        WarmStartSettings FinalExporter LatestExporter""",
+    ),
+    **_table(
+        "estimator.export",
+        "faithful.estimator",
+        """ServingInputReceiver PredictOutput ClassificationOutput RegressionOutput
+        build_parsing_serving_input_receiver_fn build_raw_serving_input_receiver_fn""",
+    ),
+    **_table("estimator.inputs", "faithful.estimator", "numpy_input_fn pandas_input_fn"),
+    **_table("contrib.learn", "faithful.estimator", "ModeKeys RunConfig"),
+    **_table("estimator", "faithful.canned", _CANNED),
+    **_table(
+        "feature_column", "faithful.columns", "input_layer linear_model shared_embedding_columns"
+    ),
+    **_table(
+        "feature_column",
+        "tf.feature_column",
+        """numeric_column bucketized_column categorical_column_with_hash_bucket crossed_column
+        categorical_column_with_identity categorical_column_with_vocabulary_list embedding_column
+        categorical_column_with_vocabulary_file indicator_column weighted_categorical_column
+        make_parse_example_spec""",
+    ),
+    "saved_model.signature_constants.DEFAULT_SERVING_SIGNATURE_DEF_KEY": (
+        "tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY"
+    ),
+    **_table("train", "faithful.workers", "Server SyncReplicasOptimizer replica_device_setter"),
+    **_table("contrib.eager", "faithful", "Variable=variable"),
+    "contrib.eager.Iterator": "iter",
     **_table(
         "",
         "faithful",
@@ -132,7 +220,8 @@ MOVED = {
     **_table(
         "metrics",
         "faithful.metrics",
-        """mean accuracy mean_squared_error root_mean_squared_error mean_absolute_error precision
+        """mean mean_tensor accuracy mean_squared_error root_mean_squared_error
+        mean_absolute_error precision
         recall auc mean_iou true_positives true_negatives false_positives false_negatives""",
     ),
     **_table(
@@ -178,6 +267,7 @@ MOVED = {
     "python.pywrap_tensorflow.NewCheckpointReader": "faithful.Reader",
     "train.SaverDef.V2": "None",
     "Dimension": "int",
+    "newaxis": "tf.newaxis",
     **_table(
         "gfile",
         "tf.io.gfile",
@@ -266,7 +356,7 @@ WITHOUT_EFFECT = (
 OTHER_MEANING = (
     "summary.", "losses.", "metrics.", "initializers.", "saved_model.", "image.resize", "profiler.",
     "train.Checkpoint", "strings.split", "image.extract_glimpse", "nn.safe_embedding",
-    "linalg.logdet", "image.non_max", "lite.", "distribute.", "test.", "keras.", "estimator.",
+    "linalg.logdet", "image.non_max", "lite.", "distribute.", "test.", "estimator.",
     "feature_column.",
 )  # fmt: skip
 """The beginnings of names that TF2 also has, but for something else."""

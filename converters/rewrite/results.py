@@ -24,8 +24,9 @@ class Results:
             name: listing for wiring in wirings for name, listing in wiring.listings.items()
         }
         fetches = self.listings.get(fetches, fetches)
+        is_whole = site.is_selective or site.is_handed_over
         is_list = isinstance(fetches, ast.List | ast.Tuple) and not any(
-            isinstance(e, ast.Starred) for e in fetches.elts
+            is_whole or isinstance(e, ast.Starred) for e in fetches.elts
         )
         self._items = list(fetches.elts) if is_list else [fetches]
         self._held = {
@@ -37,7 +38,9 @@ class Results:
         }
         self._targets = self._unpacked() if is_list else None
         self._index = self._chosen() if is_list else None
-        if isinstance(self._parent, ast.Expr) or (
+        if is_whole:
+            self.kept = [fetches]
+        elif isinstance(self._parent, ast.Expr) or (
             not is_list and self._is_op(fetches) and self._is_ignored()
         ):
             self.kept = []
@@ -74,7 +77,7 @@ class Results:
         self.paths = [
             node
             for node in self.paths
-            if any(node in self._within(item) for item in (*self.kept, *self.done))
+            if site.wanted or any(node in self._within(item) for item in (*self.kept, *self.done))
         ]
         self.returned: list[Link] = [
             w.fetches[node] for w in wirings for node in self.paths if node in w.fetches

@@ -13,8 +13,9 @@ from converters.rewrite.links import Fixed
 from converters.rewrite.planning import Plan
 from converters.rewrite.project import CannotRewrite, parameters
 from converters.rewrite.results import Results
-from converters.rewrite.sites import Site
+from converters.rewrite.sites import Site, key_of
 from converters.rewrite.steps import Step, Steps
+from converters.rewrite.wanted import replace_by_names
 from converters.rewrite.wiring import Wiring
 from lockstep_common.surveys import Kind, changed_paths, path_of
 
@@ -29,7 +30,7 @@ class Running:
         self.results = {
             site: Results(plan.wirer, site, own) for site, own in plan.wirings.items() if own
         }
-        ends = [site.fetches for site in plan.wirings]
+        ends = [end for site in plan.wirings for end in (site.fetches, *site.wanted)]
         ends += [
             listing for results in self.results.values() for listing in results.listings.values()
         ]
@@ -61,8 +62,9 @@ class Running:
                     spelled.update(self._rewrite_step(site))
                 else:
                     raise CannotRewrite(source.place(site.call), "", "")
-            except CannotRewrite:
+            except CannotRewrite as error:
                 if site.is_reached:
+                    error.call_key = key_of(self._project, site.call)
                     raise
                 what = NOT_BUILT if self._names_what_was_not_built(site) else NOT_REACHED
                 source.replace(site.call, self._project.refusal(site.call, what, is_reached=False))
@@ -213,6 +215,10 @@ class Running:
         for item in results.initializers:
             statement = source.statement_of(site.call)
             source.before(statement, lambda item=item: self._initializing(item, False) + "\n")
+        if site.is_handed_over:
+            source.replace(site.fetches, callee)
+            return []
+        replace_by_names(self._project, site.wanted)
         feed = site.feed
         keys: list[Any] = feed.keys if isinstance(feed, ast.Dict) else [None]
         names = [key and self._feeds.keyword_of(key) for key in keys]
@@ -232,7 +238,12 @@ class Running:
             )
 
         plain = dict.fromkeys(f"{name}={path_of(n)}" for n, name in results.python_values().items())
-        results.replace_call(lambda: f"{callee}({', '.join(filter(None, [*plain, arguments()]))})")
+
+        def call() -> str:
+            wanted = [f"wanted={source.of(site.fetches)}"] if site.wanted else plain
+            return f"{callee}({', '.join(filter(None, [*wanted, arguments()]))})"
+
+        results.replace_call(call)
         return list(keys) if all(names) else []
 
     def _callee(self, site: Site, wirings: list[Wiring], steps: list[Step]) -> str:
@@ -269,7 +280,8 @@ class Running:
         """Has a program that chooses its fetches choose a step. Returns what holds that."""
         source = self._project.source(site.call)
         function = source.function_of(site.call)
-        for node in (n for n in ast.walk(site.fetches) if isinstance(n, ast.Name | ast.IfExp)):
+        nodes = [] if site.wanted else ast.walk(site.fetches)
+        for node in (n for n in nodes if isinstance(n, ast.Name | ast.IfExp)):
             choosers = self._choosers(function, node)
             chosen: dict[Any, set[str]] = {}
             for wiring, step in zip(wirings, steps, strict=True):

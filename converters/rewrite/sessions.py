@@ -20,14 +20,24 @@ _CLASSES = (
     "GraphOptions",
     "OptimizerOptions",
 )
-_MAKERS = ("Session", "InteractiveSession", "get_default_session", *_CLASSES[1:])
+_MAKERS = (
+    "Session",
+    "InteractiveSession",
+    "get_default_session",
+    "keras.backend.get_session",
+    *_CLASSES[1:],
+)
 _WITHOUT_EFFECT = (
     "disable_v2_behavior",
     "disable_eager_execution",
     "disable_resource_variables",
     "enable_resource_variables",
+    "enable_eager_execution",
+    "contrib.eager.enable_eager_execution",
     "keras.backend.set_session",
 )
+_SUPERVISING = {"managed_session": "managed", "prepare_or_wait_for_session": "start"}
+_OF_HOOKS = ("after_create_session", "end", "before_save", "after_save")
 _FOR_GRAPHS = ("add_graph", "add_run_metadata", "add_meta_graph", "finalize", "export_meta_graph")
 _GRAPHS = ("graph", "graph_def", "as_graph_def", "get_default_graph")
 
@@ -51,6 +61,8 @@ class Sessions:
                     _last_name(target) for value, target in pairs if target and self.is_gone(value)
                 )
         self._symbols.discard("")
+        paths = project.walk(ast.Name, ast.Attribute)
+        self._monitors = {_last_name(n) for n in paths if project.is_a(n, "_MonitoredSession")}
         self._tested = {
             _last_name(n)
             for n in project.walk(ast.Name, ast.Attribute)
@@ -66,7 +78,8 @@ class Sessions:
             is_default = method_name(node) in ("as_default", "__enter__") and self.is_gone(
                 getattr(node.func, "value", None)
             )
-            return is_default or self._imports.in_tensorflow(node.func) in _MAKERS
+            name = self._imports.meaning(node.func).removeprefix("tensorflow.")
+            return is_default or name in _MAKERS or method_name(node) in _SUPERVISING
         is_unseen = not (project.types_at(node) - {"NoneType"}) and not project.values_at(node)
         is_config = (
             not _last_name(node).lstrip("_").lower().startswith(("sess", "tf_sess"))
@@ -74,6 +87,11 @@ class Sessions:
             and not self._is_assigned_one(node)
         )
         return _last_name(node) in self._symbols and is_unseen and not is_config
+
+    def is_monitored(self, node: Any) -> bool:
+        """Returns whether it gives a session with hooks, which becomes a `faithful.Monitor`."""
+        is_unseen = not self._project.types_at(node) and _last_name(node) in self._monitors - {""}
+        return is_unseen or self._project.is_a(node, "_MonitoredSession")
 
     def _is_assigned_one(self, node: Any) -> bool:
         """Returns whether the function gives this path a Session or its settings."""
@@ -106,6 +124,8 @@ class Sessions:
                 if isinstance(node, ast.stmt) and self._rewrite_statement(source, node):
                     removed.add(node)
                     self._names.handled.add(node)
+                elif method_name(node) in _SUPERVISING:
+                    self._rewrite_supervising(source, node)
                 elif isinstance(node, ast.Call) and not self.is_gone(node):
                     self._rewrite_call(source, node, dropped)
                 elif isinstance(node, ast.expr) and isinstance(
@@ -142,7 +162,7 @@ class Sessions:
             is_library = owner is not None and not self._project.holds(owner, Kind.OBJECT)
             is_gone = (
                 self.is_gone(value) and not self._calls_the_author(value)
-            ) or self._imports.in_tensorflow(value.func) in _WITHOUT_EFFECT
+            ) or self._imports.meaning(value.func).removeprefix("tensorflow.") in _WITHOUT_EFFECT
             is_gone |= (name in ("close", "__exit__") and self.is_gone(owner)) or (
                 name in _FOR_GRAPHS and is_library
             )
@@ -155,6 +175,13 @@ class Sessions:
             source.instead_of(node, "")
         return is_gone
 
+    def _rewrite_supervising(self, source: Source, call: Any) -> None:
+        old = method_name(call)
+        source.wrap(call.func, lambda text: text.removesuffix(old) + _SUPERVISING[old])
+        for item in (*call.args, *call.keywords):
+            if getattr(item, "arg", "") != "start_standard_services":
+                self._drop(source, call, item)
+
     def _writes_the_graph(self, call: ast.Call) -> bool:
         """Returns whether it stores the bare graph, of which the new program has none."""
         name = self._imports.in_tensorflow(call.func)
@@ -166,10 +193,10 @@ class Sessions:
         )
 
     def _starts_no_threads(self, call: ast.Call) -> bool:
-        """Returns whether it starts the queue runners of a program that has no queue."""
-        if self._imports.in_tensorflow(call.func) != "train.start_queue_runners":
+        """Returns whether it starts the queue runners of a program that makes none itself."""
+        if not self._imports.in_tensorflow(call.func).endswith("start_queue_runners"):
             return False
-        return not any("Queue" in op.type for op in self._project.survey.ops.values())
+        return not any(method_name(own) == "QueueRunner" for own in self._project.walk(ast.Call))
 
     def _calls_the_author(self, node: Any) -> bool:
         is_method = method_name(node) in ("as_default", "__enter__")
@@ -179,7 +206,8 @@ class Sessions:
         gone = [item for item in node.items if self.is_gone(item.context_expr)]
         if not gone:
             return
-        kept = [item for item in node.items if item not in gone]
+        managed = [item for item in gone if method_name(item.context_expr) == "managed_session"]
+        kept = [item for item in node.items if item not in gone or item in managed]
         self._names.handled.update(
             item.context_expr for item in gone if not self._calls_the_author(item.context_expr)
         )
@@ -188,7 +216,7 @@ class Sessions:
             lines = [
                 source.alone(i.context_expr) + "\n"
                 for i in gone
-                if self._calls_the_author(i.context_expr)
+                if self._calls_the_author(i.context_expr) and i not in managed
             ]
             lines += [
                 f"{source.of(i.optional_vars)} = True\n"
@@ -198,7 +226,11 @@ class Sessions:
             body = source.laid_out(node.body)
             spelled = [
                 source.of(i.context_expr)
-                + (f" as {source.of(i.optional_vars)}" if i.optional_vars else "")
+                + (
+                    f" as {source.of(i.optional_vars)}"
+                    if i.optional_vars and i not in managed
+                    else ""
+                )
                 for i in kept
             ]
             return "".join(lines) + (
@@ -236,7 +268,14 @@ class Sessions:
     def _is_passed_on(self, function: ast.FunctionDef) -> bool:
         """Returns whether something else calls it for the author, as a thread does."""
         project = self._project
-        is_method = isinstance(project.source(function).parent(function), ast.ClassDef)
+        owner = project.source(function).parent(function)
+        is_method = isinstance(owner, ast.ClassDef)
+        if (
+            is_method
+            and function.name in _OF_HOOKS
+            and re.search("Hook|Listener", ast.unparse(owner))
+        ):
+            return True
         mentions = (
             n
             for n in project.walk(ast.Attribute if is_method else ast.Name)
@@ -330,7 +369,7 @@ class Sessions:
             ]
             if (any(verdicts) and (all(verdicts) or self.is_gone(item))) or (
                 not candidates
-                and self.is_gone(item)
+                and (self.is_gone(item) or self.is_monitored(item))
                 and (is_library or name in ("save", "restore", "load"))
             ):
                 self._drop(source, call, item)
@@ -340,7 +379,7 @@ class Sessions:
         if (
             isinstance(node, ast.Attribute)
             and node.attr in ("graph", "graph_def")
-            and self.is_gone(node.value)
+            and (self.is_gone(node.value) or self.is_monitored(node.value))
         ):
             text = f"{self._project.faithful(node)}.store()"
         elif (

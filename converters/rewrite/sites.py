@@ -2,12 +2,16 @@
 
 import ast
 import dataclasses
+from collections.abc import Collection
 from typing import Any
 
 from converters.rewrite.calls import argument, method_name
-from converters.rewrite.flow import Flow, assignments_to, fetches_and_feed, is_running
-from converters.rewrite.project import CannotRewrite, own_nodes, parameters
+from converters.rewrite.flow import Flow, assignments_to, fetches_and_feed, is_running, same_command
+from converters.rewrite.imports import Imports
+from converters.rewrite.project import CannotRewrite, Project, own_nodes, parameters
+from converters.rewrite.renames import LOOPS
 from converters.rewrite.sessions import Sessions
+from converters.rewrite.wanted import is_added_to_unseen, split, wanted_in
 from lockstep_common.surveys import (
     BY_NAME,
     NUMBERS_PER_COMMAND,
@@ -35,10 +39,27 @@ class Site:
     """Whether it needs no step, since it only reads or assigns weights."""
     loop: Any = None
     """The loop that only runs each of the fetches, and goes with the call."""
+    is_monitored: bool = False
+    is_handed_over: bool = False
+    """Whether the call is slim's loop, which is given the step."""
+    is_selective: bool = False
+    """Whether its step writes down more than it runs, and is cut down to what its results need."""
+    wanted: list[Any] = dataclasses.field(default_factory=list)
+    """The expressions that become the names by which the program asks that step for results."""
+    offers: dict[int, dict[Any, tuple[int, int]]] = dataclasses.field(default_factory=dict)
+    """For each run, by its identity: the frame and the value of the path in each of those."""
+
+
+def key_of(project: Project, call: ast.Call) -> str:
+    """Names a call in a way that outlasts its syntax tree."""
+    return f"{project.place(call)}:{call.col_offset}"
 
 
 class Sites:
-    def __init__(self, flow: Flow, sessions: Sessions) -> None:
+    def __init__(
+        self, flow: Flow, sessions: Sessions, imports: Imports, selective: Collection[str]
+    ) -> None:
+        """`selective` has the keys of the calls for which no plain step could be written."""
         self._flow, self._project = flow, flow.project
         project, runs = flow.project, dict[Any, list[Run]]()
         for run in project.survey.runs:
@@ -51,9 +72,8 @@ class Sites:
         }
         for call in filter(is_running, project.walk(ast.Call)):
             owner = call.func.value
-            is_session = sessions.is_gone(owner) or (
-                call in runs and project.holds(owner, Kind.LIBRARY)
-            )
+            is_session = sessions.is_gone(owner) or sessions.is_monitored(owner)
+            is_session |= call in runs and project.holds(owner, Kind.LIBRARY)
             if (
                 call in runs
                 or is_session
@@ -62,6 +82,12 @@ class Sites:
                 self.all[call] = Site(
                     call, *fetches_and_feed(call, is_session), runs.get(call, []), call in runs
                 )
+                self.all[call].is_monitored = sessions.is_monitored(owner)
+        self.loops = {c for c in project.walk(ast.Call) if imports.in_tensorflow(c.func) in LOOPS}
+        """The calls that start one of TensorFlow's own loops."""
+        for call in (call for call in self.loops if method_name(call) == "train"):
+            given = argument(call, 0, "train_op"), None, runs.get(call, []), call in runs
+            self.all[call] = Site(call, *given, is_handed_over=True)
         for loop in project.walk(ast.For):
             if (call := call_run_in_turn(loop)) in self.all:
                 self.all[call].loop, self.all[call].fetches = loop, loop.iter
@@ -73,6 +99,50 @@ class Sites:
         for site in self.all.values():
             site.runs = site.runs or self._foreseen(site)
             site.is_eager = self._is_eager(site)
+            is_open = is_added_to_unseen(project, site.fetches) and not site.is_eager
+            wanted = wanted_in(project, site.fetches) if site.is_reached else []
+            if key_of(project, site.call) in selective or (is_open and wanted):
+                site.is_selective, site.wanted = True, wanted
+                site.runs = self._offering_all(site) if wanted else site.runs
+
+    def _offering_all(self, site: Site) -> list[Run]:
+        """Returns the runs as if each had fetched all that the program can ask for there."""
+        found: dict[Any, Run] = {}
+        for run in site.runs:
+            paths = (split(leaf)[0] for leaf in site.wanted)
+            offers = {path: own for path in paths if (own := self._held_for(run, path))[1]}
+            fetched = self._listed([value for _, value in offers.values()])
+            alike = (other for other in site.runs if same_command(other.frame, run.frame))
+            fed = tuple(dict.fromkeys(key for other in alike for key in other.fed))
+            key = tuple(value for _, value in offers.values())
+            whole = found.setdefault(key, dataclasses.replace(run, fetched=fetched, fed=fed))
+            site.offers.setdefault(id(whole), offers)
+        return list(found.values())
+
+    def _held_for(self, run: Run, path: Any) -> tuple[int, int]:
+        """Returns the frame in which a path is read for a run, and what it holds there."""
+        project, frames = self._project, self._project.survey.frames
+        function = project.source(path).function_of(path)
+        near = [
+            frame for frame in self._flow.stack(run.frame) if project.functions[frame] is function
+        ]
+        others = [frame for frame in project.frames_of[function] if same_command(frame, run.frame)]
+        owner = frames[run.frame].first_argument
+        others.sort(key=lambda frame: frames[frame].first_argument == owner)
+        frame = next(iter(near or others[::-1]), None) or self.frame_for(path)
+        events = (project.survey.events[time] for time in project.events.get(path, ()))
+        seen = [event.value for event in events if event.frame == frame and event.value]
+        end = len(project.survey.events)
+        if not frame or not same_command(frame, run.frame):
+            return PLAIN, PLAIN
+        return frame, seen[-1] if seen else self._flow.lookup(frame, path_of(path), end)
+
+    def _listed(self, parts: list[int]) -> int:
+        values = self._project.survey.values
+        values[number := max(values) + 1] = Value(
+            Kind.CONTAINER, "list", -1, tuple(enumerate(parts))
+        )
+        return number
 
     def frame_for(self, node: ast.AST) -> int | None:
         """Returns a frame of the function around a node, and makes one up if it never ran."""
@@ -132,11 +202,7 @@ class Sites:
         if operands is None:
             return PLAIN
         parts = [self.value_of(n, frame) for n in operands]
-        if not all(parts):
-            return PLAIN
-        number = max(project.survey.values) + 1
-        project.survey.values[number] = Value(Kind.CONTAINER, "list", parts=tuple(enumerate(parts)))
-        return number
+        return self._listed(parts) if all(parts) else PLAIN
 
     def only_value(self, node: ast.AST) -> Any:
         """Returns the expression behind a local name, if that is assigned just once."""
@@ -179,7 +245,7 @@ class Sites:
                 if isinstance(n, ast.Name) and n.id == made.id
             ]
             made = only if len(uses) == 2 else made
-        if made is None or site.feed is not None:
+        if made is None or site.feed is not None or site.is_monitored or site.is_handed_over:
             return
         times = project.times_within(made)
         seen = {
@@ -238,6 +304,8 @@ class Sites:
         flow, project = self._flow, self._project
         if site.runs:
             leaves = [leaf for run in site.runs for leaf in project.leaves(run.fetched)]
+            if site.is_monitored and not all(map(flow.is_initializer, leaves)):
+                return False  # Its hooks run too.
             is_fed = site.feed is not None and any(run.fed for run in site.runs)
             uses_its_feed = is_fed and not all(map(flow.is_initializer, leaves))
             return not uses_its_feed and not any(map(flow.is_computed, leaves))

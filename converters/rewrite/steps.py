@@ -12,8 +12,9 @@ from converters.rewrite.links import Fixed, Gathered, Input, Instance, Link, Out
 from converters.rewrite.planning import late_calls
 from converters.rewrite.project import CannotRewrite
 from converters.rewrite.results import Results
+from converters.rewrite.wanted import names_for
 from converters.rewrite.wiring import Wirer, Wiring
-from lockstep_common.surveys import Kind
+from lockstep_common.surveys import Kind, path_of
 
 _TRAINING = re.compile(
     r"_*(train(ing)?|optim(i[sz]er?)?|opt|minimize|update|solver)(_op|_step|er)?", re.I
@@ -196,7 +197,10 @@ class Steps:
 
     def _text(self, wiring: Wiring, results: Results, home: Home) -> str:
         source, faithful = home.source, self._project.faithful(home.function)
-        has_literal = wiring.site.feed is None or isinstance(wiring.site.feed, ast.Dict)
+        site = wiring.site
+        has_literal = (
+            site.feed is None or isinstance(site.feed, ast.Dict)
+        ) and not site.is_selective
         roots = [root for root, is_fed in wiring.inputs.items() if is_fed or not has_literal]
         roots.sort(key=lambda root: self._flow.first_seen.get(self._project.leaves(root)[0], 0))
         names = {root: self._feeds.names[root] for root in roots}
@@ -208,18 +212,28 @@ class Steps:
             for node in results.paths
             if node in wiring.fetches
         }
-        lines += self._results(results, home)
+        if site.wanted:
+            offered = {
+                names_for(site.wanted)[path_of(node)]: own
+                for node, own in self._substitutes.items()
+            }
+            arguments = ["wanted", *(f"{name}={own}" for name, own in offered.items())]
+            lines.append(called(f"return {faithful}.chosen", arguments, source.indent) + "\n")
+            plain, self._substitutes = {None: "wanted"}, {}
+        else:
+            lines += self._results(results, home)
         if len(lines) > 1 and lines[-1].startswith("return "):
             returned = lines[-1].removeprefix("return ").strip()
             if lines[-2].startswith(f"{returned} = "):
                 lines[-2:] = [lines[-2].replace(f"{returned} = ", "return ", 1)]
         specs = [home.value(root) for root in roots]
+        kind = f"{faithful}.{'selective_' * site.is_selective}step"
         if not home.is_method:
-            decorator = called(f"@{faithful}.step", specs, source.indent)
+            decorator = called(f"@{kind}", specs, source.indent)
         elif specs == [f"self.{name}" for name in names.values()]:
-            decorator = f"@{faithful}.step"
+            decorator = f"@{kind}"
         else:
-            decorator = f"@{faithful}.step(lambda self: [{', '.join(specs)}])"
+            decorator = f"@{kind}(lambda self: [{', '.join(specs)}])"
         taken = [*["self"] * home.is_method, *names.values()]
         taken += ["*", *dict.fromkeys(plain.values())] if plain else []
         head = called("def \1", taken, 2 * source.indent)

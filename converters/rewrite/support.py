@@ -29,9 +29,31 @@ if np.__version__ >= "2":
 '''
 
 
-def support_files(code: str, supplied: dict[str, str]) -> dict[str, str]:
+_MODULES = """initializers layers slim rnn losses metrics summary data lookup gradients
+    distributions queues datasets hooks learning estimator columns canned workers serving
+    keras_pieces keras_training""".split()  # noqa: SIM905
+"""Those that a program names, as in `faithful.layers.dense`."""
+_INNER = ("internals", "copying", "symbols", "keras_steps")
+
+
+def keras_setup(project: Project) -> str:
+    """Returns the lines that give Keras its old numbers, if the program needs those."""
+    if not project.keras_users:
+        return ""
+    is_separate = project.survey.has_separate_keras
+    calls = {
+        "shared": "restore_keras",
+        **({"separate_layers": "restore_layers"} if is_separate else {}),
+    }
+    project.supplied |= {f"old_keras_{name}": f".old_keras.{name}" for name in calls}
+    lines = [f"old_keras_{name}.{function}()\n" for name, function in calls.items()]
+    return "".join([*lines, f"keras_training.install(is_separate={is_separate})\n"])
+
+
+def support_files(code: str, supplied: dict[str, str], setup: str = "") -> dict[str, str]:
     """`supplied` maps the names under which `code` uses modules of `lockstep run` to those."""
     files, pending, used = dict[str, str](), list(supplied.items()), _used_in(code)
+    used |= {"keras_training"} if setup else set()
     for name, module in pending:
         if name not in files:
             files[name], more = _from_the_runtime(module)
@@ -46,12 +68,13 @@ def support_files(code: str, supplied: dict[str, str]) -> dict[str, str]:
     lines = [f"from .{home} import {name}\n" for name, home in homes.items()]
     lines += [f"from . import {name}\n" for name in dict(pending[::-1])]
     head = _HEAD + "".join(lines) + f"\n__all__ = {sorted([*homes, *dict(pending)])}\n"
+    head += f"\n{setup}" if setup else ""
     found = {f"{FOLDER}/{name}.py": text for name, text in (files | {"__init__": head}).items()}
     return found | {"ported/__init__.py": '"""What Lockstep added to the project."""\n'}
 
 
 def _used_in(code: str) -> set[str]:
-    return set(re.findall(r"(?<![\w.])faithful\.(\w+)", code))
+    return set(re.findall(r"(?:(?<![\w.])|from ported\.)faithful\.(\w+)", code))
 
 
 def _own_module(name: str) -> str:
@@ -78,23 +101,8 @@ def _imported_by(text: str) -> list[str]:
 @functools.cache
 def _homes() -> dict[str, str]:
     """Returns the module that defines each name of `faithful`, or nothing for a module itself."""
-    modules = (
-        "initializers",
-        "layers",
-        "slim",
-        "rnn",
-        "losses",
-        "metrics",
-        "summary",
-        "data",
-        "lookup",
-        "gradients",
-        "distributions",
-    )
-    found = dict.fromkeys(modules, "")
-    for file in (
-        file for file in sorted(_PROGRAM.glob("*.py")) if file.stem not in (*modules, "internals")
-    ):
+    found = dict.fromkeys(_MODULES, "")
+    for file in (f for f in sorted(_PROGRAM.glob("*.py")) if f.stem not in (*_MODULES, *_INNER)):
         for node in ast.parse(file.read_text(encoding="utf-8")).body:
             names = [
                 n.id
@@ -124,6 +132,8 @@ def _from_the_runtime(module: str) -> tuple[str, dict[str, str]]:
             )
         return f"from .{next(iter(own))} import {found[2]}"
 
+    text = text.replace("from legacy_tf1.runtime.internals import estimator_api\n", "")
+    text = text.replace("estimator_api()", "faithful.estimator")
     text = _RUNTIME_IMPORT.sub(relative, text)
     text = text.replace(
         "from lockstep_common.tensors import Array", "from numpy import ndarray as Array"
@@ -132,6 +142,7 @@ def _from_the_runtime(module: str) -> tuple[str, dict[str, str]]:
         return text, needs
     source = Source(str(file), file.name, text)
     project = Project([source], Survey())
+    project.faithful(source.tree)
     Names(project, Imports(project)).rewrite(source)
     return with_imports(project, source), needs | project.supplied
 
@@ -152,6 +163,8 @@ def with_imports(project: Project, source: Source) -> str:
         for line in project.imports[source]
         if re.search(rf"(?<![\w.]){re.escape(line.rpartition(' ')[2])}\b", text)
     ]
+    if source in project.keras_users and "from ported import faithful" not in wanted:
+        wanted.append("import ported.faithful  # It gives Keras the numbers of TensorFlow 1.15.")
     if re.search(r"(?<![\w.])tf\.\w", re.sub(r"#.*", "", text)) and old:
         wanted.append("import tensorflow as tf")
     lines = [

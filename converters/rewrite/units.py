@@ -79,7 +79,7 @@ class Units:
         """`names` keeps the names made up for lifted expressions from one attempt to the next."""
         self.flow, self.project, self.sites = flow, flow.project, sites
         self.imports, self._choices, self._names = imports, choices, names
-        self.builders = self._find_builders(set(sites.all))
+        self.builders = self._find_builders({*sites.all, *sites.loops})
         self.bodies: list[list[Any]] = []
         """Each run of statements that has units: these, and the plain statements between them."""
         self._owners = {
@@ -101,7 +101,7 @@ class Units:
     def is_declaration(self, node: ast.AST) -> bool:
         if not isinstance(node, ast.Call):
             return False
-        name = self.imports.in_tensorflow(node.func)
+        name = "" if self.project.holds(node, Kind.INNER) else self.imports.in_tensorflow(node.func)
         if name == "placeholder_with_default":
             return not any(map(self.flow.is_computed, self.project.values_at(node)))
         return name in _DECLARING
@@ -171,11 +171,14 @@ class Units:
         bodies = [getattr(statement, n) for n in BODIES if getattr(statement, n, None)]
         bodies += [handler.body for handler in getattr(statement, "handlers", ())]
         if bodies and (must_stay or statement in self._choices.opened):
+            lifted = self._lifted_from_loops(statement)
             for body in bodies:
                 self._sort_body(body)
-            return [statement]
+            return [*lifted, statement]
         if is_computed and not must_stay:
             return self._units_of(statement)
+        if self.sites.loops.intersection(ast.walk(statement)):
+            return [*self._lifted_from_loops(statement), statement]
         if must_stay and not self.sites.within(statement):
             return [*self._lifted_from(statement), statement]
         if self._starts_a_computation(statement):
@@ -193,6 +196,7 @@ class Units:
         for inner in own_nodes(ast.Module([node], [])):  # type: ignore[list-item]
             if (
                 inner in self.sites.all
+                or inner in self.sites.loops
                 or self.is_declaration(inner)
                 or self._calls_a_builder(inner)
             ):
@@ -514,6 +518,25 @@ class Units:
                         keyword or f"{getattr(self._function, 'name', 'the').strip('_')}_result",
                     )
                 )
+        return units
+
+    def _lifted_from_loops(self, statement: Any) -> list[Unit]:
+        """A framework's loop takes symbolic tensors, so only what makes new ones is lifted."""
+        project, source = self.project, self.project.source(statement)
+        calls = [call for call in self.sites.loops if project.source(call) is source]
+        handed = {site.fetches for site in self.sites.all.values() if site.is_handed_over}
+        units, pending = [], [call for call in calls if source.statement_of(call) is statement]
+        for node in (node for node in pending if node not in handed):
+            if any(map(self.flow.is_computed, project.leaves_at(node))) and isinstance(
+                node, ast.Call | ast.BinOp
+            ):
+                units.append(
+                    self._lifted(
+                        statement, node, getattr(source.parent(node), "arg", None) or "watched"
+                    )
+                )
+            else:
+                pending += ast.iter_child_nodes(node)
         return units
 
     def _only_arranges(self, node: ast.AST) -> bool:

@@ -176,9 +176,12 @@ class Wirer:
             for op in needed
             if op in self._makers and self.flow.belongs_to_a_step(op)
         }
-        fetches = {
-            node: self._fetch(node, symbol) for node, symbol in self.fetched_paths(site.fetches)
-        }
+        if site.wanted:
+            offers = site.offers[id(run)].items()
+            fetches = {node: self._fetch(node, path_of(node), *own) for node, own in offers}
+        else:
+            paths = self.fetched_paths(site.fetches)
+            fetches = {n: self._fetch(n, symbol, run.frame, self._held(n)) for n, symbol in paths}
         pending = [
             Instance(frame, self.blocks[unit])
             for frame, unit in sorted(makers, key=self.first_time.__getitem__)
@@ -195,7 +198,7 @@ class Wirer:
                     for source in instances_in([link]):
                         askers.setdefault(source, instance.block.parameters[symbol][0])
                         pending.append(source)
-        for instance in calls:
+        for instance in () if site.is_selective else calls:
             self._check(instance, needed, makers, askers.get(instance))
         links = [*fetches.values(), *(link for given in calls.values() for link in given.values())]
         roots = [
@@ -367,10 +370,14 @@ class Wirer:
             return self.units.sites.value_of(node, run.frame)
         return self.flow.lookup(run.frame, path_of(node), run.time)
 
-    def _fetch(self, node: Any, symbol: str) -> Link:
-        value = self._held(node)
-        if not self.flow.is_dynamic(value):
-            return self._fixed(value, self._run.frame, symbol)
+    def _fetch(self, node: Any, symbol: str, frame: int, value: int) -> Link:
+        owner = (
+            self.flow.lookup(frame, symbol.rpartition(".")[0], self._run.time)
+            if "." in symbol
+            else PLAIN
+        )
+        if not self.flow.is_dynamic(value) or self.project.has_class(owner, "Supervisor"):
+            return self._fixed(value, frame, symbol)
         return self._link(value, symbol, self._run.time, node)
 
     def _fixed(self, value: int, frame: int, symbol: str) -> Link:

@@ -19,8 +19,9 @@ from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 from tensorflow.python.framework.meta_graph import import_scoped_meta_graph
 from tensorflow.python.ops import lookup_ops, nn
+from tensorflow.python.training import basic_session_run_hooks, coordinator
+from tensorflow.python.training import input as producers
 from tensorflow.python.util import deprecation, module_wrapper, tf_export
-from tf_keras.src import backend
 
 from legacy_tf1.runtime.names.tensorflow import PRIVATE
 from legacy_tf1.runtime.views import Missing, load
@@ -29,10 +30,15 @@ __all__ = [
     "AssetFileDef",
     "SavedModel",
     "VariableDef",
+    "basic_session_run_hooks",
+    "coordinator",
     "import_scoped_meta_graph",
     "lookup_ops",
     "nn",
+    "producers",
+    "session",
 ]
+after_estimator_import: list[Callable[[], None]] = []
 
 
 def behave_as_tf1() -> None:
@@ -60,12 +66,6 @@ def replace(
 
 def replace_gradient(op_type: str, gradient: Callable[..., Any]) -> None:
     ops._gradient_registry._registry[op_type]["type"] = gradient
-
-
-def initialise_with_keras(variables: Sequence[Any]) -> None:
-    """Has Keras's session initialise variables that are no layer's weights."""
-    for variable in variables:
-        backend.track_variable(variable)
 
 
 def _kept_in_the_graph(shape_n: Callable[..., Any]) -> Callable[..., Any]:
@@ -105,19 +105,22 @@ def estimator_api() -> ModuleType:
         table["estimator"] = tf_export._Attributes(
             f"_estimator_api_names{suffix}", f"_estimator_api_constants{suffix}"
         )
-    coordinator = ModuleType("tensorflow.python.distribute.estimator_training")
-    vars(coordinator).update(
+    stand_in = ModuleType("tensorflow.python.distribute.estimator_training")
+    vars(stand_in).update(
         init_run_config=lambda config, tf_config: _without_coordinator(config, tf_config),
         should_run_distribute_coordinator=lambda config: False,
     )
-    sys.modules.setdefault(coordinator.__name__, coordinator)
+    sys.modules.setdefault(stand_in.__name__, stand_in)
     # These packages' own first lines would import the parts for TPUs, which no longer load.
     for name in ("", "._api", "._api.v1", "._api.v1.estimator.tpu"):
         package = ModuleType(f"tensorflow_estimator{name}")
         folder = next(iter(spec.submodule_search_locations or ()))
         package.__path__ = [folder + name.replace(".", "/")]
         sys.modules[package.__name__] = package
-    return importlib.import_module("tensorflow_estimator._api.v1.estimator")
+    api = importlib.import_module("tensorflow_estimator._api.v1.estimator")
+    for callback in after_estimator_import:
+        callback()
+    return api
 
 
 def _without_coordinator(config: Any, tf_config: Any) -> None:

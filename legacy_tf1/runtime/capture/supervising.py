@@ -75,8 +75,10 @@ class Recording:
 
     def _install(self) -> None:
         from legacy_tf1.runtime import internals
+        from legacy_tf1.runtime.capture.alone import work_alone
         from legacy_tf1.runtime.capture.recorder import Recorder
 
+        work_alone()
         self._recorder = Recorder(self._outlet, self.root, self.calls_per_kind, self._note_training)
         internals.intercept_runs(self._run, self._note_partial_run)
         internals.on_eager_execution(self._refuse_eager)

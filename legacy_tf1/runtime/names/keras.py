@@ -4,6 +4,7 @@ from legacy_tf1.runtime.names.spelling import taken_from
 
 _API, _SOURCE = "tf_keras.api._v1.keras", "tf_keras.src"
 _SHARED, _SEPARATE, _WRAPPERS = ".old_keras.shared", ".old_keras.separate", ".old_keras.wrappers"
+_LAYERS = ".old_keras.separate_layers"
 _OPTIMIZERS = "SGD RMSprop Adagrad Adadelta Adam Adamax Nadam"
 _FILES = {
     "layers": """core convolutional convolutional_recurrent normalization advanced_activations noise
@@ -52,10 +53,10 @@ for _root in ("tensorflow.keras", "keras"):
 MODULES |= {f"keras.{name}": f"{_API}.{name}" for name in ("models", "applications")}
 NAMES |= {
     **taken_from(_SEPARATE, "keras", "__version__=VERSION"),
-    **taken_from(_SEPARATE, "keras.layers", "BatchNormalization"),
-    **taken_from(_SEPARATE, "keras.backend", "image_dim_ordering set_image_dim_ordering"),
-    **taken_from(_SEPARATE, "keras.backend", "resize_images"),
-    **taken_from(".old_keras.separate_losses", "keras.backend", "binary_crossentropy"),
+    **taken_from(_LAYERS, "keras.layers", "BatchNormalization"),
+    **taken_from(_LAYERS, "keras.backend", "image_dim_ordering set_image_dim_ordering"),
+    **taken_from(_LAYERS, "keras.backend", "resize_images"),
+    **taken_from(_LAYERS, "keras.backend", "binary_crossentropy"),
     **taken_from(_SEPARATE, "keras.optimizers", _OPTIMIZERS),
     **taken_from(
         _SEPARATE, "keras.optimizers", " ".join(f"{n.lower()}={n}" for n in _OPTIMIZERS.split())

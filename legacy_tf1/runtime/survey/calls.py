@@ -1,22 +1,22 @@
 """Logs what an old program's calls were fed and what they gave, and how its variables changed."""
 
 import collections
+import contextlib
 import dataclasses
-import functools
 import pickle
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from legacy_tf1.runtime.capture import states
-from legacy_tf1.runtime.capture.effects import Effects, effects_of, needed_ops
+from legacy_tf1.runtime.capture.effects import Effects, effects_of
 from legacy_tf1.runtime.survey.races import racing_ops
 from lockstep_common import op_kinds
 from lockstep_common.checkpoints.captures import Role
-from lockstep_common.surveys import Span
+from lockstep_common.surveys import OF_A_FRAMEWORK, Place
 
 _MOST_BYTES = 2**28
 """Beyond this, only the first calls from each place have their feeds and variables logged."""
@@ -44,31 +44,91 @@ class CallLog:
         self.first_values: dict[str, Any] = {}
         """Those of the run from which a nudged one starts, since it draws others itself."""
         self.threads: set[int] = set()
+        self.is_late: Callable[[], bool] = bool
+        self._names: dict[Any, str] = {}
+        """What the log calls the variables that the new program finds in their order."""
+        self._graphs: set[Any] = set()
+        self.keras_graphs: set[Any] = set()
 
     def write(self, **record: Any) -> None:
         with self.lock:
             pickle.dump(record, self._file, pickle.HIGHEST_PROTOCOL)
 
+    def name(self, variable: Any) -> None:
+        """Notes a weight of Keras's."""
+        self._names[variable] = variable.name
+        self.keras_graphs.add(variable.graph)
+        self.write(created=variable.name)
+
+    def name_state(self, names: dict[Any, str]) -> None:
+        """Notes the variables that a Keras optimizer has made for a model."""
+        self._names |= names
+        shapes = (tf.TensorShape(op.get_attr("shape")).as_list() for op in names)
+        self.write(state=list(zip(names.values(), shapes, strict=True)))
+
+    def has_name(self, variable: Any) -> bool:
+        return variable in self._names
+
+    def write_optional(self, run_by_hand: set[Any]) -> None:
+        """Notes the variables that the new program may do without: a framework's own counters."""
+        names = []
+        for graph in self._graphs:
+            needed = {variable.name[:-2] for variable in graph.get_collection("variables")}
+            if graph in self.keras_graphs - run_by_hand:
+                needed = {op.name for op, name in self._names.items() if name == op.name}
+            variables = (op for op in graph.get_operations() if op.type in op_kinds.VARIABLES)
+            names += [self._names.get(op, op.name) for op in variables if op.name not in needed]
+        self.write(optional=names)
+
+    @contextlib.contextmanager
+    def announcing(self, place: Place) -> Iterator[None]:
+        """Says where the author calls a monitored session, which logs the call itself."""
+        self._local.announced = place
+        try:
+            yield
+        finally:
+            self._local.announced = None
+
+    def announced(self) -> Place | None:
+        return vars(self._local).pop("announced", None)
+
+    def note(self, **more: Any) -> None:
+        """Adds to the record of the call under way."""
+        self._local.record.update(more)
+
     def call(
-        self, place: tuple[str, Span], fetches: Any, feed: Any, make: Callable[[], Any]
+        self,
+        place: Place | None,
+        fetches: Any,
+        make: Callable[[], Any],
+        chosen: Callable[[Any], Any] = lambda results: results,
+        stop: Callable[[], Any] | None = None,
     ) -> Any:
-        """Logs one call of the author's."""
+        """Logs one call of the author's, or without a place one of a framework's.
+
+        `chosen` picks the results that the new step gives, and `stop` ends the framework's loop.
+        """
+        if place and _fills_a_queue_beside(fetches):
+            self.write(beside=place)
+            return make()
         with self.lock:
             self.calls += 1
-            record = self._local.record = {"place": place, "number": self.calls}
-            self._local.ends = _leaves(fetches)
-            self._local.fetches = {item.name for item in self._local.ends if hasattr(item, "name")}
-            self._draws.number = self.calls
+            record = self._local.record = {"place": place or OF_A_FRAMEWORK, "number": self.calls}
+            self._local.ends, self._draws.number = _leaves(fetches), self.calls
             try:
                 results = make()
+                kept = chosen(results)
             except tf.errors.OpError as error:
                 self.write(**record, error=type(error).__name__)
                 raise
             finally:
                 self._local.record = None
-            is_small = sum(np.size(leaf) for leaf in _leaves(results)) <= _SMALL
+            if stop and record.get("trains") and self.is_late():
+                record["is_last"] = True
+                stop()
+            is_small = sum(np.size(leaf) for leaf in _leaves(kept)) <= _SMALL
             is_logged = "before" in record or is_small or self._file.tell() < 4 * _MOST_BYTES
-            self.write(**record, results=_plain(results) if is_logged else None)
+            self.write(**record, results=_plain(kept) if is_logged else None)
             return results
 
     def run(self, session: Any, run: states.Run, targets: Any, fetches: Any, feeds: Any) -> Any:
@@ -78,36 +138,37 @@ class CallLog:
             *(tuple(t.ref() for t in ts) for ts in (fetches, [t for t, _ in feeds])),
         )
         if key not in self._effects:
+            self._graphs.add(session.graph)
             self._effects[key] = _with_slots(
                 effects_of(targets, fetches, {t.name for t, _ in feeds})
             )
         effects, record = self._effects[key], getattr(self._local, "record", None)
         self._local.feeds = feeds
-        ends = {end.name for end in (*targets, *fetches)}
-        is_loading = effects.role in (Role.INITIALISE, Role.SAVE, Role.RESTORE)
-        if (
-            record is not None
-            and not is_loading
-            and (self._local.fetches & ends or effects.variables)
-        ):
+        if record is not None and effects.role not in (Role.INITIALISE, Role.SAVE, Role.RESTORE):
             return self._run_for(record, effects, key, (targets, fetches, feeds), run)
-        if not effects.written:
+        if not effects.written or any("Enqueue" in op.type for op in effects.ops):
             return run(targets, fetches, feeds)
         with self.lock:
-            is_first = effects.role is Role.INITIALISE
+            started = [op for op in effects.written if _initializer_of(op) in effects.ops]
             if effects.role is Role.RESTORE and self._skips_restores:
-                starts = [
-                    op.graph.get_operation_by_name(f"{op.name}/Assign") for op in effects.written
-                ]
-                targets, feeds, is_first = starts, [], True
+                started = effects.written
+                targets, feeds = list(map(_initializer_of, started)), []
+            elif effects.role not in (Role.INITIALISE, Role.RESTORE):
+                started = []
             with self._draws.fresh():
                 results = run(targets, fetches, feeds)
-            if self.nudge and (is_first or not self.training_calls):
-                self._nudged(run, effects.written, self.first_values if is_first else {})
-            values = states.read_variables(run, effects.written)
+            if self.nudge and (started or not self.training_calls):
+                self._nudged(run, effects.written, self.first_values if started else {})
             self._stale.difference_update(effects.written)
-            self.write(values=values, is_first=is_first, is_exact=self._is_exact)
+            others = [op for op in effects.written if op not in started]
+            for own, is_first in ((started, True), (others, False)):
+                if values := self._read(run, own):
+                    self.write(values=values, is_first=is_first, is_exact=self._is_exact)
             return results
+
+    def _read(self, run: states.Run, variables: list[Any]) -> dict[str, Any]:
+        names = {op.name: self._names.get(op, op.name) for op in variables}
+        return {names[name]: own for name, own in states.read_variables(run, variables).items()}
 
     def _run_for(
         self, record: dict[str, Any], effects: Effects, key: Any, call: Any, run: states.Run
@@ -117,11 +178,12 @@ class CallLog:
         is_kept = has_room or self._counts[record["place"], key] <= self._calls_per_place
         if is_kept:
             stale = [op for op in effects.variables if op in self._stale]
-            record["before"] = states.read_variables(run, stale) | record.get("before", {})
+            record["before"] = self._read(run, stale) | record.get("before", {})
             if key not in self._races:
                 self._races[key] = _races_in(effects, self._local.ends)
             record["races"] = self._races[key]
-            record["uses"] = [*record.get("uses", ()), *(op.name for op in effects.variables)]
+            used = (self._names.get(op, op.name) for op in effects.variables)
+            record["uses"] = [*record.get("uses", ()), *used]
             record["inputs"] = {tensor.name: np.array(value) for tensor, value in self._local.feeds}
             self._stale.difference_update(effects.variables)
         targets, fetches, feeds = call
@@ -129,9 +191,8 @@ class CallLog:
         readers = [tensor for tensor in readers if tensor.dtype != tf.variant]
         results = run(targets, [*fetches, *readers], feeds)
         results, record["batch"] = results[: len(fetches)], results[len(fetches) :]
-        record["is_shuffled"] = bool(readers) and _is_shuffled(readers[0].graph)
         logged = [op for op in effects.written if is_kept or _is_small(op)]
-        record["after"] = record.get("after", {}) | states.read_variables(run, logged)
+        record["after"] = record.get("after", {}) | self._read(run, logged)
         self._stale.update(op for op in effects.written if op not in logged)
         self._is_exact &= not self._stale
         record["trains"] = effects.changes_weights or record.get("trains", False)
@@ -170,24 +231,20 @@ def _races_in(effects: Effects, fetches: list[Any]) -> list[str]:
         f"summary {np.ravel(tf.get_static_value(op.inputs[0]))[0].decode()}" for op in summaries
     ]
     writes = [op.inputs[0].op.name for op in racing if op_kinds.writes_a_variable(op.type)]
-    has_racing_result = any(
-        getattr(end, "op", None) in racing and end.dtype != tf.string for end in fetches
-    )
+    tensors = (end for end in fetches if isinstance(end, tf.Tensor) and end.dtype != tf.string)
+    has_racing_result = any(end.op in racing for end in tensors)
     return [*tags, *writes, *["results"] * has_racing_result]
 
 
-@functools.cache
-def _is_shuffled(graph: Any) -> bool:
-    """Returns whether a pipeline draws its order or its content, or has several threads."""
-    types = {op.type for op in graph.get_operations()}
-    runners = graph.get_collection(tf.GraphKeys.QUEUE_RUNNERS)
-    fills = [op for runner in runners for op in runner.enqueue_ops]
-    is_drawn = any("rigged_seed" in op.name for op in needed_ops(fills, ()))
-    return (
-        is_drawn
-        or len(fills) > len(runners)
-        or any("Shuffle" in own or "Interleave" in own for own in types)
-    )
+def _initializer_of(variable: Any) -> Any:
+    assignments = variable.outputs[0].consumers()
+    return next((op for op in assignments if op.name == f"{variable.name}/Assign"), None)
+
+
+def _fills_a_queue_beside(fetches: Any) -> bool:
+    """Returns whether a thread of the author's feeds a queue, at moments of its own."""
+    is_of_a_queue = (getattr(end, "type", "").startswith("Queue") for end in _leaves(fetches))
+    return threading.current_thread() is not threading.main_thread() and all(is_of_a_queue)
 
 
 def _is_small(variable: Any) -> bool:
@@ -204,7 +261,7 @@ def _leaves(value: Any) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """Returns results in lists alone, which any process can read."""
+    """Returns results in lists alone, which any process can read. A dict's go by their keys."""
     if isinstance(value, dict):
-        value = list(value.values())
+        value = [value[key] for key in sorted(value, key=str)]
     return [_plain(item) for item in value] if isinstance(value, list | tuple) else value

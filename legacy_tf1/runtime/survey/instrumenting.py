@@ -10,7 +10,8 @@ _WATCHED = (
     *(ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare),
     *(ast.IfExp, ast.BoolOp, ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp),
 )
-_RUNNING = ("run", "eval")
+_RUNNING = ("run", "eval", "train")
+"""The last is slim's loop."""
 files: dict[str, None] = {}
 places: list[tuple[str, Span]] = []
 """The file and the span for each number that instrumented code reports."""

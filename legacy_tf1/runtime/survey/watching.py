@@ -1,9 +1,11 @@
 """Takes the reports of instrumented code, and keeps each thing that it has not seen before."""
 
 import collections
+import functools
 import sys
 import threading
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -20,16 +22,17 @@ from lockstep_common.surveys import (
     Frame,
     Kind,
     Op,
+    Place,
     Run,
-    Span,
     Survey,
+    Value,
 )
 
 _PARTS_OF_A_FRAME = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 _MOST_AT_A_PLACE = 64
 """How many different objects are noted at a place, or calls, while the graph does not grow."""
-Call = Callable[[tuple[str, Span], Any, Any, Callable[[], Any]], Any]
-"""Takes the place, the fetches and the feed of a call, and a function that makes it."""
+Call = Callable[[Place, Any, Callable[[], Any], bool], Any]
+"""Takes a call's place and fetches, a function that makes it, and whether hooks surround it."""
 
 
 class _InTurn(list[Any]):
@@ -51,8 +54,17 @@ class Watcher:
         self._executed: set[int] = set()
         self._lock = threading.RLock()
         self.ran = self._executed.add
+        self._counted: set[int] = set()
+        self._is_an_estimators: dict[Any, bool] = {}
+        self.run_by_hand: set[Any] = set()
+        """The graphs in which the author's own calls compute something."""
 
     def note_op(self, op: Any) -> None:
+        if op.graph not in self._is_an_estimators:
+            files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+            self._is_an_estimators[op.graph] = any("tensorflow_estimator" in own for own in files)
+        if self._is_an_estimators[op.graph]:
+            return
         self._values.op_numbers[op] = self._first + len(self._ops)
         self._ops.append(op)
 
@@ -75,6 +87,8 @@ class Watcher:
     def calling(self, place: int, method: Any) -> Any:
         """Returns `method`, or if it runs a graph, one that first notes the call."""
         owner: Any = getattr(method, "__self__", None)
+        if getattr(method, "__module__", None) == "tf_slim.learning":
+            return functools.partial(self._train_with_slim, place, method)
         kind, is_session = kind_of(type(owner)), _is_a_session(owner)
         if not is_session and kind not in (Kind.TENSOR, Kind.OP, Kind.VARIABLE):
             return method
@@ -86,12 +100,17 @@ class Watcher:
             feed = (given[1] if has_feed else options.get("feed_dict")) or {}
             keys = [owner.graph.as_graph_element(k) if isinstance(k, str) else k for k in feed]
             self._note_run(place, fetches, keys)
-            where = instrumenting.places[place]
+            make = functools.partial(method, *arguments, **options)
             if isinstance(fetches, _InTurn):
-                return self._on_call(where, fetches, feed, lambda: list(map(method, fetches)))
-            return self._on_call(where, fetches, feed, lambda: method(*arguments, **options))
+                make = functools.partial(list, map(method, fetches))
+            is_monitored = "Monitored" in type(owner).__name__
+            return self._on_call(instrumenting.places[place], fetches, make, is_monitored)
 
         return run
+
+    def _train_with_slim(self, place: int, train: Any, *arguments: Any, **options: Any) -> Any:
+        self._note_run(place, arguments[0] if arguments else options["train_op"], [])
+        return train(*arguments, **options)
 
     def _note(self, place: int, value: Any, is_write: bool) -> None:
         with self._lock:
@@ -127,12 +146,22 @@ class Watcher:
             frame, number = _own_frame(sys._getframe(2)), self._values.number
             fetched = BY_NAME if _has_a_name(fetches) else number(fetches)
             fed = tuple(map(number, keys))
+            if fetched != BY_NAME and fetched not in self._counted:
+                self._counted.add(fetched)
+                self.run_by_hand.update(self._graphs_of(fetched))
             key = "run", place, fetched, fed, id(_first_argument(frame))
             if key not in self._seen and self._counts["run", place] < _MOST_AT_A_PLACE:
                 self._seen.add(key)
                 self._counts["run", place] += 1
                 span, time = instrumenting.places[place][1], len(self.survey.events)
                 self.survey.runs.append(Run(self._number_of(frame), span, fetched, fed, time))
+
+    def _graphs_of(self, number: int) -> Iterator[Any]:
+        value = self.survey.values.get(number, Value(Kind.INNER))
+        if value.kind in (Kind.TENSOR, Kind.OP) and value.op >= 0:
+            yield self._ops[value.op - self._first].graph
+        for _, part in value.parts:
+            yield from self._graphs_of(part)
 
     def _number_of(self, frame: FrameType) -> int:
         if frame not in self._frames:
@@ -150,12 +179,19 @@ class Watcher:
                 self._unplaced.setdefault(parent, []).append(noted)
         return self._frames[frame]
 
-    def finished(self) -> Survey:
+    def finished(self, keras_graphs: set[Any]) -> Survey:
         with self._lock:
             survey, numbers, places = self.survey, self._values.op_numbers, instrumenting.places
             for module in list(sys.modules.values()):
                 self._values.number(module)
             self._values.note_attributes()
+            left_to_keras = keras_graphs - self.run_by_hand
+            for number, value in survey.values.items() if left_to_keras else ():
+                is_of_a_graph = (
+                    value.kind in (Kind.TENSOR, Kind.OP, Kind.VARIABLE) and value.op >= 0
+                )
+                if is_of_a_graph and self._ops[value.op - self._first].graph in left_to_keras:
+                    survey.values[number] = Value(Kind.INNER)
             graphs = {op.graph for op in self._ops}
             updates = {getattr(u, "op", u) for g in graphs for u in g.get_collection("update_ops")}
             for op in self._ops:

@@ -264,7 +264,7 @@ def test_a_name_without_a_new_form_is_incomplete_and_stops_the_new_program(migra
     ("line", "replacement", "phrase"),
     [
         ("clip_step()", "pass", "the order of calls"),
-        ("rate.assign(", "(", "optimizer setting rate"),
+        ("rate.assign(", "(", "starting value rate"),
         ("i + 2", "i + 3", "input x"),
         ("0.5", "0.6", "Momentum"),
         ("print('done')", "pass", "the printed lines"),

@@ -10,8 +10,8 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 from tf2.faithful.program import groups, internals
-from tf2.faithful.program.context import is_retracing, store
-from tf2.faithful.program.weights import name_of
+from tf2.faithful.program.context import is_retracing, not_ported, store
+from tf2.faithful.program.weights import name_of, stored_name
 
 observers: list[Callable[[str, list[tf.Variable]], bool]] = []
 """Each is asked before a restore, and returns whether it has set the weights itself."""
@@ -36,7 +36,7 @@ class Checkpoints:
     ) -> None:
         weights = groups.global_variables() if var_list is None else var_list
         self.weights = (
-            dict(weights) if isinstance(weights, Mapping) else {name_of(w): w for w in weights}
+            dict(weights) if isinstance(weights, Mapping) else {stored_name(w): w for w in weights}
         )
         self.last_checkpoints: list[str] = []
         self._store, self._reshapes, self._most = store(), reshape, max_to_keep
@@ -171,6 +171,45 @@ def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: Mapping[str, Any
             if not prefix or name.startswith(f"{prefix}/"):
                 rest = re.sub(f"^{re.escape(prefix)}/?", "", name)
                 chosen[(stored if stored != "/" else "") + rest] = each
+    with tf.init_scope():
+        if any(observer(str(ckpt_dir_or_file), list(chosen.values())) for observer in observers):
+            return
     _load(os.fspath(ckpt_dir_or_file), chosen)
     for stored, each in chosen.items():
         each.redraw = lambda stored=stored: load_variable(ckpt_dir_or_file, stored)
+
+
+def warm_start(
+    ckpt_to_initialize_from: Any,
+    vars_to_warm_start: Any = ".*",
+    var_name_to_vocab_info: Any = None,
+    var_name_to_prev_var_name: Any = None,
+) -> None:
+    """Gives stored first values to the trainable weights of a pattern, or to those of a list."""
+    if var_name_to_vocab_info:
+        not_ported("A warm start with another vocabulary is not ported.")
+    chosen = [] if vars_to_warm_start is None else vars_to_warm_start
+    if isinstance(chosen, str):
+        chosen = groups.trainable_variables(chosen)
+    weights = (
+        each
+        for own in chosen
+        for each in (groups.global_variables(own) if isinstance(own, str) else [own])
+    )
+    former = var_name_to_prev_var_name or {}
+    names = {former.get(stored_name(each), stored_name(each)): each for each in weights}
+    init_from_checkpoint(ckpt_to_initialize_from, names)
+
+
+def assign_from_checkpoint_fn(
+    model_path: Any,
+    var_list: Any,
+    ignore_missing_vars: bool = False,
+    reshape_variables: bool = False,
+) -> Callable[..., None]:
+    """Returns a function that restores these weights."""
+    saver = Checkpoints(var_list, reshape_variables)
+    if ignore_missing_vars:
+        reader = Reader(model_path)
+        saver.weights = {n: each for n, each in saver.weights.items() if reader.has_tensor(n)}
+    return lambda *_: saver.restore(model_path)

@@ -26,6 +26,9 @@ class Store:
         self.unused: set[str] = set()
         """The weights that still have their first values."""
         self.root_scope: Any = None
+        self.symbols: dict[int, tuple[Any, Any]] = {}
+        """Each input's spec or watched weight, by its identity, and its tensor in `scratch`."""
+        self.tables: list[Any] = []
 
     @functools.cached_property
     def scratch(self) -> tf.Graph:
@@ -58,7 +61,7 @@ class Context:
     """What `arg_scope` gives each function."""
     memory: Memory | None = None
     traced: dict[Any, Any] | None = None
-    """In a step, the value that each entry of a collection has in this trace."""
+    """In a step, what this trace has found so far, such as the value of a collection's entry."""
 
 
 class _Local(threading.local):

@@ -8,11 +8,20 @@ from typing import Any
 import tensorflow as tf
 
 from tf2.faithful.program import internals
-from tf2.faithful.program.context import current, remembered
+from tf2.faithful.program.context import remembered
 from tf2.faithful.program.copying import evaluated
+from tf2.faithful.program.symbols import note_twins
 
 substitutes: list[Callable[[list[tf.Tensor]], list[tf.Tensor]]] = []
 """The last of these gives a step other tensors for those of its batch, so that a test can."""
+
+
+def taken(tensors: list[tf.Tensor]) -> list[tf.Tensor]:
+    """Passes on the tensors that a step takes from a pipeline."""
+    if substitutes and tf.is_symbolic_tensor(tensors[0]):
+        tensors = substitutes[-1](tensors)
+    note_twins(remembered("batch", lambda: tensors), tensors)
+    return tensors
 
 
 def output_types(dataset: Any) -> Any:
@@ -60,9 +69,7 @@ class Iterator:
 
     def get_next(self, name: Any = None) -> Any:
         tensors = tf.raw_ops.IteratorGetNext(iterator=self._handle, **self._layout)
-        if substitutes and current().traced is not None:
-            tensors = substitutes[-1](tensors)
-        return internals.element_from(self.element_spec, tensors)
+        return internals.element_from(self.element_spec, taken(tensors))
 
     def _new_handle(self) -> tf.Tensor:
         with tf.init_scope():

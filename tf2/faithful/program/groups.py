@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf2.faithful.program.context import current, not_ported, remembered, store
+from tf2.faithful.program.symbols import note_twins
 
 
 class Keys:
@@ -18,6 +19,7 @@ class Keys:
     WEIGHTS, BIASES, ACTIVATIONS = "weights", "biases", "activations"
     LOSSES, REGULARIZATION_LOSSES = "losses", "regularization_losses"
     UPDATE_OPS, SUMMARIES, TRAIN_OP = "update_ops", "summaries", "train_op"
+    QUEUE_RUNNERS, SAVERS, TABLE_INITIALIZERS = "queue_runners", "savers", "table_initializer"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +42,7 @@ def add_to_collection(key: str, value: Any, name: str | None = None) -> None:
     entry = remembered(("entry", key), lambda: register(key, value, name, is_traced))
     if (traced := current().traced) is not None and entry.is_traced:
         traced[entry] = value
+        note_twins(entry.value, value)
 
 
 def add_to_collections(keys: Any, value: Any, name: str | None = None) -> None:

@@ -1,12 +1,28 @@
 """The private TensorFlow APIs that this package relies on, all in one place."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from tensorflow.core.framework.summary_pb2 import Summary
+from tensorflow.python.data.ops import map_op
 from tensorflow.python.data.util import structure
+from tensorflow.python.eager import context
+from tensorflow.python.feature_column.feature_column_v2 import (
+    CategoricalColumn,
+    FeatureTransformationCache,
+    SharedEmbeddingColumn,
+)
+from tensorflow.python.framework import ops
 from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
 
-__all__ = ["CheckpointState", "Summary"]
+__all__ = [
+    "CategoricalColumn",
+    "CheckpointState",
+    "FeatureTransformationCache",
+    "SharedEmbeddingColumn",
+    "Summary",
+]
 
 
 def call_flat(concrete: Any, tensors: list[Any]) -> Any:
@@ -31,4 +47,42 @@ def element_from(element_spec: Any, tensors: list[Any]) -> Any:
 def share_functions(source: Any, target: Any) -> None:
     """Lets a graph call the functions of another, such as the branches of a `tf.cond`."""
     for function in source._functions.values():
-        target._add_function_recursive(function)
+        if source is not target:
+            target._add_function_recursive(function)
+
+
+def current_graph() -> Any:
+    return ops.get_default_graph()
+
+
+def number_of(op: Any) -> int:
+    """Ops are numbered in the order in which they are made."""
+    return op._id
+
+
+def is_stateful(op: Any) -> bool:
+    return op._is_stateful
+
+
+def awaited_ops() -> list[Any]:
+    """Returns those that the blocks of `tf.control_dependencies` around the caller name."""
+    return list(current_graph()._current_control_dependencies())
+
+
+def replace_input(op: Any, place: int, tensor: Any) -> None:
+    op._update_input(place, tensor)
+
+
+def map_until_the_end(dataset: Any, function: Any) -> Any:
+    """Like `map`, but ends where the function raises `OutOfRangeError`."""
+    return map_op._MapDataset(dataset, function, False, preserve_cardinality=False)
+
+
+@contextlib.contextmanager
+def noting_effects() -> Iterator[list[Any]]:
+    """Gives a list that gets the ops of the block which change something."""
+    graph, found = current_graph(), list[Any]()
+    first = graph.version
+    yield found
+    made = () if context.executing_eagerly() else graph.get_operations()[first - graph.version :]
+    found += [op for op in made if op._id > first and op._is_stateful and not op.outputs]

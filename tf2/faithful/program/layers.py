@@ -265,7 +265,8 @@ def separable_conv2d(
         return _finished(x, filters, use_bias, options)
 
     with _scope_of(name, "separable_conv2d", reuse):
-        return activated(channels_last(inputs, data_format, compute), activation)
+        outputs = activated(channels_last(inputs, data_format, compute), activation)
+        return _penalised(outputs, options)
 
 
 def _pooling(pool: Callable[..., tf.Tensor], rank: int) -> Callable[..., tf.Tensor]:

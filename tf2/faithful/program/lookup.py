@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf2.faithful.program.context import remembered
+from tf2.faithful.program.context import remembered, store
 from tf2.faithful.program.copying import evaluated
 
 _LINE, _NUMBER = tf.lookup.TextFileIndex.WHOLE_LINE, tf.lookup.TextFileIndex.LINE_NUMBER
@@ -13,11 +13,10 @@ _LINE, _NUMBER = tf.lookup.TextFileIndex.WHOLE_LINE, tf.lookup.TextFileIndex.LIN
 def _table(content: Any, default: Any, buckets: int = 0) -> Any:
     def create() -> Any:
         with tf.init_scope():
-            if buckets:
-                return tf.lookup.StaticVocabularyTable(
-                    content(), buckets, experimental_is_anonymous=True
-                )
-            return tf.lookup.StaticHashTable(content(), default, experimental_is_anonymous=True)
+            kind = tf.lookup.StaticVocabularyTable if buckets else tf.lookup.StaticHashTable
+            table = kind(content(), buckets or default, experimental_is_anonymous=True)
+        store().tables.append(table)
+        return table
 
     return remembered("table", create)
 

@@ -32,10 +32,11 @@ class Metric:
 
     def update(self) -> tf.Tensor:
         """Adds the batch that this was made from, and returns the new value or matrix."""
-        for total, part in zip(self._totals, self._parts, strict=True):
-            total.assign_add(part)
-        totals = [tf.convert_to_tensor(total) for total in self._totals]
-        return totals[0] if totals[0].shape.rank == 2 else self._compute(*totals)
+        pairs = zip(self._totals, self._parts, strict=True)
+        with tf.control_dependencies(self._parts):  # A count must not grow once the data has ended.
+            totals = [tf.convert_to_tensor(total.assign_add(part)) for total, part in pairs]
+        is_a_matrix = len(totals) == 1 and totals[0].shape.rank == 2
+        return totals[0] if is_a_matrix else self._compute(*totals)
 
     def __getitem__(self, place: int) -> tf.Tensor:
         return list(self)[place]
@@ -185,3 +186,33 @@ def mean_iou(
 
     parts = {"total_confusion_matrix": tf.ensure_shape(matrix, [num_classes] * 2)}
     return Metric(name, "mean_iou", parts, overlap)
+
+
+def mean_tensor(values: Any, weights: Any = None, name: Any = None) -> Metric:
+    values = tf.cast(values, tf.float32)
+    shares = _weights_for(values, weights)
+    parts = {"total_tensor": values * shares, "count_tensor": shares}
+    return Metric(name, "mean", parts, tf.math.divide_no_nan)
+
+
+def _predictions_first(metric: Any) -> Callable[..., Metric]:
+    return lambda predictions, labels, *more, **rest: metric(labels, predictions, *more, **rest)
+
+
+streaming_accuracy, streaming_precision, streaming_recall, streaming_auc = map(
+    _predictions_first, (accuracy, precision, recall, auc)
+)
+streaming_mean_squared_error = _predictions_first(mean_squared_error)
+
+
+def streaming_recall_at_k(
+    predictions: Any, labels: Any, k: int, weights: Any = None, name: Any = None
+) -> Metric:
+    return mean(tf.math.in_top_k(labels, predictions, k), weights, name or f"recall_at_{k}")
+
+
+def aggregate_metric_map(names_to_tuples: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the metrics' values and their updates, each by name."""
+    values, updates = zip(*names_to_tuples.values(), strict=True)
+    names = list(names_to_tuples)
+    return dict(zip(names, values, strict=True)), dict(zip(names, updates, strict=True))

@@ -1,5 +1,7 @@
 """Ops that TensorFlow 2 has dropped, or whose namesakes compute something else."""
 
+import contextlib
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -318,3 +320,9 @@ def cond(
     result = tf.cond(tf.convert_to_tensor(pred), true_fn or fn1, false_fn or fn2, name)
     is_single = not strict and type(result) in (list, tuple) and len(result) == 1
     return result[0] if is_single else result
+
+
+def device(name: Any) -> Any:
+    """Like `tf.device`, but stays on this machine, and leaves a function's choice to TensorFlow."""
+    local = re.sub(r"/?(job|replica|task):\w+", "", name) if isinstance(name, str) else ""
+    return tf.device(local) if local else contextlib.nullcontext()

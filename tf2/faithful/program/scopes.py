@@ -11,6 +11,8 @@ import tensorflow as tf
 from tf2.faithful.program.context import current, entered, remembered, store, unique_name
 
 AUTO_REUSE = "auto"
+ONE_PART = "one part"
+"""The only partitioner. A canned Estimator names each of its weights as the first of some parts."""
 
 
 @dataclasses.dataclass
@@ -24,6 +26,7 @@ class Scope:
     custom_getter: Any = None
     dtype: Any = tf.float32
     constraint: Any = None
+    partitioner: Any = None
     original_name_scope: str = ""
 
     def reuse_variables(self) -> None:
@@ -71,7 +74,7 @@ def scope(
     auxiliary_name_scope: bool = True,
 ) -> Iterator[Scope]:
     """Puts the weights that the block creates under a name, or under a unique `default_name`."""
-    if partitioner is not None:
+    if partitioner not in (None, ONE_PART):
         raise NotImplementedError("Weights are not partitioned. Leave `partitioner` out.")
     outer, is_reentered = current_scope(), isinstance(name_or_scope, Scope)
     if is_reentered:
@@ -81,7 +84,7 @@ def scope(
         path = outer.path_of(str(label))
         inner = dataclasses.replace(outer, name=_unused(path) if name_or_scope is None else path)
     given = {"initializer": initializer, "regularizer": regularizer, "dtype": dtype}
-    given |= {"constraint": constraint, "reuse": reuse or None}
+    given |= {"constraint": constraint, "reuse": reuse or None, "partitioner": partitioner}
     given["custom_getter"] = custom_getter and _chained(custom_getter, inner.custom_getter)
     vars(inner).update({name: value for name, value in given.items() if value is not None})
     names = name_scope(label) if label and auxiliary_name_scope else contextlib.nullcontext("")

@@ -311,14 +311,18 @@ def batch_norm(
                     _debiased, moving[0], batch[0], decay, is_training, own
                 )
                 training.debiasing_state(moving[0])
-            for update in updates:
-                if is_immediate:
-                    update()
-                else:
-                    groups.add_to_collections(updates_collections, Deferred(update))
+            if is_immediate:
+                y = _after([update() for update in updates], y)
+            for update in () if is_immediate else updates:
+                groups.add_to_collections(updates_collections, Deferred(update))
         return collect_named_outputs(
             outputs_collections, own.name, layers.activated(y, activation_fn)
         )
+
+
+def _after(updates: Iterable[Any], value: Any) -> tf.Tensor:
+    with tf.control_dependencies([update for update in updates if update is not None]):
+        return tf.identity(value)
 
 
 def _debiased(moving: Any, batch: Any, decay: Any, is_training: Any, own: Any) -> Any:
@@ -503,19 +507,19 @@ def create_train_op(
     variables_to_train: Any = None,
     clip_gradient_norm: Any = 0,
     check_numerics: bool = True,
+    transform_grads_fn: Any = None,
     tape: Any = None,
 ) -> tf.Tensor:
     """Updates the moving statistics and the weights, and returns the loss."""
     counter = the_global_step() if global_step is _USUAL else global_step
-    if update_ops is None:
-        groups.collection(Keys.UPDATE_OPS)
+    updates = groups.collection(Keys.UPDATE_OPS) if update_ops is None else update_ops
     pairs = optimizer.compute_gradients(total_loss, variables_to_train, tape=tape)
+    pairs = transform_grads_fn(pairs) if transform_grads_fn else pairs
     if check_numerics:
         total_loss = tf.debugging.check_numerics(total_loss, "LossTensor is inf or nan")
     with tf.control_dependencies([total_loss]):
         pairs = clip_gradient_norms(pairs, clip_gradient_norm) if clip_gradient_norm > 0 else pairs
-        optimizer.apply_gradients(pairs, global_step=counter)
-    return total_loss
+        return _after([*updates, optimizer.apply_gradients(pairs, counter)], total_loss)
 
 
 def optimize_loss(
@@ -535,8 +539,7 @@ def optimize_loss(
     """Updates the moving statistics and the weights, and returns the loss."""
     counter = the_global_step() if global_step is None else global_step
     with scopes.scope(name, "OptimizeLoss"):
-        if update_ops is None:
-            groups.collection(Keys.UPDATE_OPS)
+        updates = groups.collection(Keys.UPDATE_OPS) if update_ops is None else update_ops
         rate = learning_rate
         if isinstance(rate, float):
             rate = weight(
@@ -555,10 +558,9 @@ def optimize_loss(
         found = (
             found if clip_gradients is None else tf.clip_by_global_norm(found, clip_gradients)[0]
         )
-        optimizer.apply_gradients(
-            zip(found, weights, strict=True), counter if increment_global_step else None
-        )
-    return loss
+        pairs = zip(found, weights, strict=True)
+        applied = optimizer.apply_gradients(pairs, counter if increment_global_step else None)
+    return _after([*updates, applied], loss)
 
 
 def softmax_cross_entropy(

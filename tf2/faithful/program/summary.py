@@ -11,6 +11,7 @@ from tf2.faithful.program.context import unique_name
 from tf2.faithful.program.groups import Keys
 
 Summary = internals.Summary
+_shared: dict[str, "Writer"] = {}
 
 
 def _tag(name: str, family: str | None) -> str:
@@ -96,8 +97,8 @@ class Writer:
         return self._folder
 
     def add_summary(self, summary: Any, global_step: Any = None) -> None:
-        serialized = summary if isinstance(summary, bytes) else summary.SerializeToString()
-        if self._writer is not None:
+        if self._writer is not None and summary is not None:
+            serialized = summary if isinstance(summary, bytes) else summary.SerializeToString()
             with self._writer.as_default():
                 tf.summary.experimental.write_raw_pb(serialized, step=int(global_step or 0))
 
@@ -112,3 +113,15 @@ class Writer:
 
     def reopen(self) -> None:
         self._writer = self._writer or tf.summary.create_file_writer(self._folder, *self._options)
+
+
+def writer_for(logdir: Any) -> Writer:
+    """Returns the one writer that all hooks share for a folder."""
+    folder = os.path.abspath(logdir)
+    if folder not in _shared or not os.path.isdir(folder):
+        _shared[folder] = Writer(logdir)
+    return _shared[folder]
+
+
+def of_numbers(numbers: dict[str, Any]) -> Any:
+    return Summary(value=[{"tag": tag, "simple_value": own} for tag, own in numbers.items()])

@@ -1,19 +1,24 @@
 """TF1's optimizers and averages, whose state lies among the weights under TF1's names."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from tf2.faithful import contrib_optimizers, optimizers
 from tf2.faithful.optimizer_step import Step, summed_by_row
-from tf2.faithful.program import groups
-from tf2.faithful.program.context import entered, remembered
+from tf2.faithful.program import groups, internals
+from tf2.faithful.program.context import entered, remembered, store
+from tf2.faithful.program.copying import ops_behind
 from tf2.faithful.program.groups import Keys
 from tf2.faithful.program.initializers import zeros
 from tf2.faithful.program.scopes import current_scope, name_scope, scope
 from tf2.faithful.program.weights import name_of, variable, weight
+
+combiners: list[Callable[[list[Any]], list[Any]]] = []
+"""The last of these is given each update's gradients, so that workers can average them."""
 
 
 def slot_for(primary: Any, suffix: str, first: Callable[[], Any], name: str = "") -> tf.Variable:
@@ -21,7 +26,10 @@ def slot_for(primary: Any, suffix: str, first: Callable[[], Any], name: str = ""
     with scope(None, f"{name or name_of(primary)}/{suffix}", auxiliary_name_scope=False) as own:
         path = own.name
     with entered(scope=type(current_scope())()):
-        return weight(path, initializer=first, trainable=False)
+        slot = weight(path, initializer=first, trainable=False)
+    if hasattr(primary, "stored_as"):  # TF1 cut at this length, even after a longer scope.
+        slot.stored_as = f"{primary.stored_as}/{path[len(name_of(primary)) + 1 :]}"
+    return slot
 
 
 class Optimizer:
@@ -58,13 +66,40 @@ class Optimizer:
     ) -> list[tuple[Any, Any]]:
         """Pairs each weight with its gradient, from the tape that recorded the loss if one did."""
         weights = groups.trainable_variables() if var_list is None else tf.nest.flatten(var_list)
-        found = tape.gradient(loss, weights) if tape else tf.gradients(loss, weights, grad_loss)
+        if callable(loss):
+            with tf.GradientTape() as tape:
+                loss = loss()
+            weights = list(tape.watched_variables()) if var_list is None else weights
+        with _seeing_awaited_updates():
+            found = tape.gradient(loss, weights) if tape else tf.gradients(loss, weights, grad_loss)
         return list(zip(found, weights, strict=True))
 
     def apply_gradients(
         self, grads_and_vars: Any, global_step: Any = None, name: Any = None
     ) -> Any:
         raise NotImplementedError
+
+
+@contextlib.contextmanager
+def _seeing_awaited_updates() -> Iterator[None]:
+    """Has a backward pass that waits for another optimizer use the weights which that one left.
+
+    TF1 updated them in place, also under the tensors that the forward pass had read.
+    """
+    awaited = [] if tf.executing_eagerly() else ops_behind(internals.awaited_ops())
+    handles = {op.inputs[0].ref() for op in awaited if "Apply" in op.type}
+    graph = internals.current_graph()
+    earlier = graph.get_operations() if handles else []
+    reads = (op for op in earlier if op.type == "ReadVariableOp" and op.inputs[0].ref() in handles)
+    again = {
+        op: tf.raw_ops.ReadVariableOp(resource=op.inputs[0], dtype=op.outputs[0].dtype)
+        for op in reads
+    }
+    yield
+    for op in graph.get_operations()[len(earlier) :] if handles else ():
+        for place, tensor in enumerate(list(op.inputs)):
+            if tensor.op in again:
+                internals.replace_input(op, place, again[tensor.op])
 
 
 class _ByRule(Optimizer):
@@ -83,13 +118,14 @@ class _ByRule(Optimizer):
         self, grads_and_vars: Any, global_step: Any = None, name: Any = None
     ) -> Any:
         pairs = [(grad, var) for grad, var in grads_and_vars if grad is not None]
+        pairs = combiners[-1](pairs) if combiners else pairs
         if not pairs:
             raise ValueError("No weight has a gradient.")
         rule, weights = self._new_rule(), [var for _, var in pairs]
         slots, powers = remembered("optimizer", lambda: self._state_for(rule, weights))
         self._slots, self._powers = self._slots | slots, powers
-        with name_scope(name, self._name):
-            updates = self._updates(rule, pairs)
+        with name_scope(name, self._name), internals.noting_effects() as updates:
+            self._update(rule, pairs)
         with tf.control_dependencies(updates):
             for power, decay in zip(powers.values(), ("beta1", "beta2"), strict=False):
                 updates.append(power.assign(power * getattr(rule, decay), read_value=False))
@@ -108,7 +144,10 @@ class _ByRule(Optimizer):
         return sorted([*slots, *self._powers.values()], key=name_of)
 
     def _state_for(self, rule: Any, weights: list[tf.Variable]) -> Any:
-        powers, slots = self._powers, dict(self._slots)
+        # An Estimator uses one optimizer for new weights in each call of `train`.
+        known = store().weights
+        powers = {n: own for n, own in self._powers.items() if known.get(name_of(own)) is own}
+        slots = dict(self._slots)
         if isinstance(rule, optimizers.Adam) and not powers:
             firsts = {"beta1_power": rule.beta1, "beta2_power": rule.beta2}
             powers = {name: variable(first, False, name=name) for name, first in firsts.items()}
@@ -117,9 +156,9 @@ class _ByRule(Optimizer):
             slots[var] = [slot_for(var, self._name, fill) for fill in fills]
         return slots, powers
 
-    def _updates(self, rule: Any, pairs: list[tuple[Any, tf.Variable]]) -> list[Any]:
+    def _update(self, rule: Any, pairs: list[tuple[Any, tf.Variable]]) -> None:
         rate = self._lr() if callable(self._lr) else self._lr
-        shared, updates = {}, []
+        shared = {}
         for grad, var in pairs:
             if var.dtype not in shared:
                 values = {"rate": rate, **self._powers}
@@ -131,10 +170,9 @@ class _ByRule(Optimizer):
             step = Step(
                 var, tf.convert_to_tensor(grad), rows, constants["rate"], handles, constants
             )
-            updates.append(rule._update(step))
+            rule._update(step)
             if var.constraint is not None:
-                updates.append(var.assign(var.constraint(var), read_value=False))
-        return [update for update in updates if update is not None]
+                var.assign(var.constraint(var), read_value=False)
 
 
 def _as(value: Any, dtype: tf.DType) -> tf.Tensor:

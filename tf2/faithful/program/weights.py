@@ -35,7 +35,12 @@ def weight(name: str, shape: Any = None, dtype: Any = None, *more: Any, **option
     getter = options.pop("custom_getter", None) or owner.custom_getter
     find = functools.partial(getter, _named_weight) if getter else _named_weight
     options = {"trainable": True, "reuse": owner.reuse, "collections": None} | options
-    return find(name=owner.path_of(name), shape=shape, dtype=dtype or owner.dtype, **options)
+    is_a_part = owner.partitioner and options["trainable"] is not False
+    path = owner.path_of(f"{name}/part_0" if is_a_part else name)
+    found = find(name=path, shape=shape, dtype=dtype or owner.dtype, **options)
+    if is_a_part:
+        found.stored_as = owner.path_of(name)
+    return found
 
 
 def _named_weight(
@@ -134,8 +139,12 @@ def _recomputing(first: Any) -> Callable[[], Any]:
 
 
 def name_of(weight: Any) -> str:
-    """Returns its name in a checkpoint."""
     return weight.name.partition(":")[0]
+
+
+def stored_name(weight: Any) -> str:
+    """Returns its name in a checkpoint."""
+    return getattr(weight, "stored_as", None) or name_of(weight)
 
 
 def initialize(weights: Iterable[tf.Variable] | None = None) -> None:
