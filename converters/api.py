@@ -20,6 +20,7 @@ from converters.compare.trace_graph import GraphOptions, list_endpoints, trace_g
 from converters.compare.trace_program import TraceOptions, trace
 from converters.datasets.preparation import prepare
 from converters.demo import DemoOptions, demo
+from converters.exporting import Export, ServingOptions, export
 from converters.flags.command_line import convert_command as flags
 from converters.flags.definitions.reading import read_definitions
 from converters.flags.launch_script import rewrite_script
@@ -59,7 +60,7 @@ def convert(
     source: str | Path,
     destination: str | Path,
     **flags: Any,
-) -> Conversion | CopyResult | FilledModel:
+) -> Conversion | CopyResult | FilledModel | Export:
     """Converts a checkpoint as `lockstep convert` does, or raises and writes nothing.
 
     Args:
@@ -68,7 +69,7 @@ def convert(
       **flags: Any of the command's flags by name, such as `to="tf1"` or `model="port.py:build"`.
 
     Returns:
-      What was written: for one of the five programs, for any other checkpoint, or for your model.
+      What was written: for one of the five programs, any other checkpoint, your model, or serving.
     """
     if "model" in flags:
         refuse_other_flags(flags, [ModelOptions], "with --model")
@@ -80,6 +81,9 @@ def convert(
 
         return return_to_tf1(source, destination, ModelOptions.from_values(flags))
     if flags.get("to") == "saved_model":
+        if is_migrated_program(Path(source)) or port_folder_of(Path(source)) == Path(source):
+            refuse_other_flags(flags, [ServingOptions], f"to {source}, which Lockstep wrote")
+            return export(Path(source), Path(destination), ServingOptions.from_values(flags))
         raise InputError("--to=saved_model needs --model. `lockstep port` writes a model for you.")
 
     refuse_without(flags, flag_specs(ModelOptions).keys() - flag_specs(CopyOptions), "--model")

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from lockstep_common.checkpoints.locate import find_checkpoint, frozen_graph_at
+from lockstep_common.checkpoints.locate import find_checkpoint, frozen_graph_at, is_hdf5
 from lockstep_common.checkpoints.stored import StoredCheckpoint
 from lockstep_common.errors import InputError
 from lockstep_common.runs.program import Program, Start
@@ -21,13 +21,18 @@ IMPLEMENTATIONS = ("tf1", "tf2")
 
 
 def open_checkpoint(path: str | Path) -> StoredCheckpoint:
-    """Opens a checkpoint, a frozen graph, or several checkpoints with commas between them."""
+    """Opens a checkpoint, a frozen graph, a Keras file, or checkpoints with commas between."""
     parts = str(path).split(",")
     if parts[1:] and not any(Path(path).parent.glob(f"{glob.escape(Path(path).name)}*")):
         checkpoints = [open_checkpoint(part) for part in parts]
         from converters.graphs.assembled import joined
 
         return joined(checkpoints)
+    if is_hdf5(path):
+        load_tensorflow()
+        from converters.graphs.keras_files import read_keras_file
+
+        return read_keras_file(Path(path))
     frozen = frozen_graph_at(path) if str(path) else None
     prefix = frozen or find_checkpoint(path)  # A wrong path is reported before TensorFlow's import.
     load_tensorflow()

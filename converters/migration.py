@@ -77,7 +77,7 @@ def migrate(
     """
     options.require("output")
     folder = Path(options.output)
-    commands = [([str(script), *arguments], is_module), *map(_command_in, options.also)]
+    commands = [([str(script), *arguments], is_module), *map(command_in, options.also)]
     for words, own_is_module in commands:
         command_for(words[0], (), options, own_is_module)  # It refuses a script that is not there.
         note_inputs(f"{words[0].replace('.', '/')}.py" if own_is_module else words[0])
@@ -112,7 +112,7 @@ def migrate(
         return _Migration(folder, options, old, scratch).finish()
 
 
-def _command_in(line: str) -> tuple[list[str], bool]:
+def command_in(line: str) -> tuple[list[str], bool]:
     try:
         words = shlex.split(line)
     except ValueError as error:

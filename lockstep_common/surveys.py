@@ -92,6 +92,8 @@ class Value(NamedTuple):
     parts: tuple[tuple[Any, int], ...] = ()
     """A container's items by their keys. A key that is a tensor is None."""
     is_trainable: bool = False
+    fields: tuple[str, ...] = ()
+    """A named tuple's."""
 
 
 class Op(NamedTuple):

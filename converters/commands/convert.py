@@ -7,7 +7,8 @@ DEST is a folder, or a prefix if its name has `.ckpt` in it. The program is dete
 (--program=NAME --help lists them) give what names and shapes cannot tell. Anyone else's checkpoint
 is converted under the names that it has, also to an .npz or .h5 file, or with --model into your
 own model, also as a .keras or .weights.h5 file or --to=saved_model. With --model and --to=tf1, your
-model goes back to TF1's names and layout. So does a folder that `port` or `migrate` wrote.
+model goes back to TF1's names and layout. So does a folder that `port` or `migrate` wrote, and with
+--to=saved_model that folder is exported for serving.
 """
 
 import dataclasses
@@ -17,6 +18,7 @@ from converters.checkpoints.conversion import Conversion, ConvertOptions
 from converters.checkpoints.copying import CopyResult
 from converters.commands.arguments import parse_with_program_flags
 from converters.commands.results import counted
+from converters.exporting import Export, ServingOptions
 from converters.weights.filling import FilledModel
 from converters.weights.options import ModelOptions
 from lockstep_common import console
@@ -28,7 +30,7 @@ Rows = list[tuple[str, str]]
 
 
 def main(arguments: list[str]) -> None:
-    shown = (ModelOptions, ConvertOptions, OutputOptions)
+    shown = (ModelOptions, ConvertOptions, ServingOptions, OutputOptions)
     line, _ = parse_with_program_flags(arguments, __doc__, *shown)
     source, destination = line.expect("SOURCE", "DEST")
     is_for_a_model = "model" in line.values or line.values.get("to") == "saved_model"
@@ -37,11 +39,28 @@ def main(arguments: list[str]) -> None:
     done = convert(source, destination, **{n: v for n, v in line.values.items() if n != "json"})
     if line.options(OutputOptions).json:
         console.say_json(dataclasses.asdict(done))
+    elif isinstance(done, Export):
+        console.say(_export_text(done))
     elif isinstance(done, FilledModel):
         console.say(_map_table(done) + "\n\n" + console.table(_port_rows(done)))
     else:
         rows = _mirror_rows(done) if isinstance(done, CopyResult) else _program_rows(done)
         console.say(console.table(rows))
+
+
+def _export_text(done: Export) -> str:
+    rows = [
+        (
+            name,
+            ", ".join(f"{key} {shape}" for key, shape in own.inputs.items()),
+            ", ".join(own.outputs),
+            "free" if own.has_free_batch_size else "fixed",
+        )
+        for name, own in done.signatures.items()
+    ]
+    places = [("from", str(done.source)), ("to", f"{done.destination}, checked in a fresh process")]
+    signatures = console.table(rows, ("signature", "inputs", "outputs", "batch size"))
+    return f"{signatures}\n\n{console.table(places)}"
 
 
 def _program_rows(done: Conversion) -> Rows:

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,13 @@ from converters.checkpoints.copying import CopyResult
 from converters.checkpoints.destination import destination_prefix, publish_tf1
 from converters.generate.port_file import CAPTURE, CHECKPOINTS, FILE, LEFT_BEHIND, read_names
 from converters.implementations import open_checkpoint
+from lockstep_common import console
+from lockstep_common.checkpoints.locate import find_checkpoint
 from lockstep_common.checkpoints.roles import role_of
 from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError, listing
+
+_DEEPEST = 4
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -51,34 +56,57 @@ def return_port(
     step = int(saved[names.variables[names.counter].key].item()) if names.counter else None
     name = Path(names.checkpoint).name + ("" if step is None else f"-{step}")
     prefix = destination_prefix(Path(destination), folder / name, options.force)
-    publish_tf1(prefix, Path(destination), tensors, step, saved.prefix)
-    roles = collections.Counter(role_of(name).value for name in tensors)
     origin = names.counter or "the old checkpoint's name had none"
-    return CopyResult(saved.prefix, prefix, "tf1", step, origin, dict(roles))
+    return _publish(saved.prefix, prefix, Path(destination), tensors, step, origin)
+
+
+def _publish(
+    source: Path, prefix: Path, destination: Path, tensors: dict[str, Any], step: Any, origin: str
+) -> CopyResult:
+    publish_tf1(prefix, destination, tensors, step, source)
+    roles = collections.Counter(role_of(name).value for name in tensors)
+    return CopyResult(source, prefix, "tf1", step, origin, dict(roles))
 
 
 def is_migrated_program(folder: Path) -> bool:
     return (folder / "ported" / "faithful").is_dir()
 
 
-def return_program(folder: Path, destination: str | Path, options: ReturnOptions) -> CopyResult:
-    """Takes the newest checkpoint that a migrated program has in its folder, or its start."""
-    if options.to != "tf1":
-        raise InputError(f"{folder} is migrated, and so already TF2. Did you mean --to=tf1?")
-    ours = (folder / CAPTURE, folder / "ported")
+def newest_checkpoint(folder: Path, others: tuple[str, ...] = ()) -> Path:
+    """Returns what a migrated program saved last, in its folder or below the current one.
+
+    `others` are further suffixes of files with weights.
+    """
+    ours = {(folder / name).resolve() for name in (CAPTURE, "ported")}
     written = (folder / "ported" / "__init__.py").stat().st_mtime
+    nearby = (file for depth in range(_DEEPEST) for file in Path().glob("*/" * depth + "*.*"))
     found = [
         file
-        for file in folder.rglob("*.index")
-        if not set(ours) & set(file.parents) and file.stat().st_mtime > written
+        for file in (*folder.rglob("*.*"), *nearby)
+        if file.suffix in (".index", *others) and file.is_file()
+        if ours.isdisjoint(file.resolve().parents) and file.stat().st_mtime > written
+        if file.suffix != ".index" or _is_of_a_program(file)
     ]
-    newest = max(found, key=lambda file: file.stat().st_mtime, default=folder / CAPTURE)
-    saved = open_checkpoint(newest)
+    if found:
+        newest = max(found, key=lambda file: file.stat().st_mtime)
+        return newest.with_suffix("") if newest.suffix == ".index" else newest
+    console.warn(
+        f"The program has saved nothing in {folder} or in this folder, so these are the weights "
+        "that its recording started from. If it saved elsewhere, name that checkpoint."
+    )
+    return find_checkpoint(folder / CAPTURE)
+
+
+def _is_of_a_program(index: Path) -> bool:
+    return b"tf1/" in index.read_bytes() and index.stem != "variables"
+
+
+def return_program(folder: Path, destination: str | Path, options: ReturnOptions) -> CopyResult:
+    if options.to != "tf1":
+        raise InputError(f"{folder} is migrated, and so already TF2. Did you mean --to=tf1?")
+    saved = open_checkpoint(newest_checkpoint(folder))
     tensors = {name: np.array(saved[name]) for name in saved}
     prefix = destination_prefix(Path(destination), saved.prefix, options.force)
     step = int(tensors["global_step"]) if "global_step" in tensors else None
-    publish_tf1(prefix, Path(destination), tensors, step, saved.prefix)
-    roles = collections.Counter(role_of(name).value for name in tensors)
-    return CopyResult(
-        saved.prefix, prefix, "tf1", step, "global_step" if step else "none is stored", dict(roles)
-    )
+    origin = "none is stored" if step is None else "global_step"
+    return _publish(saved.prefix, prefix, Path(destination), tensors, step, origin)

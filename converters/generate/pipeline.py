@@ -7,9 +7,11 @@ from typing import Any
 from converters.compare.findings import Comparison
 from converters.compare.report import write_report
 from converters.generate import overwrite
+from converters.generate.keras_graph import with_its_graph
 from converters.generate.port_file import BATCHES, CAPTURE
 from converters.graphs.saved import open_graph
 from converters.implementations import open_checkpoint
+from lockstep_common.checkpoints.locate import is_hdf5
 from lockstep_common.cli.options import Options, flag
 from lockstep_common.errors import InputError
 from lockstep_common.formats.guard import check_readable_by_tensorflow, guarded, note_inputs
@@ -75,7 +77,7 @@ def port(
     """Writes TF2 code that resumes a saved graph's training, and runs it against that graph.
 
     Args:
-      source: A checkpoint with its graph, a SavedModel, a frozen graph, or a capture.
+      source: A checkpoint with its graph, a SavedModel, a frozen graph, a Keras file, or a capture.
       folder: Where the code, its checkpoint, its test and the report go.
       options: What to port, and for which Keras.
 
@@ -85,7 +87,8 @@ def port(
     folder, options = Path(folder), options or GenerateOptions()
     _check_folder(folder, options.force)
     expect_any_graph()
-    graph = open_graph(open_checkpoint(source), options.tags)
+    saved = with_its_graph(Path(source)) if is_hdf5(source) else open_checkpoint(source)
+    graph = open_graph(saved, options.tags)
     if capture := graph.checkpoint.capture:
         note_inputs(*capture.sources)
         overwrite.check_replaceable(folder)

@@ -10,7 +10,7 @@ A log is a series of pickled dicts:
 - `place`: a call, with its `results` or its `error`. `before` has the weights that it `uses` and
   that the log has not kept up with, `inputs` what it was fed, and `after` those that it changed.
   `batch` is what it took from pipelines. `is_last` says that a framework's loop was ended there.
-- `beside`: a place from which a thread fills a queue. Its calls are not logged.
+- `beside`: the places from which a thread fills a queue. Their calls are not logged.
 - `created`, `state`: the names for the next weight of Keras or eager code, and for an optimizer's.
 - `optional`: the variables that the new program need not have.
 """
@@ -58,14 +58,15 @@ class Replay:
         self._records = (r for r in records_in(log) if "time" not in r)
         self._times = (r["time"] for r in records_in(log) if "time" in r)
         self._first_values: dict[str, list[Any]] = {}
+        """Those that the old program gave between the last step and the next."""
         self._notes: dict[str, list[Any]] = {key: [] for key in _NOTES}
         for record in records_in(log):
-            for name, value in record["values"].items() if record.get("is_first") else ():
-                self._first_values.setdefault(name, []).append(value)
             for key in record.keys() & self._notes.keys():
                 self._notes[key].append(record[key])
         self._optional = {name for names in self._notes["optional"] for name in names}
-        self._beside = {name for place in set(self._notes["beside"]) for name in steps[place][0]}
+        self._beside = {
+            n for places in self._notes["beside"] for own in places for n in steps[own][0]
+        }
         self._expected: dict[str, Any] = {}
         self._batch: Any = None
         self.races: Any = ()
@@ -124,11 +125,14 @@ class Replay:
 
     def _advance(self) -> dict[str, Any] | None:
         """Reads up to the next step's call, and notes what happens to the weights before it."""
+        self._first_values = {}
         for record in self._records:
             if record.get("place") in self._steps or "leaves" in record:
                 return record
             for name, value in record.get("values", record.get("after", {})).items():
                 self._expected[name] = value, record.get("is_exact", True) or record["is_first"]
+                if record.get("is_first"):
+                    self._first_values.setdefault(name, []).append(value)
         return None
 
     def _weight(self, name: str) -> Any:
@@ -142,11 +146,12 @@ class Replay:
             self._give_first_value(weight.name[:-2], weight, is_new, not is_new)
 
     def _give_first_value(self, name: str, weight: Any, is_new: bool, uses_it_up: bool) -> None:
-        if firsts := self._first_values.get(name):
-            if is_new:
-                self._judge("first value", "", name, firsts[0], weight.numpy(), None)
-            if np.shape(firsts[0]) == weight.shape:
-                weight.assign(firsts.pop(0) if uses_it_up and firsts[1:] else firsts[0])
+        firsts = self._first_values.get(name, [])
+        place = next((n for n, own in enumerate(firsts) if np.shape(own) == weight.shape), None)
+        if firsts and is_new:
+            self._judge("first value", "", name, firsts[place or 0], weight.numpy(), None)
+        if place is not None:
+            weight.assign(firsts.pop(place) if uses_it_up and firsts[1:] else firsts[place])
 
     def _adopt(self, weight: Any) -> None:
         import tensorflow as tf
@@ -195,8 +200,8 @@ class Replay:
             t if t.dtype == tf.variant else tf.ensure_shape(next(shared), t.shape) for t in tensors
         ]
 
-    def _restore(self, path: str, weights: list[Any]) -> bool:
-        self._start(weights, False)
+    def _restore(self, path: str, weights: dict[str, Any]) -> bool:
+        self._start(list(weights.values()), False)
         return True
 
     def _check_weights(self, step: str, names: list[str]) -> None:
@@ -405,7 +410,7 @@ def _rebuilt(like: Any, leaves: Iterator[Any]) -> Any:
     return next(leaves)
 
 
-def run_script(words: list[str], is_module: bool, replay: Replay) -> None:
+def run_script(words: list[str], is_module: bool, replay: Any) -> None:
     """Runs a script in this process, as `python` would, but with loops that `replay` can end."""
     loops = rigging.Loops(replay)
     loader: Any = importlib.machinery.SourceFileLoader

@@ -226,6 +226,7 @@ def watch_keras_weights(notice: Callable[[Any], None]) -> None:
         def add_and_tell(layer: Any, *arguments: Any, **options: Any) -> Any:
             made = add_weight(layer, *arguments, **options)
             is_keras = not isinstance(layer, Metric) and not hasattr(layer, "_keras_style")
+            is_keras &= not re.search("^tensorflow|feature_column", type(layer).__module__)
             if is_keras and not vars(made).get("_is_told_of"):
                 made._is_told_of = True
                 notice(made)

@@ -11,6 +11,7 @@ import re
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -46,6 +47,10 @@ class Job:
     is_forced: bool = True
     absent: tuple[str, ...] = ()
     """The packages that the new program must do without."""
+    exports: str = ""
+    """A checkpoint. The program that lies in `root` is then exported with it, and not judged."""
+    is_a_port: bool = False
+    starts_in_root: bool = False
 
 
 @dataclasses.dataclass
@@ -66,6 +71,8 @@ class Outcome:
 
 def work(job: Job, outlet: Path) -> None:
     """Leaves `N.outcome` in `outlet`, and for the old program `N.calls` and `N.survey`."""
+    if job.starts_in_root:
+        os.chdir(job.root)
     try:
         contained = legacy_runtime("containment").contain(
             outlet.parent, outlet, Path(job.root), job.unguarded
@@ -104,13 +111,15 @@ class _Command:
 
     def run(self, words: list[str], is_module: bool) -> NoReturn:
         job, outcome = self._job, self._outcome
+        is_new = bool(job.files or job.exports)
         self._redirect()
         os.environ["MPLBACKEND"], sys.dont_write_bytecode = "Agg", True
         self._start = Path.cwd()
         outcome.flags = settings.watch_flags(job.changed_flags)
         rigging.seed_python()
         try:
-            (self._run_new if job.files else self._run_old)(words, is_module)
+            run = self._export if job.exports else self._run_new if job.files else self._run_old
+            run(words, is_module)
             for thread in threading.enumerate():
                 if not thread.daemon and thread is not threading.current_thread():
                     thread.join()
@@ -119,7 +128,7 @@ class _Command:
             outcome.place = self._place_of(stop)
             print(stop.code, file=sys.stderr) if isinstance(stop.code, str) else None
         except BaseException as error:
-            traceback.print_exc() if job.files else sys.excepthook(
+            traceback.print_exc() if is_new else sys.excepthook(
                 type(error), error, error.__traceback__
             )
             outcome.place = self._place_of(error)
@@ -128,7 +137,7 @@ class _Command:
                 1,
                 str(error)
                 if is_mismatch
-                else type(error).__name__ + f": {str(error)[-400:]}" * bool(job.files),
+                else type(error).__name__ + f": {str(error)[-400:]}" * is_new,
             )
             outcome.facts["is_mismatch"] = is_mismatch and error.__cause__ is None
         self._end()
@@ -191,6 +200,28 @@ class _Command:
         if old.is_cut_short or not job.is_forced:
             replaying.on_end = self._cut_short
         replay.run_script(words, is_module, replaying)
+
+    def _export(self, words: list[str], is_module: bool) -> None:
+        """Leaves a folder `N` with the model, if the command computes something to serve."""
+        from converters.serving import gathering, signatures
+
+        def write(candidates: Callable[[], list[Any]]) -> dict[str, Any]:
+            try:
+                signatures.write(candidates(), self._prefix)
+            except Exception as error:  # The program's own code runs here.
+                traceback.print_exc()
+                return {"refusal": getattr(error, "message", str(error))[-400:]}
+            return {}
+
+        self._finish = dict
+        sys.path.insert(0, str(self._root))
+        if self._job.is_a_port:
+            trainer = importlib.import_module("train").load(self._job.exports)
+            self._finish = lambda: write(lambda: gathering.candidates_of_port(trainer, self._root))
+            return
+        gatherer = gathering.Gatherer(importlib.import_module("ported.faithful"), self._cut_short)
+        self._finish = lambda: write(lambda: gatherer.candidates(self._job.exports))
+        replay.run_script(words, is_module, gatherer)
 
     def _cut_short(self) -> NoReturn:
         self._outcome.is_cut_short = True

@@ -86,6 +86,9 @@ class Flow:
             return all(self._is_fixed(source) for source in op.inputs)
         return leaf in self.fed and self._is_fixed(value.op)
 
+    def is_given(self, leaf: int) -> bool:
+        return leaf in self.fed or self.is_input(leaf)
+
     def _is_fixed(self, number: int) -> bool:
         op = self.ops[number]
         is_read = op.type == "Identity" and self.ops[op.inputs[0]].type in op_kinds.VARIABLES
@@ -293,10 +296,17 @@ def fetches_and_feed(call: ast.Call, is_session: bool) -> tuple[Any, Any]:
 
 def assignments_to(function: Any, name: str) -> list[Any]:
     """Returns the statements of a function that bind a name or change what it holds."""
-    nodes = (n for n in own_nodes(function) if isinstance(n, ast.stmt))
-    return sorted(
-        (n for n in nodes if name in map(path_of, changed_paths(n))), key=lambda n: n.lineno
-    )
+    return list(_assignments_in(function).get(name, ()))
+
+
+@functools.cache
+def _assignments_in(function: Any) -> dict[str, list[Any]]:
+    found: dict[str, list[Any]] = {}
+    statements = (node for node in own_nodes(function) if isinstance(node, ast.stmt))
+    for statement in sorted(statements, key=lambda node: node.lineno):
+        for name in set(map(path_of, changed_paths(statement))):
+            found.setdefault(name, []).append(statement)
+    return found
 
 
 def is_running(node: ast.AST) -> bool:

@@ -10,8 +10,7 @@ from converters.rewrite.blocks import Block, certain_writes
 from converters.rewrite.calls import argument, method_name
 from converters.rewrite.links import Output, flattened
 from converters.rewrite.planning import Plan
-from converters.rewrite.project import local_names, own_nodes, parameters
-from converters.rewrite.source import Source
+from converters.rewrite.project import is_method, local_names, own_nodes, parameters
 from converters.rewrite.units import LIFTED, Unit, is_a_branch
 from lockstep_common.surveys import path_of
 
@@ -34,11 +33,6 @@ def called(head: str, arguments: Sequence[str], indent: str) -> str:
 
 def last_name(symbol: str) -> str:
     return symbol.rpartition(".")[2]
-
-
-def is_method(source: Source, function: Any) -> bool:
-    names = [parameter.arg for parameter in parameters(function)]
-    return isinstance(source.parent(function), ast.ClassDef) and names[:1] == ["self"]
 
 
 class Functions:

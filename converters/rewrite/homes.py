@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from converters.rewrite.flow import same_command
-from converters.rewrite.functions import Functions, is_method
+from converters.rewrite.functions import Functions
 from converters.rewrite.links import Fixed, Instance
-from converters.rewrite.project import Project, local_names
+from converters.rewrite.project import Project, is_method, local_names
 from converters.rewrite.sites import Site
 from converters.rewrite.units import is_a_branch
 from converters.rewrite.wiring import Wirer

@@ -12,6 +12,7 @@ from converters.rewrite.source import Source
 from lockstep_common.surveys import path_of
 
 _GONE = ("tensorflow", "tf_slim", "horovod", "tensorflow_hub", "keras")
+_MODULE_TYPES = ("module", "View", "TFModuleWrapper", "KerasLazyLoader")
 
 
 class Imports:
@@ -19,6 +20,7 @@ class Imports:
         self._project = project
         self.supply = legacy_runtime("names").supply_for(project.survey.is_python_2)
         self._aliases: dict[Source, dict[str, str]] = {}
+        self._local: dict[ast.AST, set[str]] = {}
         self.module_aliases: set[ast.stmt] = set()
         """The statements, such as `slim = tf.contrib.slim`, that only name an old module."""
 
@@ -95,12 +97,19 @@ class Imports:
         ):
             root, dot, rest = path_of(node.value).partition(".")
             meant = self.canonical(self._aliases[source].get(root, "?") + dot + rest)
-            if meant.startswith("tensorflow") and meant.rpartition(".")[2] in _MODULES:
+            kinds = self._project.types_at(node.value)
+            is_module = meant.rpartition(".")[2] in _MODULES or not kinds.isdisjoint(_MODULE_TYPES)
+            if meant.startswith("tensorflow") and is_module:
                 self.module_aliases.add(node)
                 return {node.targets[0].id: meant}
         return {}
 
     def _imported_in(self, function: Any) -> set[str]:
+        if function not in self._local:
+            self._local[function] = self._find_imported_in(function)
+        return self._local[function]
+
+    def _find_imported_in(self, function: Any) -> set[str]:
         self.aliases(self._project.source(function))
         nodes = (
             n

@@ -10,11 +10,11 @@ from converters.rewrite.calls import method_name
 from converters.rewrite.flow import Flow
 from converters.rewrite.imports import Imports
 from converters.rewrite.links import Instance, instances_in
-from converters.rewrite.project import CannotRewrite, own_nodes
+from converters.rewrite.project import CannotRewrite, is_method, own_nodes
 from converters.rewrite.sites import Site, Sites, key_of
 from converters.rewrite.units import Choices, Unit, Units, Use, is_parallel, loss_in
 from converters.rewrite.wiring import Conflict, Unreachable, Wirer, Wiring
-from lockstep_common.surveys import Kind, path_of
+from lockstep_common.surveys import NUMBERS_PER_COMMAND, Kind, path_of
 
 _HARMLESS = frozenset(
     [
@@ -86,7 +86,7 @@ class Planner:
                 except (Conflict, Unreachable) as error:
                     if self._loosen(error):
                         return None
-                    if site.is_reached:
+                    if site.is_reached or (isinstance(error, Conflict) and not site.is_selective):
                         refusal = self._refusal(site, error)
                         refusal.call_key = key_of(self._project, site.call)
                         raise refusal from None
@@ -125,6 +125,7 @@ class Planner:
                 f
                 for f in called
                 if isinstance(f, ast.FunctionDef) and f not in self._units.builders
+                if self._is_called_once(f) or is_method(project.source(f), f)
             }
             if called and not isinstance(statement, ast.For | ast.While):
                 # One that is called once is the likelier to be a model's own constructor.
@@ -133,6 +134,14 @@ class Planner:
                 )
                 return True
         return False
+
+    def _is_called_once(self, function: Any) -> bool:
+        """The parts of a plain function that is called from two places would have one name."""
+        calls = {
+            (frame // NUMBERS_PER_COMMAND, self._project.call_of(frame))
+            for frame in self._project.frames_of[function]
+        }
+        return len(calls) == len({command for command, _ in calls})
 
     def _unused_reads(self, unit: Unit) -> set[Any]:
         """Returns the dynamic reads whose tensors the unit neither computes with nor keeps."""

@@ -45,6 +45,7 @@ class Project:
             for node in ast.walk(s.tree)
             if node is s.tree or hasattr(node, "lineno")
         }
+        self._times_within: dict[ast.AST, set[int]] = {}
         self.events: dict[ast.AST, list[int]] = collections.defaultdict(list)
         """The times at which each expression was read, or each target written."""
         self.nodes: list[Any] = [self._node_of(event) for event in survey.events]
@@ -142,6 +143,11 @@ class Project:
 
     def times_within(self, node: ast.AST) -> set[int]:
         """Returns the events of a node, of its parts, and of the functions that they call."""
+        if node not in self._times_within:
+            self._times_within[node] = self._find_times_within(node)
+        return self._times_within[node]
+
+    def _find_times_within(self, node: ast.AST) -> set[int]:
         parts = list(ast.walk(node))
         times = {time for part in parts for time in self.events.get(part, ())}
         frames = [frame for part in parts for frame in self.callees.get(part, ())]
@@ -201,13 +207,18 @@ class Project:
         return None
 
 
-def own_nodes(function: Any) -> Iterator[Any]:
-    """Yields the nodes of a function or a module, but not the insides of those that it defines."""
-    pending = list(function.body) if isinstance(function.body, list) else [function.body]
-    for node in pending:
-        yield node
+def own_nodes(function: Any) -> list[Any]:
+    """Returns the nodes of a function or a module, but not the insides of those that it defines."""
+    return _nodes_in(tuple(function.body) if isinstance(function.body, list) else (function.body,))
+
+
+@functools.cache
+def _nodes_in(body: tuple[ast.AST, ...]) -> list[Any]:
+    found = list(body)
+    for node in found:
         if not isinstance(node, (*FUNCTIONS, ast.ClassDef)):
-            pending += ast.iter_child_nodes(node)
+            found += ast.iter_child_nodes(node)
+    return found
 
 
 def parameters(function: Any) -> list[ast.arg]:
@@ -220,6 +231,11 @@ def parameters(function: Any) -> list[ast.arg]:
         *given.kwonlyargs,
         *filter(None, (given.vararg, given.kwarg)),
     ]
+
+
+def is_method(source: Source, function: Any) -> bool:
+    names = [parameter.arg for parameter in parameters(function)]
+    return isinstance(source.parent(function), ast.ClassDef) and names[:1] == ["self"]
 
 
 def bound_names(node: ast.AST) -> list[str]:

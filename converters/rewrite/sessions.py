@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from converters.rewrite.calls import argument, method_name
+from converters.rewrite.flow import assignments_to
 from converters.rewrite.imports import Imports
 from converters.rewrite.names import Names
 from converters.rewrite.project import Project, local_names, parameters
@@ -80,13 +81,15 @@ class Sessions:
             )
             name = self._imports.meaning(node.func).removeprefix("tensorflow.")
             return is_default or name in _MAKERS or method_name(node) in _SUPERVISING
+        if _last_name(node) not in self._symbols:
+            return False
         is_unseen = not (project.types_at(node) - {"NoneType"}) and not project.values_at(node)
         is_config = (
             not _last_name(node).lstrip("_").lower().startswith(("sess", "tf_sess"))
             and isinstance(getattr(node, "ctx", None), ast.Load)
             and not self._is_assigned_one(node)
         )
-        return _last_name(node) in self._symbols and is_unseen and not is_config
+        return is_unseen and not is_config
 
     def is_monitored(self, node: Any) -> bool:
         """Returns whether it gives a session with hooks, which becomes a `faithful.Monitor`."""
@@ -96,12 +99,8 @@ class Sessions:
     def _is_assigned_one(self, node: Any) -> bool:
         """Returns whether the function gives this path a Session or its settings."""
         function = self._project.source(node).function_of(node)
-        calls = (
-            n
-            for n in ast.walk(function)
-            if isinstance(n, ast.Assign) and isinstance(n.value, ast.Call)
-        )
-        return any(path_of(n.targets[0]) == path_of(node) and self.is_gone(n.value) for n in calls)
+        values = (statement.value for statement in assignments_to(function, path_of(node)))
+        return any(isinstance(value, ast.Call) and self.is_gone(value) for value in values)
 
     def _is_tested(self, node: ast.AST) -> bool:
         parent = self._project.source(node).parent(node)
@@ -166,6 +165,10 @@ class Sessions:
             is_gone |= (name in ("close", "__exit__") and self.is_gone(owner)) or (
                 name in _FOR_GRAPHS and is_library
             )
+            if name == "export_meta_graph" and not self._project.has_run(node):
+                what = "The new program has no graph to export."
+                source.instead_of(node, self._project.refusal(node, what) + "\n")
+                return True
             is_gone |= self._writes_the_graph(value) or self._starts_no_threads(value)
         else:
             is_gone = isinstance(node, ast.Delete) and all(

@@ -6,11 +6,11 @@ import re
 from typing import Any
 
 from converters.rewrite.feeds import Feeds
-from converters.rewrite.functions import Functions, called, is_method, last_name
+from converters.rewrite.functions import Functions, called, last_name
 from converters.rewrite.homes import Home, OutOfReach, owner_in_fetches
 from converters.rewrite.links import Fixed, Gathered, Input, Instance, Link, Output, flattened
 from converters.rewrite.planning import late_calls
-from converters.rewrite.project import CannotRewrite
+from converters.rewrite.project import CannotRewrite, is_method
 from converters.rewrite.results import Results
 from converters.rewrite.wanted import names_for
 from converters.rewrite.wiring import Wirer, Wiring

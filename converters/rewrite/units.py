@@ -122,9 +122,11 @@ class Units:
         project = self.project
         self.bodies.clear()
         self._dynamic_symbols: dict[Any, set[str]] = collections.defaultdict(set)
+        self._held: dict[Any, list[int]] = collections.defaultdict(list)
         for time, node in enumerate(project.nodes):
             event = project.survey.events[time]
             if path_of(node) and self.flow.is_dynamic(event.value):
+                self._held[project.functions[event.frame], path_of(node)].append(event.value)
                 self._dynamic_symbols[project.functions[event.frame]].add(path_of(node))
                 self._dynamic_symbols[None].update(
                     [path_of(node)] * path_of(node).startswith("self.")
@@ -223,6 +225,8 @@ class Units:
         times = project.times_within(node)
         for time in times:
             event, seen = project.survey.events[time], project.nodes[time]
+            if isinstance(seen, ast.Attribute) and project.is_a(seen.value, "Supervisor"):
+                continue
             if any(
                 flow.is_computed(leaf)
                 and flow.first_seen[leaf] == time
@@ -658,8 +662,19 @@ class Units:
                     )
         return found
 
+    def _gives_a_plain_field(self, node: ast.AST) -> bool:
+        """Returns whether it is as `examples` in `examples.count`, a named tuple with tensors."""
+        project = self.project
+        field = getattr(project.source(node).parent(node), "attr", None)
+        held = project.values_at(node) or self._held[self._function, path_of(node)]
+        tuples = [own for own in map(project.value, held) if field in own.fields]
+        parts = [own.parts[own.fields.index(field)][1] for own in tuples]
+        return bool(parts) and not any(parts)
+
     def _is_dynamic(self, node: ast.AST) -> bool:
         project, symbol = self.project, path_of(node)
+        if self._gives_a_plain_field(node):
+            return False
         if self.flow.is_dynamic_at(node) or symbol in self._live:
             return True
         is_unseen = not project.types_at(node) and not project.values_at(node)

@@ -131,6 +131,8 @@ class Wirer:
         """Yields what a container or a computed object holds, with the text that leads to it."""
         value = self.project.value(number)
         steps = [(f"[{key!r}]", part) for key, part in value.parts if key is not None]
+        if value.fields and not any(map(self.flow.is_given, self.project.leaves(number))):
+            steps = [(f".{value.fields[place]}", part) for place, part in value.parts]
         if value.kind is Kind.OBJECT and number in self.flow.tainted:
             steps = [
                 (f".{n}", part)

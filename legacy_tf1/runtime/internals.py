@@ -1,5 +1,6 @@
 """The private TensorFlow APIs that the runtime relies on or patches, all in one place."""
 
+import builtins
 import copy
 import functools
 import importlib
@@ -52,6 +53,7 @@ def behave_as_tf1() -> None:
         setattr(importlib.import_module(module), name, load(target))
     _allow_channels_first_on_a_cpu()
     replace("ops.gen_array_ops", "shape_n", _kept_in_the_graph)
+    replace("autograph.impl.conversion", "is_allowlisted", _sparing_python_2)
 
 
 def replace(
@@ -66,6 +68,16 @@ def replace(
 
 def replace_gradient(op_type: str, gradient: Callable[..., Any]) -> None:
     ops._gradient_registry._registry[op_type]["type"] = gradient
+
+
+def _sparing_python_2(is_left_alone: Callable[..., bool]) -> Callable[..., bool]:
+    """AutoGraph would read such a function's source again, and give it Python 3's meaning."""
+
+    def is_spared(function: Any, *arguments: Any, **options: Any) -> bool:
+        is_old = getattr(function, "__builtins__", vars(builtins)) is not vars(builtins)
+        return is_old or is_left_alone(function, *arguments, **options)
+
+    return is_spared
 
 
 def _kept_in_the_graph(shape_n: Callable[..., Any]) -> Callable[..., Any]:

@@ -167,6 +167,9 @@ def _stitch_gradient(op: Any, gradient: Any) -> list[Any]:
 def _segment_sum_gradient(op: Any, gradient: Any) -> list[Any]:
     """Today's is one op, which has no gradient of its own."""
     data, rows, segments = op.inputs
+    if op.get_attr("sparse_gradient"):  # `embedding_lookup_sparse` gathered these rows first.
+        values = tf.gather(gradient, segments)
+        return [tf.IndexedSlices(values, rows, tf.shape(data)), None, None]
     return [
         tf.unsorted_segment_sum(tf.gather(gradient, segments), rows, tf.shape(data)[0]),
         None,

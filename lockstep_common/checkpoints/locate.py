@@ -33,6 +33,10 @@ def frozen_graph_at(path: str | Path) -> Path | None:
     return None if path.name in SAVED_MODEL_FILES and any(path.parent.glob("variables/*")) else path
 
 
+def is_hdf5(path: str | Path) -> bool:
+    return Path(path).is_file() and holding(_HDF5_MAGIC)(Path(path))
+
+
 def find_checkpoint(path: str | Path) -> Path:
     """Finds the prefix of the checkpoint that a prefix, a file or a folder stands for."""
     if not str(path):
@@ -105,11 +109,6 @@ def _named_checkpoint(path: Path) -> Path:
         prefix = prefix.with_name(_V1_SHARD.sub("", prefix.name))
     if is_checkpoint(prefix):
         return prefix
-    if prefix.is_file() and holding(_HDF5_MAGIC)(prefix):
-        raise InputError(
-            f"{prefix} is an HDF5 file, such as Keras 2 wrote, and no TensorFlow checkpoint. Load "
-            "it with tf_keras, and pass its `get_weights()` to your port's `set_weights`."
-        )
     if prefix.is_file():
         raise InputError(
             f"{prefix} is not a TensorFlow checkpoint, or it is cut off. "

@@ -43,7 +43,8 @@ def test_a_project_prints_and_logs_what_it_did_on_tensorflow_1(name, tmp_path, m
     case, new = case_of(name), tmp_path / "new"
     old = working_folder(name, "same", tmp_path / "old")
     first, *others = case["runs"]["same"]["commands"]
-    flags = [f"--output={new}", "--keras=3", *(f"--also={line}" for line in others)]
+    keras = f"--keras={2 if name == 'keras_script' else 3}"
+    flags = [f"--output={new}", keras, *(f"--also={line}" for line in others)]
     before = files_in(old)
     monkeypatch.chdir(old)
     assert "EQUAL" in run_command("lockstep", "migrate", *flags, *shlex.split(first)).check().out
@@ -63,7 +64,7 @@ def test_a_project_prints_and_logs_what_it_did_on_tensorflow_1(name, tmp_path, m
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(set(NAMES) - {"queue_convnet"}))
+@pytest.mark.parametrize("name", sorted(NAMES))
 def test_the_small_programs_migrate_whole(name, tmp_path, monkeypatch):
     monkeypatch.chdir(copy_of(name, tmp_path))
     flags = f"--output={tmp_path}/out", "--json"

@@ -16,9 +16,11 @@ PROJECTS = Path(__file__).parents[1] / "tf1_inputs" / "projects"
 _FRACTION = re.compile(r"-?\d+\.\d+(?:e[-+]?\d+)?")
 _WITHOUT_LOCKSTEP = """
 import runpy, sys
-sys.modules.update(dict.fromkeys(["converters", "legacy_tf1", "lockstep_common", "tf2", "tf_slim", "tf_keras"]))
 sys.argv[:] = sys.argv[1:]
 sys.path[0] = sys.argv[0].rpartition("/")[0]
+absent = ["converters", "legacy_tf1", "lockstep_common", "tf2", "tf_slim", "tensorflow_estimator"]
+absent += ["tf_keras"] * ("tf-keras" not in open(sys.path[0] + "/requirements.txt").read())
+sys.modules.update(dict.fromkeys(absent))
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
@@ -33,11 +35,15 @@ def working_folder(name, start, folder, with_code=True):
     return shutil.copytree(PROJECTS / name / "start" / start, folder, dirs_exist_ok=True)
 
 
-def run_new(program, command, folder="."):
-    """Runs a command line with the scripts of a migrated program, where Lockstep is absent."""
+def start_new(program, command, folder=".", **variables):
+    """Starts a command line with the scripts of a migrated program, where Lockstep is absent."""
     script, *words = shlex.split(command)
     line = ["python", "-c", _WITHOUT_LOCKSTEP, str(Path(program, script).resolve()), *words]
-    return finished(Forked(line, clean_environment(), folder))
+    return Forked(line, clean_environment() | variables, folder)
+
+
+def run_new(program, command, folder="."):
+    return finished(start_new(program, command, folder))
 
 
 def assert_same_lines(found, expected):

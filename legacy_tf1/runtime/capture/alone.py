@@ -8,7 +8,7 @@ import tensorflow.compat.v1 as tf
 
 
 def work_alone() -> None:
-    tf.train.Server, tf.train.SyncReplicasOptimizer = _Server, _unsynchronised
+    tf.train.Server, tf.train.SyncReplicasOptimizer = _Server, _Unsynchronised
     tf.train.replica_device_setter = lambda *_, **__: None
     place = tf.Graph.device
 
@@ -29,6 +29,7 @@ class _Server:
         sys.exit("This is a parameter server. Record the command of the first worker.")
 
 
-def _unsynchronised(opt: Any, *_: Any, **__: Any) -> Any:
-    opt.make_session_run_hook = lambda *_, **__: tf.train.SessionRunHook()
-    return opt
+class _Unsynchronised:
+    def __new__(cls, opt: Any, *_: Any, **__: Any) -> Any:
+        opt.make_session_run_hook = lambda *_, **__: tf.train.SessionRunHook()
+        return opt

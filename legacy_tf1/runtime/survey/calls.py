@@ -48,6 +48,7 @@ class CallLog:
         self._names: dict[Any, str] = {}
         """What the log calls the variables that the new program finds in their order."""
         self._graphs: set[Any] = set()
+        self._beside: set[Place] = set()
         self.keras_graphs: set[Any] = set()
 
     def write(self, **record: Any) -> None:
@@ -77,8 +78,9 @@ class CallLog:
             if graph in self.keras_graphs - run_by_hand:
                 needed = {op.name for op, name in self._names.items() if name == op.name}
             variables = (op for op in graph.get_operations() if op.type in op_kinds.VARIABLES)
-            names += [self._names.get(op, op.name) for op in variables if op.name not in needed]
-        self.write(optional=names)
+            for op in (op for op in variables if op.name not in needed):
+                names += [op.name, self._names.get(op, op.name)]
+        self.write(optional=names, beside=self._beside)
 
     @contextlib.contextmanager
     def announcing(self, place: Place) -> Iterator[None]:
@@ -109,7 +111,7 @@ class CallLog:
         `chosen` picks the results that the new step gives, and `stop` ends the framework's loop.
         """
         if place and _fills_a_queue_beside(fetches):
-            self.write(beside=place)
+            self._beside.add(place)
             return make()
         with self.lock:
             self.calls += 1

@@ -77,7 +77,9 @@ class Values:
         if is_plain:
             return PLAIN
         name = "dict" if is_dict else "list" if isinstance(value, list) else "tuple"
-        described = Value(Kind.CONTAINER, name, parts=tuple(parts))
+        described = Value(
+            Kind.CONTAINER, name, -1, tuple(parts), False, getattr(value, "_fields", ())
+        )
         if described not in self._containers:
             self._containers[described] = next(self._numbers)
             self._survey.values[self._containers[described]] = described

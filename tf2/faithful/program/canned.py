@@ -47,10 +47,12 @@ class _Head:
         errors = self._errors(labels, logits)
         loss = compute_weighted_loss(errors, shares, reduction=self.loss_reduction)
         if mode == ModeKeys.EVAL:
-            judged = self._metrics(labels, found, shares)
-            judged["average_loss"] = metrics.mean(errors, shares)
+            with name_scope("head"):
+                judged = self._metrics(labels, found, shares)
+                judged["average_loss"] = metrics.mean(errors, shares)
             return EstimatorSpec(mode, found, loss, eval_metric_ops=judged)
-        updates = tf.group(train(loss), *groups.collection(Keys.UPDATE_OPS))
+        with name_scope("head"):
+            updates = tf.group(train(loss), *groups.collection(Keys.UPDATE_OPS))
         with name_scope(""):
             summary.scalar("loss", loss)
             if self.loss_reduction == Reduction.SUM:

@@ -13,7 +13,7 @@ from tf2.faithful.program import groups, internals
 from tf2.faithful.program.context import is_retracing, not_ported, store
 from tf2.faithful.program.weights import name_of, stored_name
 
-observers: list[Callable[[str, list[tf.Variable]], bool]] = []
+observers: list[Callable[[str, dict[str, tf.Variable]], bool]] = []
 """Each is asked before a restore, and returns whether it has set the weights itself."""
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
@@ -70,11 +70,11 @@ class Checkpoints:
         if save_path is None:
             raise ValueError("There is no checkpoint to restore: its path is None.")
         path = os.fspath(save_path)
-        if any(observer(path, list(self.weights.values())) for observer in observers):
+        if any(observer(path, self.weights) for observer in observers):
             return
         if not checkpoint_exists(path):
             raise ValueError(f"There is no checkpoint {path}.")
-        _load(path, self.weights, self._reshapes)
+        load(path, self.weights, self._reshapes)
         self._store.unused.difference_update(map(name_of, self.weights.values()))
 
     def recover_last_checkpoints(self, checkpoint_paths: Any) -> None:
@@ -138,7 +138,7 @@ def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
     return Reader(ckpt_dir_or_file).get_tensor(name.removesuffix(":0"))
 
 
-def _load(path: str, weights: Mapping[str, tf.Variable], reshapes: bool = False) -> None:
+def load(path: str, weights: Mapping[str, tf.Variable], reshapes: bool = False) -> None:
     reader = Reader(path)
     shapes = reader.get_variable_to_shape_map()
     for name, each in weights.items():
@@ -172,9 +172,9 @@ def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: Mapping[str, Any
                 rest = re.sub(f"^{re.escape(prefix)}/?", "", name)
                 chosen[(stored if stored != "/" else "") + rest] = each
     with tf.init_scope():
-        if any(observer(str(ckpt_dir_or_file), list(chosen.values())) for observer in observers):
+        if any(observer(str(ckpt_dir_or_file), chosen) for observer in observers):
             return
-    _load(os.fspath(ckpt_dir_or_file), chosen)
+    load(os.fspath(ckpt_dir_or_file), chosen)
     for stored, each in chosen.items():
         each.redraw = lambda stored=stored: load_variable(ckpt_dir_or_file, stored)
 

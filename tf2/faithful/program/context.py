@@ -29,6 +29,8 @@ class Store:
         self.symbols: dict[int, tuple[Any, Any]] = {}
         """Each input's spec or watched weight, by its identity, and its tensor in `scratch`."""
         self.tables: list[Any] = []
+        self.datasets: list[Any] = []
+        """Those that are being read. Each owns the Python functions that it calls."""
 
     @functools.cached_property
     def scratch(self) -> tf.Graph:

@@ -1,14 +1,13 @@
 """Iterators over `tf.data` that steps share, and that start again only when they are told to."""
 
 import functools
-import secrets
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from tf2.faithful.program import internals
-from tf2.faithful.program.context import remembered
+from tf2.faithful.program.context import remembered, store
 from tf2.faithful.program.copying import evaluated
 from tf2.faithful.program.symbols import note_twins
 
@@ -73,9 +72,7 @@ class Iterator:
 
     def _new_handle(self) -> tf.Tensor:
         with tf.init_scope():
-            return tf.raw_ops.IteratorV2(
-                shared_name=secrets.token_hex(8), container="", **self._layout
-            )
+            return tf.raw_ops.AnonymousIteratorV3(**self._layout)
 
 
 def _specs(types: Any, shapes: Any) -> Any:
@@ -101,6 +98,7 @@ def one_shot_iterator(dataset: Any) -> Iterator:
 
 def _start(iterator: Iterator, dataset: Any) -> None:
     variant = internals.variant_of(dataset)
+    store().datasets.append(dataset)
     with tf.init_scope():
         tf.raw_ops.MakeIterator(dataset=evaluated(variant), iterator=iterator._handle)
 

@@ -59,7 +59,10 @@ EvalSpec = collections.namedtuple(
     "input_fn steps name hooks exporters start_delay_secs throttle_secs",
     defaults=(100, None, None, None, 120, 600),
 )
-ServingInputReceiver = collections.namedtuple("ServingInputReceiver", "features receiver_tensors")
+
+
+def ServingInputReceiver(features: Any, receiver_tensors: Any) -> tuple[Any, Any]:
+    return features if isinstance(features, dict) else {"feature": features}, receiver_tensors
 
 
 @dataclasses.dataclass
@@ -212,7 +215,12 @@ class Estimator:
             stamp += 1
         if not (checkpoint_path or self.latest_checkpoint()):
             raise ValueError(f"{self.model_dir} has no checkpoint to export.")
-        serving.save(folder, *self.signatures(serving_input_receiver_fn, checkpoint_path))
+        inputs, spec, own = self.predicting(serving_input_receiver_fn, checkpoint_path)
+        outputs = spec.export_outputs or {serving.DEFAULT: PredictOutput(spec.predictions)}
+        if len(outputs) == 1:
+            outputs = {serving.DEFAULT: next(iter(outputs.values())), **outputs}
+        signatures = {name: serving.between(inputs, ends) for name, ends in outputs.items()}
+        serving.save(folder, signatures, [*own.weights.values(), *own.tables])
         for name, source in (assets_extra or {}).items():
             target = os.path.join(folder, "assets.extra", name)
             os.makedirs(os.path.dirname(target), exist_ok=True)
@@ -221,20 +229,15 @@ class Estimator:
 
     export_savedmodel = export_saved_model
 
-    def signatures(self, receiver_fn: Any, checkpoint: Any) -> tuple[dict[str, Any], list[Store]]:
-        """Returns the traced functions that serve a checkpoint, and what holds their weights."""
+    def predicting(self, receiver_fn: Any, checkpoint: Any) -> tuple[dict[str, Any], Any, Store]:
+        """Builds the network for a receiver's inputs. Returns those, its spec and its weights."""
         with Store().as_default() as own:
             with building():
                 global_step()
                 features, inputs = receiver_fn()
-                features = features if isinstance(features, dict) else {"feature": features}
                 spec = self.model_fn(features, None, ModeKeys.PREDICT, self.config)
             self._restored(spec, [], checkpoint).close()
-            outputs = spec.export_outputs or {serving.DEFAULT: PredictOutput(spec.predictions)}
-            if len(outputs) == 1:
-                outputs = {serving.DEFAULT: next(iter(outputs.values())), **outputs}
-            inputs = inputs if isinstance(inputs, dict) else {"input": inputs}
-            return {name: serving.between(inputs, ends) for name, ends in outputs.items()}, [own]
+        return inputs if isinstance(inputs, dict) else {"input": inputs}, spec, own
 
     def _call_input_fn(self, input_fn: Any, mode: str) -> Any:
         return _called(input_fn, mode=mode, params=self.params, config=self.config)

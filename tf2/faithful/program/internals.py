@@ -14,12 +14,14 @@ from tensorflow.python.feature_column.feature_column_v2 import (
     SharedEmbeddingColumn,
 )
 from tensorflow.python.framework import ops
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
 
 __all__ = [
     "CategoricalColumn",
     "CheckpointState",
     "FeatureTransformationCache",
+    "ResourceVariable",
     "SharedEmbeddingColumn",
     "Summary",
 ]

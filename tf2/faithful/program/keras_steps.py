@@ -29,7 +29,7 @@ class Steps:
     """Is made when a model is first used after `compile`."""
 
     def __init__(self, model: Any, x: Any) -> None:
-        self._model, self._settings = model, vars(model).get("_compiled_with")
+        self.model, self._settings = model, vars(model).get("_compiled_with")
         self._steps: dict[Any, Step] = {}
         self._find_ends(x)
         self.names, self._metrics = ["loss"], list[tuple[int, Any, bool]]()
@@ -38,27 +38,27 @@ class Steps:
             self._prepare(**self._settings)
 
     def _find_ends(self, x: Any) -> None:
-        model = self._model
+        model = self.model
         if not model.inputs:
             arrays = tf.nest.map_structure(np.asarray, x if _has_parts(x) else np.asarray(x))
             specs = tf.nest.map_structure(_spec_for, arrays)
             if isinstance(model, keras.Sequential):
                 model.build(tf.nest.flatten(specs)[0].shape)
         if model.inputs:
-            self._inputs, self._input_names = model.inputs, model.input_names
-            self._outputs, self._output_names = model.outputs, model.output_names
+            self._inputs, self.input_names = model.inputs, model.input_names
+            self._outputs, self.output_names = model.outputs, model.output_names
             self._layout = None
             return
         traced = tf.function(lambda given: model(given)).get_concrete_function(specs)
         self._inputs, self._layout = tf.nest.flatten(specs), specs
-        self._input_names = sorted(x) if isinstance(x, dict) else _numbered("input", self._inputs)
+        self.input_names = sorted(x) if isinstance(x, dict) else _numbered("input", self._inputs)
         self._outputs = tf.nest.flatten(traced.structured_outputs)
-        self._output_names = _numbered("output", self._outputs)
+        self.output_names = _numbered("output", self._outputs)
 
     def _prepare(
         self, loss: Any, loss_weights: Any, sample_weight_mode: Any, **metrics: Any
     ) -> None:
-        names = self._output_names
+        names = self.output_names
         self._losses = utils.prepare_loss_functions(loss or {}, names)
         self._judged = [place for place, own in enumerate(self._losses) if own is not None]
         self._shares = _for_each(names, loss_weights, 1.0)
@@ -70,7 +70,7 @@ class Steps:
             for kind, given in metrics.items():
                 for metric in _metrics_of(given, names, place):
                     self._add_metric(place, metric, kind == "weighted_metrics")
-        layers = self._model._flatten_layers()
+        layers = self.model._flatten_layers()
         self._added = [metric for layer in layers for metric in layer._metrics]
         self.names += [metric.name for metric in self._added]
         self._held = [place for own in self._losses for place in _symbolic_tensors_of(own)]
@@ -81,7 +81,7 @@ class Steps:
         name = "weighted_" * is_weighted + (
             _SHORT_NAMES.get(metric, name) if isinstance(metric, str) else name
         )
-        name = wish = f"{self._output_names[place]}_{name}" if len(self._outputs) > 1 else name
+        name = wish = f"{self.output_names[place]}_{name}" if len(self._outputs) > 1 else name
         for number in range(1, len(self.names) + 1):
             name = f"{wish}_{number}" if name in self.names else name
         if not isinstance(found, keras.metrics.Metric):
@@ -93,10 +93,10 @@ class Steps:
         self, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None
     ) -> Batch:
         """Returns the arrays in the order of the model's inputs and outputs."""
-        inputs = _arrays(x, self._input_names, "input")
+        inputs = _arrays(x, self.input_names, "input")
         if y is None:
             return inputs, [], []
-        names = [self._output_names[place] for place in self._judged]
+        names = [self.output_names[place] for place in self._judged]
         targets = _arrays(y, names, "target") if names else []
         given = zip(
             targets,
@@ -122,7 +122,7 @@ class Steps:
         if key not in self._steps:
             self._steps[key] = self._new_step(kind, targets, weighted)
         results = (step := self._steps[key]).watching((), inputs, targets, weighted)
-        self._model.stop_training |= step.is_last
+        self.model.stop_training |= step.is_last
         return results
 
     def _new_step(self, kind: str, targets: list[Any], weighted: dict[int, Any]) -> Step:
@@ -144,12 +144,14 @@ class Steps:
                 np.random.set_state(state)
 
         step.__name__ = f"{kind}_on_batch"
-        return Step(step, (inputs, wanted, weights))
+        made = Step(step, (inputs, wanted, weights))
+        made.of_keras = self
+        return made
 
     def _start_optimizer(self) -> None:
-        optimizer = self._model.optimizer
-        with training_utils.RespectCompiledTrainableState(self._model):
-            self._trained = self._model.trainable_weights
+        optimizer = self.model.optimizer
+        with training_utils.RespectCompiledTrainableState(self.model):
+            self._trained = self.model.trainable_weights
         if hasattr(optimizer, "_create_all_weights"):
             known = {id(weight) for weight in vars(optimizer).get("_announced", ())}
             optimizer._create_all_weights(self._trained)
@@ -158,8 +160,8 @@ class Steps:
                 observer([weight for weight in optimizer.weights if id(weight) not in known])
 
     def _train(self, x: Any, y: Any, weights: Any) -> list[tf.Tensor]:
-        optimizer = self._model.optimizer
-        with training_utils.RespectCompiledTrainableState(self._model):
+        optimizer = self.model.optimizer
+        with training_utils.RespectCompiledTrainableState(self.model):
             with tf.GradientTape() as tape:
                 results = self._figures(x, y, weights, True)
             if self._trained:
@@ -170,7 +172,7 @@ class Steps:
         return self._figures(x, y, weights, False)
 
     def _predict(self, x: Any, *_: Any) -> list[tf.Tensor]:
-        return self._called(self._model, x, False)
+        return self._called(self.model, x, False)
 
     def _called(self, model: Any, x: list[Any], training: bool) -> list[Any]:
         given = tf.nest.pack_sequence_as(self._layout, x) if self._layout else x
@@ -181,7 +183,7 @@ class Steps:
 
     def _figures(self, x: Any, y: Any, weights: Any, training: bool) -> list[tf.Tensor]:
         """Returns the batch's loss, and the other figures over the batches so far."""
-        model = self._model
+        model = self.model
         if self._held:  # A loss uses tensors from inside the network.
             ends = [*model.outputs, *(tensor for tensor, _ in self._held)]
             model = keras.Model(model.inputs, ends, name="with_inner_tensors")
@@ -194,7 +196,7 @@ class Steps:
                 total += self._shares[place] * loss
                 if self._parts:
                     self._parts[place].update_state(loss)
-        total += tf.add_n([tf.reduce_mean(own) for own in self._model.losses] or [0 * total])
+        total += tf.add_n([tf.reduce_mean(own) for own in self.model.losses] or [0 * total])
         for place, metric, is_weighted in self._metrics:
             target, shares = targets[place]
             mask = getattr(outputs[place], "_keras_mask", None)
@@ -253,12 +255,12 @@ def _symbolic_tensors_of(loss: Any) -> Iterator[tuple[Any, Callable[[Any], None]
         for value, put in _places_in(item):
             if isinstance(value, keras_tensor.KerasTensor):
                 yield value, put
-            elif inspect.isroutine(value) or isinstance(value, functools.partial) or _is_own(value):
+            elif (
+                inspect.isroutine(value)
+                or isinstance(value, functools.partial)
+                or is_plain_object(value)
+            ):
                 pending.append(value)
-
-
-def _is_own(value: Any) -> bool:
-    return is_plain_object(value) and not type(value).__module__.startswith("tf_keras")
 
 
 def _places_in(item: Any) -> Iterator[tuple[Any, Any]]:
@@ -275,7 +277,7 @@ def _places_in(item: Any) -> Iterator[tuple[Any, Any]]:
             (c.cell_contents, functools.partial(setattr, c, "cell_contents")) for c in cells
         )
         yield from entries(item.__globals__, item.__code__.co_names)
-    elif _is_own(item):
+    elif is_plain_object(item):
         yield from entries(vars(item), list(vars(item)))
 
 

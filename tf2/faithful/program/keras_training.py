@@ -3,6 +3,7 @@
 TF2's own shuffle differently, report other figures under other names, and cost more for a batch.
 """
 
+import collections
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator
@@ -15,10 +16,10 @@ from tf_keras.src import backend
 from tf_keras.src.engine import training_generator_v1
 from tf_keras.src.engine import training_utils_v1 as utils
 
-from tf2.faithful.program import groups, keras_pieces, keras_steps
-from tf2.faithful.program.context import current, remembered, store
-from tf2.faithful.program.groups import Keys
+from tf2.faithful.program import internals, keras_pieces, keras_steps
+from tf2.faithful.program.context import current, is_retracing, remembered, store
 from tf2.faithful.program.keras_steps import Batch, Steps
+from tf2.faithful.program.weights import enrol
 
 _todays_compile, _todays_save = keras.Model.compile, keras.Model.save
 
@@ -123,20 +124,21 @@ class _Repeatable:
 
 def _one_pass(model: Any, kind: str, batches: Any, callbacks: Any, bar: Any) -> dict[str, Any]:
     """Returns the mean loss, and the other figures as they stand after the last batch."""
-    total, seen, figures = 0.0, 0, dict[str, Any]()
+    total, share, seen, figures = 0.0, 0, 0, dict[str, Any]()
     if "_steps" in vars(model):
         _steps(model).reset_metrics()
     for number, (batch, count) in enumerate(batches):
         logs = {"batch": number, "size": len(batch[0][0])}
         getattr(callbacks, f"on_{kind}_batch_begin")(number, logs)
         figures = dict(zip(_steps(model).names, _steps(model).take(kind, batch), strict=True))
-        total, seen = total + float(figures["loss"]) * count, seen + count
+        weight = logs["size"] if kind == "train" else count
+        total, share, seen = total + float(figures["loss"]) * weight, share + weight, seen + count
         getattr(callbacks, f"on_{kind}_batch_end")(number, logs | figures)
         if bar and seen != batches.total:
-            bar.update(seen, (figures | {"loss": total / seen}).items())
+            bar.update(seen, (figures | {"loss": total / share}).items())
         if kind == "train" and model.stop_training:
             break
-    return figures | {"loss": np.float64(total / (batches.total or seen))} if seen else {}
+    return figures | {"loss": np.float64(total / share)} if seen else {}
 
 
 def _bar(batches: Any, verbose: int, names: Any) -> Any:
@@ -159,13 +161,13 @@ def compile(
     weighted_metrics: Any = None,
     **options: Any,
 ) -> None:
-    if unknown := [name for name, value in options.items() if value]:
+    if unknown := [name for name, value in options.items() if value and name != "from_serialized"]:
         raise TypeError(f"compile({unknown[0]}=...) is not ported.")
     is_keras = isinstance(optimizer, str | keras.optimizers.legacy.Optimizer)
     chosen = keras.optimizers.get(optimizer if is_keras else "sgd", use_legacy_optimizer=True)
     settings = {"loss": loss, "loss_weights": loss_weights}
     settings |= {"metrics": metrics, "weighted_metrics": weighted_metrics}
-    _todays_compile(model, chosen, **settings)  # A saved model holds these.
+    _todays_compile(model, chosen)
     vars(model).pop("_steps", None)
     vars(model)["_compiled_with"] = settings | {"sample_weight_mode": sample_weight_mode}
     vars(model).update({} if is_keras else {"optimizer": optimizer})
@@ -355,6 +357,11 @@ def save(
     _todays_save(model, filepath, overwrite, include_optimizer=include_optimizer, save_format=kind)
 
 
+def _get_compile_args(model: Any, user_metrics: bool = True) -> dict[str, Any]:
+    """A saved model holds these."""
+    return {"optimizer": model.optimizer, **vars(model)["_compiled_with"]}
+
+
 def reset_metrics(model: Any) -> None:
     _steps(model).reset_metrics()
 
@@ -371,22 +378,32 @@ def _sharing_weights_between_traces() -> None:
     def add_once(self: Any, *arguments: Any, **options: Any) -> Any:
         def create() -> Any:
             made = add_weight(self, *arguments, **options)
-            store().weights[made.name[:-2]] = made
-            for key in [Keys.GLOBAL_VARIABLES, *[Keys.TRAINABLE_VARIABLES] * made.trainable]:
-                groups.register(key, made)
-            made.redraw = made.read_value
+            enrol(made, made.read_value)
             return made
 
         if isinstance(self, keras.metrics.Metric):
             return add_weight(self, *arguments, **options)
         return remembered("Keras weight", create) if vars(self).get("_is_made_again") else create()
 
+    def scope_name(self: Any) -> str:
+        """In a part, each call took a scope of its own, which shows in the weights' names."""
+        return (
+            self.name if internals.current_graph() is store().scratch else todays_scope_name(self)
+        )
+
+    def counts_of_names() -> dict[Any, int]:
+        counts = vars(store()).setdefault("layer_names", collections.defaultdict(int))
+        return counts.copy() if is_retracing() else counts
+
+    todays_scope_name = layer._get_unnested_name_scope
     layer.__init__, layer.add_weight = initialise_layer, add_once
+    layer._get_unnested_name_scope = scope_name
+    backend.get_default_graph_uid_map = counts_of_names
 
 
 def install(is_separate: bool) -> None:
     """`is_separate` says that the program took its models from `keras`, and not `tf.keras`."""
-    methods = [compile, fit, evaluate, predict, save, reset_metrics]
+    methods = [compile, fit, evaluate, predict, save, reset_metrics, _get_compile_args]
     methods += [train_on_batch, test_on_batch, predict_on_batch]
     for method in (*methods, fit_generator, evaluate_generator, predict_generator):
         setattr(keras.Model, method.__name__, method)

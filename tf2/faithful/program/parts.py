@@ -8,12 +8,14 @@ import functools
 import inspect
 import io
 import os
+import pickle
 import random
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import CodeType
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -58,7 +60,7 @@ class compact(Decorator):
         self.builds += ((first, state),)
         with entered(memory=context.memory):
             results = self.function(*arguments, **options)
-        state.made = [results, *state.attributes()]
+        state.note_end(results)
         return results
 
     def __getitem__(self, number: int) -> Callable[..., Any]:
@@ -95,6 +97,7 @@ class _PythonState:
         self._objects = [item for item in (owner, *near) if is_plain_object(item)]
         near += self._globals.values()
         self._generators: list[Any] = [
+            SimpleNamespace(get_state=random.getstate, set_state=random.setstate),
             np.random,
             *(g for g in near if type(g) is np.random.RandomState),
         ]
@@ -103,6 +106,15 @@ class _PythonState:
         self._first_draws = self._draws()
         self.made: list[Any] = []
         """Its first results, and what those objects held afterwards."""
+
+    def note_end(self, results: Any) -> None:
+        """A generator that the function left alone is not rewound, since a thread may use it."""
+        self.made = [results, *self.attributes()]
+        states = zip(self._generators, self._first_draws, self._draws(), strict=True)
+        used = [
+            (own, first) for own, first, last in states if pickle.dumps(first) != pickle.dumps(last)
+        ]
+        self._generators, self._first_draws = [own for own, _ in used], [own for _, own in used]
 
     def attributes(self) -> list[dict[str, Any]]:
         return [dict(vars(item)) for item in self._objects]
@@ -113,7 +125,7 @@ class _PythonState:
         now = self._namespaces(), self._draws()
         self._write([_copied(names) for names in self._first], self._first_draws)
         try:
-            with contextlib.redirect_stdout(io.StringIO()):
+            with contextlib.redirect_stdout(_OtherThreads()):
                 yield
         finally:
             self._write(*now)
@@ -132,7 +144,7 @@ class _PythonState:
         return [cells, shared, *counters, *self.attributes()]
 
     def _draws(self) -> list[Any]:
-        return [random.getstate(), *(generator.get_state() for generator in self._generators)]
+        return [generator.get_state() for generator in self._generators]
 
     def _write(self, namespaces: list[dict[Any, Any]], draws: list[Any]) -> None:
         cells, shared, *attributes = namespaces
@@ -141,9 +153,19 @@ class _PythonState:
         self._globals.update(shared)
         for names, own in zip([*self._modules, *map(vars, self._objects)], attributes, strict=True):
             names.update(own)
-        random.setstate(draws[0])
-        for generator, state in zip(self._generators, draws[1:], strict=True):
+        for generator, state in zip(self._generators, draws, strict=True):
             generator.set_state(state)
+
+
+class _OtherThreads(io.StringIO):
+    """A standard output that drops what this thread prints."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._stream, self._thread = sys.stdout, threading.get_ident()
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() == self._thread else self._stream.write(text)
 
 
 def _own_modules() -> list[Any]:

@@ -225,6 +225,24 @@ class TFRecordReader(_Reader):
         return _keyed(file, records.scan(tf.constant(0, tf.int64), _plainly(placed)))
 
 
+def _padded(examples: tf.data.Dataset, size: int, drop_remainder: bool) -> tf.data.Dataset:
+    """`padded_batch` takes no sparse tensor, so each goes through it as three strings."""
+    specs = examples.element_spec
+    kinds = [isinstance(own, tf.SparseTensorSpec) and own.dtype for own in tf.nest.flatten(specs)]
+
+    def packed(*example: Any) -> tuple[Any, ...]:
+        pairs = zip(tf.nest.flatten(example), kinds, strict=True)
+        return tuple(tf.io.serialize_sparse(part) if kind else part for part, kind in pairs)
+
+    def unpacked(*batch: Any) -> Any:
+        pairs = zip(batch, kinds, strict=True)
+        parts = [tf.io.deserialize_many_sparse(own, kind) if kind else own for own, kind in pairs]
+        return tf.nest.pack_sequence_as(specs, parts)
+
+    batches = examples.map(_plainly(packed)).padded_batch(size, drop_remainder=drop_remainder)
+    return batches.map(_plainly(unpacked))
+
+
 def batched(
     branches: Sequence[Any],
     batch_size: Any,
@@ -253,7 +271,7 @@ def batched(
         examples = examples.unbatch() if enqueue_many else examples
         examples = examples.map(_plainly(shaped)) if shapes else examples
         examples = examples.shuffle(mixed + size, seed) if mixed else examples
-        join = examples.padded_batch if dynamic_pad else examples.batch
+        join = functools.partial(_padded, examples) if dynamic_pad else examples.batch
         return join(size, drop_remainder=not allow_smaller_final_batch).prefetch(2)
 
     return Queue(pipeline)

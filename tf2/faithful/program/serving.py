@@ -6,7 +6,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf2.faithful.program.context import Store
 from tf2.faithful.program.copying import copied
 
 DEFAULT = "serving_default"
@@ -23,9 +22,14 @@ def between(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Any:
     return tf.function(serve, autograph=False).get_concrete_function(*specs)
 
 
-def save(folder: Any, signatures: Mapping[str, Any], stores: Iterable[Store]) -> None:
+def save(folder: Any, signatures: Mapping[str, Any], holders: Iterable[Any]) -> None:
+    """`holders` are variables and tables, among which are those that the signatures use."""
     used = {id(tensor) for function in signatures.values() for tensor in function.captured_inputs}
-    root = tf.Module()
-    root.weights = [w for store in stores for w in store.weights.values() if id(w.handle) in used]
-    root.tables = [table for store in stores for table in store.tables]
+    root, found = tf.Module(), dict[int, Any]()
+    for holder in holders:
+        is_variable = isinstance(holder, tf.Variable)
+        for own in [holder] if is_variable else [holder, *vars(holder).values()]:
+            handle = own.handle if is_variable else getattr(own, "_resource_handle", None)
+            found.setdefault(id(handle), own)
+    root.used = [own for handle, own in found.items() if handle in used]
     tf.saved_model.save(root, os.fspath(folder), dict(signatures))

@@ -44,6 +44,8 @@ class Step(Decorator):
     """
 
     is_selective = False
+    of_keras: Any = None
+    """For a Keras model's step, what has made it."""
     is_last = False
     """Whether a test has asked the framework's loop that calls this to end."""
 
@@ -102,7 +104,7 @@ class Step(Decorator):
         if (trace := self._traces.get(key)) is None:
             specs = {path: spec for path, (spec, _) in parts.items()}
             trace = self._traces[key] = self.traced(specs, plain, symbols)
-        self.latest = trace, parts, plain
+        self.latest = trace
         trace.store.unused.clear()
         found = iter(internals.call_flat(trace.function, tensors))
         results, self.watched_values = mapped(

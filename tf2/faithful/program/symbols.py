@@ -18,6 +18,7 @@ def is_symbol(value: Any) -> bool:
 def is_plain_object(item: Any) -> bool:
     module = type(item).__module__
     is_foreign = module.startswith(("tensorflow", "absl", "builtins", "threading", __package__))
+    is_foreign |= module.startswith("tf_keras") or hasattr(type(item), "_flatten_layers")
     return not is_foreign and not isinstance(item, type) and hasattr(item, "__dict__")
 
 

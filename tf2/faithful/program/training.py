@@ -87,7 +87,8 @@ def _seeing_awaited_updates() -> Iterator[None]:
     TF1 updated them in place, also under the tensors that the forward pass had read.
     """
     awaited = [] if tf.executing_eagerly() else ops_behind(internals.awaited_ops())
-    handles = {op.inputs[0].ref() for op in awaited if "Apply" in op.type}
+    writes = (op for op in awaited if op.inputs and not op.outputs)
+    handles = {op.inputs[0].ref() for op in writes if op.inputs[0].dtype == tf.resource}
     graph = internals.current_graph()
     earlier = graph.get_operations() if handles else []
     reads = (op for op in earlier if op.type == "ReadVariableOp" and op.inputs[0].ref() in handles)

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf2.faithful.program import groups, initializers
+from tf2.faithful.program import groups, initializers, internals
 from tf2.faithful.program.context import (
     entered,
     is_retracing,
@@ -106,18 +106,23 @@ def _create(name: str, first: Any, dtype: Any, trainable: bool, keys: Any, const
     draw = first if callable(first) else _recomputing(first)
     with tf.init_scope(), tf.name_scope(""), tf.device(None):
         value = tf.convert_to_tensor(draw(), dtype)
-        made = tf.Variable(value, trainable, name=name, constraint=constraint)
-    made.__class__ = _by_identity(made.__class__)
-    made._handle_name, made.redraw = f"{name}:0", draw
-    store().weights[name] = made
-    store().unused.add(name)
-    keys = [Keys.GLOBAL_VARIABLES] if keys is None else keys
-    for key in dict.fromkeys([*keys, *[Keys.TRAINABLE_VARIABLES] * trainable]):
-        groups.register(key, made)
+        made = internals.ResourceVariable(value, trainable, name=name, constraint=constraint)
+    made._handle_name = f"{name}:0"
+    enrol(made, draw, keys)
     for observer in observers:
         with tf.init_scope():
             observer([made], True)
     return made
+
+
+def enrol(made: Any, draw: Callable[[], Any], keys: Any = None) -> None:
+    """Lists a new variable among the weights. `draw` gives it a first value again."""
+    made.__class__, made.redraw = _by_identity(made.__class__), draw
+    store().weights[name_of(made)] = made
+    store().unused.add(name_of(made))
+    keys = [Keys.GLOBAL_VARIABLES] if keys is None else keys
+    for key in dict.fromkeys([*keys, *[Keys.TRAINABLE_VARIABLES] * made.trainable]):
+        groups.register(key, made)
 
 
 @functools.cache

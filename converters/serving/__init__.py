@@ -1,0 +1,1 @@
+"""Exports a migrated program or a port as a SavedModel, and checks that in a fresh process."""
