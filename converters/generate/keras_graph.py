@@ -1,5 +1,6 @@
 """Gives `port` the graph of a Keras model's file."""
 
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -23,7 +24,8 @@ def with_its_graph(path: Path) -> StoredCheckpoint:
             f"{path} {what}. Give `lockstep migrate` the script that builds the model."
         )
     folder = tempfile.TemporaryDirectory(prefix="lockstep-")
-    script = legacy_folder() / "runtime" / "old_keras" / "thawing.py"
+    # Lockstep's own files get today's TensorFlow.
+    script = shutil.copy(legacy_folder() / "runtime" / "old_keras" / "thawing.py", folder.name)
     is_separate = "-tf" not in version and version.lstrip("b'").startswith(
         ("1.", "2.0", "2.1.", "2.2", "2.3")
     )

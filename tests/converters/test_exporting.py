@@ -32,11 +32,12 @@ ESTIMATOR = """
 def model_fn(features, labels, mode):
     out = tf.layers.dense(features["x"], 1)
     loss = None if labels is None else tf.losses.mean_squared_error(labels, out)
-    train = None if labels is None else tf.train.AdamOptimizer().minimize(loss, tf.train.get_global_step())
+    step = tf.train.get_global_step()
+    train = None if labels is None else tf.train.AdamOptimizer().minimize(loss, step)
     return tf.estimator.EstimatorSpec(mode, {"out": out}, loss, train)
 estimator = tf.estimator.Estimator(model_fn, "log")
 estimator.train(lambda: ({"x": tf.ones([2, 3])}, tf.ones([2, 1])), steps=3)
-print(estimator.get_variable_value("dense/kernel").sum() + estimator.get_variable_value("dense/bias")[0])
+print(sum(estimator.get_variable_value("dense/" + name).sum() for name in ("kernel", "bias")))
 """
 KERAS = """
 model = tf.keras.Sequential([tf.keras.layers.Dense(1, input_dim=3, name="out")])

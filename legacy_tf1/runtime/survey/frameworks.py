@@ -33,7 +33,7 @@ def watch_frameworks(log: CallLog, rigging: Any) -> None:
         )
         owner = frame.f_locals.get("self") if frame.f_code.co_name in ("end", "run_loop") else None
         if _is_of_a_monitor(frame) and isinstance(fetches, dict) and "caller" in fetches:
-            return _monitored(log, frame, fetches, make)
+            return _monitored(log, frame, fetches, _with_the_step_read_first(self, fetches, make))
         is_slims = frame.f_code.co_name == "train_step" and "tf_slim" in frame.f_code.co_filename
         if is_slims and isinstance(fetches, list):
             stop = frame.f_back.f_locals["sv"].request_stop  # type: ignore[union-attr]
@@ -57,6 +57,25 @@ def watch_frameworks(log: CallLog, rigging: Any) -> None:
 
 def _is_of_a_monitor(frame: FrameType) -> bool:
     return frame.f_code.co_filename.endswith("monitored_session.py")
+
+
+def _with_the_step_read_first(sess: Any, fetches: dict[Any, Any], make: Any) -> Any:
+    """Hooks mean to get the step from before a call, but their read races with the update."""
+    read = next(iter(sess.graph.get_collection("global_step_read_op_cache")), None)
+    if read is None:
+        return make
+    before = sess.run(read)
+
+    def ordered() -> Any:
+        results = make()
+        for hook in fetches.keys() - {"caller"}:
+            if fetches[hook] is read:
+                results[hook] = before
+            elif isinstance(fetches[hook], dict) and fetches[hook].get("global_step") is read:
+                results[hook]["global_step"] = before
+        return results
+
+    return ordered
 
 
 def _monitored(log: CallLog, frame: Any, fetches: dict[Any, Any], make: Any) -> Any:

@@ -62,14 +62,20 @@ def _summing(specs: tuple[Any, ...]) -> Any:
     """All traces share this one, since the workers match their exchanges by its numbers."""
 
     def total(*tensors: Any) -> Any:
-        return tf.distribute.get_replica_context().all_reduce("SUM", list(tensors))
+        placed = tf.nest.map_structure(tf.identity, list(tensors), expand_composites=True)
+        return tf.distribute.get_replica_context().all_reduce("SUM", placed)
 
     with tf.init_scope():
-        return tf.function(lambda *own: _strategy.run(total, own)).get_concrete_function(*specs)
+        function = tf.function(lambda *own: _strategy.run(total, own), autograph=False)
+        return function.get_concrete_function(*specs)
 
 
 def _sums(values: list[Any]) -> list[Any]:
-    return _summing(tuple(map(tf.type_spec_from_value, values)))(*values)
+    found = {}
+    for dtype in dict.fromkeys(value.dtype for value in values):  # One exchange has one type.
+        own = [value for value in values if value.dtype == dtype]
+        found[dtype] = iter(_summing(tuple(map(tf.type_spec_from_value, own)))(*own))
+    return [next(found[value.dtype]) for value in values]
 
 
 def _divided(value: Any) -> Any:
