@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import difflib
 import glob
+import multiprocessing
 import shlex
 import shutil
 import tempfile
@@ -182,19 +183,13 @@ class _Migration:
 
     def _rewrite_and_prove(self) -> Comparison:
         from converters.proving.proof import Prover, omissions_of
-        from converters.rewrite.program import rewrite
-        from converters.rewrite.project import CannotRewrite
 
         commands = (" ".join(captures.without_values(words)) for words, _ in self._old.job.commands)
         subject = {"commands": "; ".join(commands)}
-        try:
-            self._rewritten = rewritten = rewrite(self._project.sources, self._survey)
-        except CannotRewrite as error:
-            return Comparison(subject, [], omissions=[error.omission])
-        except Exception:
-            traceback.print_exc()
-            what = "Lockstep failed to rewrite the program, as its traceback shows."
-            return Comparison(subject, [], omissions=[Omission("", what, "Please report that.")])
+        rewritten = _rewritten_apart(self._project.sources, self._survey)
+        if isinstance(rewritten, Omission):
+            return Comparison(subject, [], omissions=[rewritten])
+        self._rewritten = rewritten
         console.notice("3/3 Running the new program against the old one.")
         proof = Prover(self._old, rewritten, self._options.keras).prove()
         self._curves = proof.curves
@@ -270,6 +265,37 @@ class _Migration:
             *(f"/{glob.escape(name)}" for name in self._project.samples() if self._rewritten),
         ]
         (staged / ".gitignore").write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+
+def _rewritten_apart(*given: Any) -> Any:
+    """Rewriting may import Keras, after which this process could not fork the proof's."""
+    from converters.internals import is_ready_to_fork
+
+    if not is_ready_to_fork():
+        return _rewritten(*given)
+    context = multiprocessing.get_context("fork")
+    here, there = context.Pipe()
+    child = context.Process(target=lambda: there.send(_rewritten(*given)))
+    child.start()
+    there.close()
+    found = here.recv()
+    child.join()
+    return found
+
+
+def _rewritten(*given: Any) -> Any:
+    """Returns the new program, or the reason why there is none."""
+    from converters.rewrite.program import rewrite
+    from converters.rewrite.project import CannotRewrite
+
+    try:
+        return rewrite(*given)
+    except CannotRewrite as error:
+        return error.omission
+    except Exception:
+        traceback.print_exc()
+        what = "Lockstep failed to rewrite the program, as its traceback shows."
+        return Omission("", what, "Please report that.")
 
 
 def _change(name: str, old: str, new: str) -> FileChange:

@@ -16,6 +16,7 @@ from converters.proving import replay, rigging
 from converters.proving.runs import Run
 from converters.rewrite.folder import OldProject
 from converters.rewrite.program import Rewritten
+from lockstep_common import call_logs
 from lockstep_common.checkpoints.captures import without_values
 from lockstep_common.formats.versioned import write_versioned
 
@@ -52,8 +53,10 @@ def extra_files(
     }
     own = {*project.copied, *rewritten.files}
     files = {f"ported/{name}" if name in own else name: text for name, text in files.items()}
-    copied = (Path(str(module.__file__)) for module in (replay, rigging))
-    return files | {f"ported/faithful/{f.name}": f.read_text(encoding="utf-8") for f in copied}
+    for file in (Path(str(module.__file__)) for module in (replay, rigging, call_logs)):
+        text = file.read_text(encoding="utf-8").replace("from lockstep_common.", "from .")
+        files[f"ported/faithful/{file.name}"] = text
+    return files
 
 
 def _requirements(files: dict[str, str]) -> list[str]:
@@ -97,15 +100,9 @@ def write_replay(
     for index, ((words, is_module), outcome) in enumerate(
         zip(old.job.commands, old.outcomes(), strict=True)
     ):
-        is_cut_short = outcome.is_cut_short
-        with open(folder / f"{index}.calls", "wb") as log:
-            is_full = False
-            for record in replay.records_in(old.outlet / f"{index}.calls"):
-                if not is_full or "optional" in record:
-                    pickle.dump(record, log)
-                is_full |= log.tell() > room and record.get("trains", False)
-            is_cut_short |= is_full
-            room -= log.tell()
+        copy = folder / f"{index}.calls"
+        is_cut_short = _copy_start(old.outlet / copy.name, copy, room) or outcome.is_cut_short
+        room -= copy.stat().st_size
         words = _without_secrets(_relative(words, is_module, project), code)
         commands.append({"words": words, "is_module": is_module, "is_cut_short": is_cut_short})
         if is_cut_short:
@@ -119,6 +116,20 @@ def write_replay(
         "needs": project.left[:100],
     }
     write_versioned(folder / "commands.json", _VERSION, plan)
+
+
+def _copy_start(log: Path, copy: Path, room: int) -> bool:
+    """Keeps a log up to the first training call that fills the room. Returns whether one did."""
+    ends = (own["end"] for own in call_logs.records_in(log) if own.get("trains"))
+    end = next((end for end in ends if end > room), None)
+    with log.open("rb") as source, copy.open("wb") as target:
+        left = end or log.stat().st_size
+        while left and (block := source.read(min(left, 2**24))):
+            left -= target.write(block)
+        for record in call_logs.records_in(log) if end else ():
+            if "optional" in record:
+                pickle.dump(record, target)
+    return end is not None
 
 
 def _without_secrets(words: list[str], code: str) -> list[str]:

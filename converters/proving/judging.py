@@ -1,9 +1,10 @@
 """Turns what a replay sees into findings, and keeps the worst for each tensor of each step."""
 
 import dataclasses
+import functools
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from converters.compare.judge import NOISE, Judge, Tolerances, noise_floor
 from converters.compare.measure import largest
 from converters.internals import protos
 
+Weights = Mapping[str, Any]
 _SIDES = ("TF1", "TF2")
 RACE = "in some calls, since TF1 read a weight as it changed"
 OF_THE_MACHINERY = re.compile(r"fraction_.*full(_\d+)?$|/sec$|^checkpoint_path$")
@@ -52,20 +54,18 @@ class Judging:
                 )
             )
 
-    def _result(self, judge: Judge, name: str, old: Any, new: Any, before: dict[str, Any]) -> None:
+    def _result(self, judge: Judge, name: str, old: Any, new: Any, before: Weights) -> None:
         if isinstance(old, bytes) and isinstance(new, bytes | None) and _entries_in(old):
             firsts, seconds = _scalars_in(old), _scalars_in(new or b"")
             for tag in dict.fromkeys([*firsts, *seconds]):
                 self._output(judge, f"summary {tag}", firsts.get(tag), seconds.get(tag))
             return
         # A weight that the same call changes was read before or after that, as it fell.
-        is_a_weight = any(
-            np.array_equal(old, value)
-            for value in before.values()
-            if np.shape(value) == np.shape(old)
-        )
+        is_a_counter = np.asarray(old).dtype.kind == "i" and np.shape(old) == np.shape(new)
         if not (
-            is_a_weight and np.asarray(old).dtype.kind == "i" and np.all(np.abs(new - old) == 1)
+            is_a_counter
+            and np.all(np.abs(new - old) == 1)
+            and any(np.array_equal(old, value) for value in before.values())
         ):
             self._output(judge, name, old, new)
 
@@ -81,48 +81,42 @@ class Judging:
         )
         self._keep(scaled.output(name, first, {} if new is None else {name: np.asarray(new)}))
 
-    def _updates(
-        self, judge: Judge, old: dict[str, Any], new: dict[str, Any], before: dict[str, Any]
-    ) -> None:
-        """An optimizer's slots stand in for the gradients, which a step does not return."""
-        floats = [
-            name
-            for name in new
-            if new[name].dtype.kind == "f" and new[name].shape == old[name].shape
-        ]
-        owners = {name: owner for name in floats if (owner := _owner_among(name, floats))}
-        moves = {name: old[name] - before[name] for name in floats}
-        floors = {
-            suffix: noise_floor(old[n] for n in owners if n.rpartition("/")[2] == suffix)
-            for suffix in {n.rpartition("/")[2] for n in owners}
-        }
-        floor = noise_floor(
-            moves[name] for name in floats if name not in owners and moves[name].ndim
-        )
+    def _updates(self, judge: Judge, old: Weights, new: Weights, before: Weights) -> None:
+        """An optimizer's slots stand in for the gradients, which a step does not return.
+
+        Each weight is read when its turn comes, and the floors only if something differs.
+        """
+        owners = {name: owner for name in new if (owner := _owner_among(name, new))}
+        first_slots = {owners[name]: name for name in sorted(owners, key=len)[::-1]}
+
+        @functools.cache
+        def floor_of(suffix: str) -> float:
+            return noise_floor(old[name] for name in owners if _suffix_of(name) == suffix)
+
+        @functools.cache
+        def floor_of_moves() -> float:
+            moves = (_move(old[name], before[name]) for name in new if name not in owners)
+            return noise_floor(move for move in moves if move.ndim)
+
         for name in old:
+            first, second = old[name], new.get(name)
+            is_same = second is not None and np.array_equal(first, second)
             if name in owners:
-                self._keep(
-                    judge.gradient(name, old[name], new[name], floors[name.rpartition("/")[2]])
-                )
+                floor = 0.0 if is_same else floor_of(_suffix_of(name))
+                self._keep(judge.gradient(name, first, second, floor))
                 continue
-            slot = min((own for own in owners if owners[own] == name), default=None, key=len)
-            gradients = (old[slot], new[slot]) if slot else None
-            finding = judge.update(name, old[name], new.get(name), before.get(name), gradients)
-            is_noise = (
-                name in moves
-                and largest(new[name] - before[name]) <= floor
-                and largest(moves[name]) <= floor
-            )
-            is_noise |= (
-                bool(slot)
-                and "Adam" in str(slot)
-                and largest(old[str(slot)]) <= floors[str(slot).rpartition("/")[2]]
-            )
-            self._keep(
-                dataclasses.replace(finding, not_judged=NOISE)
-                if is_noise and not finding.passes
-                else finding
-            )
+            slot, start = first_slots.get(name, ""), before.get(name)
+            finding = judge.update(name, first, second, start, None)
+            if slot and not finding.passes:
+                gradients = old[slot], new[slot]
+                if all(np.shape(own) == first.shape for own in gradients):
+                    finding = judge.update(name, first, second, start, gradients)
+            if not finding.passes and math.isfinite(finding.error):
+                moves = (largest(_move(side, start)) for side in (first, second))
+                is_noise = first.dtype.kind == "f" and max(moves) <= floor_of_moves()
+                is_noise |= "Adam" in slot and largest(old[slot]) <= floor_of(_suffix_of(slot))
+                finding = dataclasses.replace(finding, not_judged=NOISE) if is_noise else finding
+            self._keep(finding)
 
     def _first_value(self, judge: Judge, name: str, old: Any, new: Any) -> None:
         """Two draws of one initializer agree in their mean and their spread."""
@@ -161,16 +155,22 @@ class Judging:
             self.worst[key] = finding
 
 
-def _owner_among(name: str, names: list[str]) -> str | None:
+def _suffix_of(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def _move(value: Any, start: Any) -> Any:
+    is_comparable = value.dtype.kind == "f" and value.shape == np.shape(start)
+    return value - start if is_comparable else np.zeros(())
+
+
+def _owner_among(name: str, names: Container[str]) -> str | None:
     """Returns the weight whose slot this is. A slot's name may have a scope before the weight's."""
-    stem, _, suffix = name.rpartition("/")
+    *stem, suffix = name.split("/")
     if "ExponentialMovingAverage" in suffix or suffix in ("biased", "local_step"):
         return None
-    return max(
-        (other for other in names if stem == other or stem.endswith(f"/{other}")),
-        key=len,
-        default=None,
-    )
+    endings = ("/".join(stem[start:]) for start in range(len(stem)))
+    return next((ending for ending in endings if ending in names), None)
 
 
 def _entries_in(serialized: bytes) -> list[Any]:

@@ -18,6 +18,7 @@ from converters.proving.runs import Run
 from converters.proving.worker import Job, Outcome
 from converters.rewrite.program import Rewritten
 from converters.rewrite.running import NOT_REACHED
+from lockstep_common.call_logs import records_in
 from lockstep_common.checkpoints.captures import SHORTER_RUN, Omission
 
 _NUMBER = re.compile(r"-?\d+\.\d*(?:e[-+]?\d+)?")
@@ -26,6 +27,7 @@ _OF_AN_OBJECT = re.compile(
 )
 """What a line has that shows one of TensorFlow's own objects, which now prints otherwise."""
 _SECOND_STEPS, _FREE_STEPS, _SIDE_SECONDS, _MOST_TRIES = 40, 200, 10, 4
+_LARGE = 2**27
 _EXPORT_TIME = re.compile(r"/\d{10}\b")
 _ORDER, _PRINTED = "the order of calls", "the printed lines"
 _ROUNDING = float(np.finfo(np.float32).eps)
@@ -46,6 +48,7 @@ class Prover:
     def __init__(self, old: Run, rewritten: Rewritten, keras: int) -> None:
         self._old, self._rewritten, self._proof = old, rewritten, Proof()
         self._numbers = itertools.count()
+        self._is_large = any(o.facts.get("weight_bytes", 0) > _LARGE for o in old.outcomes())
         self._absent = (*_ABSENT, *["tf_keras"] * (not rewritten.needs_keras_2))
         if keras == 3 and rewritten.needs_keras_2:
             what = "Only Keras 2 computes what this program's Keras did, so the new one keeps it."
@@ -127,7 +130,10 @@ class Prover:
 
     def _start(self, job: Job, **changes: Any) -> Run:
         folder = self._old.scratch.parent / f"run{next(self._numbers)}"
-        return Run(dataclasses.replace(job, **changes), folder)
+        run = Run(dataclasses.replace(job, is_large=self._is_large, **changes), folder)
+        if self._is_large:  # One copy of its weights at a time.
+            run.outcomes()
+        return run
 
     def _new(self, old: Run, **changes: Any) -> Run:
         old.outcomes()
@@ -275,7 +281,7 @@ class Prover:
 
     def _curve_in(self, log: Path, step: str, name: str) -> list[float]:
         found = []
-        for record in replay.records_in(log):
+        for record in records_in(log):
             names, positions, _ = self._rewritten.steps.get(
                 record.get("place", ""), ({step} if record.get("trains") else set(), None, {})
             )
@@ -332,7 +338,7 @@ def omissions_of(old: Run, rewritten: Rewritten) -> list[Omission]:
 
 
 def _has_same_inputs(first: Path, second: Path) -> bool:
-    calls = ((r for r in replay.records_in(log) if "place" in r) for log in (first, second))
+    calls = ((r for r in records_in(log) if "place" in r) for log in (first, second))
     for one, other in zip(*calls, strict=False):
         fed = [
             record.get("inputs", {}) | dict(enumerate(record.get("batch", ())))

@@ -28,8 +28,9 @@ from typing import Any
 
 import numpy as np
 
-from . import rigging  # A migrated program gets both files.
-from .rigging import records_in
+from lockstep_common.call_logs import Arrays, OnDisk, records_in
+
+from . import rigging  # A migrated program gets all three files.
 
 _OF_A_FRAMEWORK = "", (0, 0, 0, 0)
 _of_pipelines: set[Any] = set()
@@ -68,6 +69,8 @@ class Replay:
             n for places in self._notes["beside"] for own in places for n in steps[own][0]
         }
         self._expected: dict[str, Any] = {}
+        self._on_disk: dict[int, tuple[Any, OnDisk]] = {}
+        """Each large weight that has just been given a value of the log, which spares a copy."""
         self._batch: Any = None
         self.races: Any = ()
         """What the old call under way computed from weights that it was also changing."""
@@ -151,7 +154,15 @@ class Replay:
         if firsts and is_new:
             self._judge("first value", "", name, firsts[place or 0], weight.numpy(), None)
         if place is not None:
-            weight.assign(firsts.pop(place) if uses_it_up and firsts[1:] else firsts[place])
+            self._assign(weight, firsts.pop(place) if uses_it_up and firsts[1:] else firsts[place])
+
+    def _assign(self, weight: Any, value: Any) -> None:
+        weight.assign(np.asarray(value))
+        if isinstance(value, OnDisk):
+            self._on_disk[id(weight)] = weight, value
+
+    def _value_now(self, weight: Any) -> Any:
+        return self._on_disk[id(weight)][1] if id(weight) in self._on_disk else weight.numpy()
 
     def _adopt(self, weight: Any) -> None:
         import tensorflow as tf
@@ -209,15 +220,14 @@ class Replay:
             value, is_exact = self._expected.pop(name)
             weight = self._weight(name)
             if is_exact and self._is_forced and (weight is not None or name not in self._optional):
-                self._judge(
-                    "state", step, name, value, None if weight is None else weight.numpy(), None
-                )
+                new = None if weight is None else weight.numpy()
+                self._judge("state", step, name, np.asarray(value), new, None)
             self._force(name, value)
 
     def _force(self, name: str, value: Any) -> None:
         weight = self._weight(name)
         if self._is_forced and weight is not None and weight.shape == np.shape(value):
-            weight.assign(value)
+            self._assign(weight, value)
 
     def _begin(self, name: str) -> dict[str, Any]:
         """Returns the record of the old call that a step must stand for."""
@@ -277,7 +287,7 @@ class Replay:
             self._share_inputs(name, step, given, fed | {f":{n}": v for n, v in enumerate(batch)})
         used = {*record.get("uses", ()), *record.get("after", ())} if is_kept else set()
         watched = {own: weight for own in used if (weight := self._weight(own)) is not None}
-        before = {own: weight.numpy() for own, weight in watched.items()}
+        before = {own: self._value_now(weight) for own, weight in watched.items()}
         try:
             results = run()
         except Exception as error:
@@ -293,14 +303,13 @@ class Replay:
         if is_kept:
             old = before | record["after"]
             old = {n: own for n, own in old.items() if n in watched or n not in self._optional}
-            new = {own: weight.numpy() for own, weight in watched.items()}
-            self._judge("updates", name, "", old, new, before)
+            self._judge("updates", name, "", Arrays(old), Arrays(watched), Arrays(before))
             summaries = (own for own in step.watched_values if isinstance(own, bytes))
             for pair in zip(record.get("summaries", ()), summaries, strict=False):
-                self._judge("result", name, "a hook's summary", *pair, before)
+                self._judge("result", name, "a hook's summary", *pair, {})
         for own, value in record.get("after", {}).items():
             self._force(own, value)
-        return self._results(name, record, positions, results, before if is_kept else None)
+        return self._results(name, record, positions, results, Arrays(before) if is_kept else None)
 
     def _share_inputs(
         self, name: str, step: Any, given: dict[str, Any], old: dict[str, Any]

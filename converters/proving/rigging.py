@@ -6,7 +6,6 @@ import contextlib
 import datetime
 import functools
 import inspect
-import pickle
 import random
 import re
 import sys
@@ -25,12 +24,6 @@ def is_own(file: str) -> bool:
     return not file.startswith(_INSTALLED) and not re.search(
         "-packages|faithful|legacy_tf1|converters", file
     )
-
-
-def records_in(path: Any) -> Iterator[dict[str, Any]]:
-    with open(path, "rb") as file, contextlib.suppress(EOFError):
-        while True:
-            yield pickle.load(file)
 
 
 def seed_python() -> None:

@@ -6,12 +6,14 @@ from typing import Any
 from absl import flags
 
 
-def second_value(value: float) -> float:
-    """Doubling keeps a size divisible by what divided it."""
-    return 2 * value if isinstance(value, int) else 0.75 * value
+def second_value(value: float, is_large: bool) -> float:
+    """Doubling keeps a size divisible by what divided it, but a large model has no room for it."""
+    if not isinstance(value, int):
+        return 0.75 * value
+    return value // 2 if is_large and value > 3 else 2 * value
 
 
-def watch_flags(changed: list[str]) -> dict[str, float]:
+def watch_flags(changed: list[str], is_large: bool) -> dict[str, float]:
     """Returns a dict that gets each numeric flag's own value, once the program has parsed it."""
     found: dict[str, float] = {}
     absls_own = set(flags.FLAGS)
@@ -20,7 +22,7 @@ def watch_flags(changed: list[str]) -> dict[str, float]:
         if type(value) not in (int, float) or not value or abs(value) == float("inf"):
             return value
         found[name] = value
-        return second_value(value) if name in changed else value
+        return second_value(value, is_large) if name in changed else value
 
     parse, parse_flags = argparse.ArgumentParser.parse_known_args, flags.FlagValues.__call__
 

@@ -38,6 +38,7 @@ class Job:
     changed_flags: list[str] = dataclasses.field(default_factory=list)
     skips_restores: bool = False
     """Whether a restore gives first values instead, since a checkpoint has the usual sizes."""
+    is_large: bool = False
     nudge: float = 0.0
     files: dict[str, str] | None = None
     """The new program. Without it, the old one runs."""
@@ -115,7 +116,7 @@ class _Command:
         self._redirect()
         os.environ["MPLBACKEND"], sys.dont_write_bytecode = "Agg", True
         self._start = Path.cwd()
-        outcome.flags = settings.watch_flags(job.changed_flags)
+        outcome.flags = settings.watch_flags(job.changed_flags, job.is_large)
         rigging.seed_python()
         try:
             run = self._export if job.exports else self._run_new if job.files else self._run_old

@@ -1,5 +1,6 @@
 """Reads the variables of a live Session, and stores each value that they take once."""
 
+import tempfile
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ import tensorflow.compat.v1 as tf
 
 from legacy_tf1.runtime.internals import stored_slice
 from lockstep_common import op_kinds
+from lockstep_common.call_logs import Arrays, LogWriter
 from lockstep_common.checkpoints import captures
 from lockstep_common.checkpoints.publishing import mark_latest
 from lockstep_common.formats.npz import add_array
@@ -18,13 +20,39 @@ from lockstep_common.tensors import Array, digest_of
 
 Run = Callable[..., list[Any]]
 """Runs targets, fetches and feeds in the script's session."""
-State = dict[str, Array]
+State = dict[str, Any]
+"""Arrays by name. Those of a large state lie on disk."""
+_GROUP_BYTES = 2**26
 
 
-def read_variables(run: Run, variables: Sequence[Any]) -> State:
-    """Reads those that have a value, without adding an op to the graph."""
-    tensors = {op.name: tensor for op in variables if (tensor := _reading(op)) is not None}
-    return _read(run, list(tensors.items()))
+def size_of(variable: Any) -> int:
+    elements = tf.TensorShape(variable.get_attr("shape")).num_elements() or 0
+    return elements * variable.get_attr("dtype").size
+
+
+def read_variables(
+    run: Run, variables: Sequence[Any], keep: Callable[[Array], Any] | None = None
+) -> State:
+    """Reads those that have a value, without adding an op to the graph. `keep` copies each."""
+    groups, state = _in_groups({op: size_of(op) for op in variables}), State()
+    if keep is None:
+        keep = LogWriter(tempfile.TemporaryFile()).stored if groups[1:] else np.array  # noqa: SIM115
+    for group in groups:
+        tensors = [(op.name, tensor) for op in group if (tensor := _reading(op)) is not None]
+        state |= _read(run, tensors, keep)
+    return state
+
+
+def _in_groups(sizes: Mapping[Any, int]) -> list[list[Any]]:
+    """Cuts the keys into runs, each of which is small enough to hold in memory."""
+    groups, room = list[list[Any]](), 0
+    for key, size in sizes.items():
+        if not groups or size > room:
+            groups.append([])
+            room = _GROUP_BYTES
+        groups[-1].append(key)
+        room -= size
+    return groups
 
 
 def read_everything(run: Run, graph: Any) -> State:
@@ -33,22 +61,29 @@ def read_everything(run: Run, graph: Any) -> State:
     saved = graph.get_collection(tf.GraphKeys.SAVEABLE_OBJECTS)
     specs = (spec for item in saved for spec in getattr(item, "specs", ()))
     tables = [(s.name, s.tensor) for s in specs if s.name.endswith(("-keys", "-values"))]
-    return read_variables(run, variables) | _read(run, tables)
+    return read_variables(run, variables) | _read(run, tables, np.array)
 
 
 def write_checkpoint(prefix: Path, state: State, graph: Any) -> None:
     keys = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
     variables = (variable for key in keys for variable in graph.get_collection(key))
     slices = {variable.name.partition(":")[0]: stored_slice(variable) for variable in variables}
-    names, specs = zip(*(slices.get(name) or (name, "") for name in state), strict=True)
+    groups = _in_groups({n: np.prod(own.shape) * own.dtype.itemsize for n, own in state.items()})
+    parts = [f"{prefix}_part{number}" for number in range(len(groups))]
     prefix.parent.mkdir(exist_ok=True)
-    with tf.Graph().as_default(), tf.Session() as session:
-        inputs = [tf.placeholder(tf.as_dtype(value.dtype)) for value in state.values()]
-        save = tf.raw_ops.SaveV2(
-            prefix=str(prefix), tensor_names=names, shape_and_slices=specs, tensors=inputs
+    errors = reporting_write_errors(tf.errors.OpError, Path("the capture"))
+    with tf.Graph().as_default(), tf.Session() as session, errors:
+        for part, group in zip(parts, groups, strict=True):
+            names, specs = zip(*(slices.get(name) or (name, "") for name in group), strict=True)
+            feeds = {tf.placeholder(state[name].dtype): state[name] for name in group}
+            save = tf.raw_ops.SaveV2(
+                prefix=part, tensor_names=names, shape_and_slices=specs, tensors=list(feeds)
+            )
+            session.run(save, feeds)
+        merge = tf.raw_ops.MergeV2Checkpoints(
+            checkpoint_prefixes=parts, destination_prefix=str(prefix), delete_old_dirs=False
         )
-        with reporting_write_errors(tf.errors.OpError, Path("the capture")):
-            session.run(save, dict(zip(inputs, state.values(), strict=True)))
+        session.run(merge)
     mark_latest(prefix)
 
 
@@ -64,7 +99,7 @@ class StateStore:
         """Returns where each value lies."""
         return {
             name: captures.BEFORE if _is_same(value, start.get(name)) else self._key_of(value)
-            for name, value in state.items()
+            for name, value in Arrays(state).items()
         }
 
     def close(self) -> None:
@@ -91,10 +126,10 @@ def _reading(variable: Any) -> Any:
     return next((op.outputs[0] for op in reads), None)
 
 
-def _read(run: Run, tensors: list[tuple[str, Any]]) -> State:
+def _read(run: Run, tensors: list[tuple[str, Any]], keep: Callable[[Array], Any]) -> State:
     try:
         values = run([], [tensor for _, tensor in tensors], []) if tensors else []
     except tf.errors.FailedPreconditionError:  # One has no value yet.
         half = len(tensors) // 2
-        return _read(run, tensors[:half]) | _read(run, tensors[half:]) if half else {}
-    return {name: np.array(value) for (name, _), value in zip(tensors, values, strict=True)}
+        return _read(run, tensors[:half], keep) | _read(run, tensors[half:], keep) if half else {}
+    return {name: keep(np.asarray(own)) for (name, _), own in zip(tensors, values, strict=True)}

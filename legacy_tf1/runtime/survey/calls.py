@@ -3,10 +3,9 @@
 import collections
 import contextlib
 import dataclasses
-import pickle
 import threading
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -15,6 +14,7 @@ from legacy_tf1.runtime.capture import states
 from legacy_tf1.runtime.capture.effects import Effects, effects_of
 from legacy_tf1.runtime.survey.races import racing_ops
 from lockstep_common import op_kinds
+from lockstep_common.call_logs import LogWriter
 from lockstep_common.checkpoints.captures import Role
 from lockstep_common.surveys import OF_A_FRAMEWORK, Place
 
@@ -27,9 +27,9 @@ class CallLog:
     """Writes records for `replay.py`, which names their fields."""
 
     def __init__(
-        self, file: IO[bytes], calls_per_place: int, draws: Any, skips_restores: bool
+        self, writer: LogWriter, calls_per_place: int, draws: Any, skips_restores: bool
     ) -> None:
-        self._file, self._calls_per_place, self._draws = file, calls_per_place, draws
+        self._writer, self._calls_per_place, self._draws = writer, calls_per_place, draws
         self._skips_restores = skips_restores
         self._effects: dict[Any, Effects] = {}
         self._races: dict[Any, list[str]] = {}
@@ -53,7 +53,11 @@ class CallLog:
 
     def write(self, **record: Any) -> None:
         with self.lock:
-            pickle.dump(record, self._file, pickle.HIGHEST_PROTOCOL)
+            self._writer.write(record)
+
+    def weight_bytes(self) -> int:
+        """Returns the size of the largest graph's variables."""
+        return max((sum(map(states.size_of, _variables_in(g))) for g in self._graphs), default=0)
 
     def name(self, variable: Any) -> None:
         """Notes a weight of Keras's."""
@@ -77,8 +81,7 @@ class CallLog:
             needed = {variable.name[:-2] for variable in graph.get_collection("variables")}
             if graph in self.keras_graphs - run_by_hand:
                 needed = {op.name for op, name in self._names.items() if name == op.name}
-            variables = (op for op in graph.get_operations() if op.type in op_kinds.VARIABLES)
-            for op in (op for op in variables if op.name not in needed):
+            for op in (op for op in _variables_in(graph) if op.name not in needed):
                 names += [op.name, self._names.get(op, op.name)]
         self.write(optional=names, beside=self._beside)
 
@@ -129,7 +132,7 @@ class CallLog:
                 record["is_last"] = True
                 stop()
             is_small = sum(np.size(leaf) for leaf in _leaves(kept)) <= _SMALL
-            is_logged = "before" in record or is_small or self._file.tell() < 4 * _MOST_BYTES
+            is_logged = "before" in record or is_small or self._writer.file.tell() < 4 * _MOST_BYTES
             self.write(**record, results=_plain(kept) if is_logged else None)
             return results
 
@@ -151,7 +154,8 @@ class CallLog:
         if not effects.written or any("Enqueue" in op.type for op in effects.ops):
             return run(targets, fetches, feeds)
         with self.lock:
-            started = [op for op in effects.written if _initializer_of(op) in effects.ops]
+            needed = set(effects.ops)
+            started = [op for op in effects.written if _initializer_of(op) in needed]
             if effects.role is Role.RESTORE and self._skips_restores:
                 started = effects.written
                 targets, feeds = list(map(_initializer_of, started)), []
@@ -162,7 +166,7 @@ class CallLog:
             if self.nudge and (started or not self.training_calls):
                 self._nudged(run, effects.written, self.first_values if started else {})
             self._stale.difference_update(effects.written)
-            others = [op for op in effects.written if op not in started]
+            others = list(set(effects.written).difference(started))
             for own, is_first in ((started, True), (others, False)):
                 if values := self._read(run, own):
                     self.write(values=values, is_first=is_first, is_exact=self._is_exact)
@@ -170,13 +174,14 @@ class CallLog:
 
     def _read(self, run: states.Run, variables: list[Any]) -> dict[str, Any]:
         names = {op.name: self._names.get(op, op.name) for op in variables}
-        return {names[name]: own for name, own in states.read_variables(run, variables).items()}
+        values = states.read_variables(run, variables, self._writer.stored)
+        return {names[name]: own for name, own in values.items()}
 
     def _run_for(
         self, record: dict[str, Any], effects: Effects, key: Any, call: Any, run: states.Run
     ) -> Any:
         self._counts[record["place"], key] += 1
-        has_room = self._file.tell() < _MOST_BYTES
+        has_room = self._writer.file.tell() < _MOST_BYTES
         is_kept = has_room or self._counts[record["place"], key] <= self._calls_per_place
         if is_kept:
             stale = [op for op in effects.variables if op in self._stale]
@@ -195,7 +200,7 @@ class CallLog:
         results, record["batch"] = results[: len(fetches)], results[len(fetches) :]
         logged = [op for op in effects.written if is_kept or _is_small(op)]
         record["after"] = record.get("after", {}) | self._read(run, logged)
-        self._stale.update(op for op in effects.written if op not in logged)
+        self._stale |= set(effects.written).difference(logged)
         self._is_exact &= not self._stale
         record["trains"] = effects.changes_weights or record.get("trains", False)
         if effects.changes_weights:
@@ -205,17 +210,15 @@ class CallLog:
 
     def _nudged(self, run: states.Run, variables: list[Any], firsts: dict[str, Any]) -> None:
         trainable = {v.op: v for v in variables[0].graph.get_collection("trainable_variables")}
-        chosen = [op for op in variables if op in trainable]
-        values, signs = states.read_variables(run, chosen), np.random.RandomState(0)
-        values |= {name: firsts.pop(name) for name in values if name in firsts}
-        starts = [trainable[op].initializer for op in chosen]
-        moved = (v * (1 + self.nudge * signs.choice([-1, 1], v.shape)) for v in values.values())
-        feeds = [
-            (s.inputs[1], v.astype(s.inputs[1].dtype.as_numpy_dtype))
-            for s, v in zip(starts, moved, strict=True)
-        ]
-        if starts:
-            run(starts, [], feeds)
+        signs = np.random.RandomState(0)
+        for op in (op for op in variables if op in trainable):
+            first = firsts.pop(op.name, None)
+            value = np.asarray(
+                states.read_variables(run, [op])[op.name] if first is None else first
+            )
+            steps = (2 * signs.randint(2, size=value.shape, dtype=np.int8) - 1).astype(value.dtype)
+            start = trainable[op].initializer
+            run([start], [], [(start.inputs[1], np.asarray(value * (1 + self.nudge * steps)))])
 
 
 def _with_slots(effects: Effects) -> Effects:
@@ -236,6 +239,10 @@ def _races_in(effects: Effects, fetches: list[Any]) -> list[str]:
     tensors = (end for end in fetches if isinstance(end, tf.Tensor) and end.dtype != tf.string)
     has_racing_result = any(end.op in racing for end in tensors)
     return [*tags, *writes, *["results"] * has_racing_result]
+
+
+def _variables_in(graph: Any) -> list[Any]:
+    return [op for op in graph.get_operations() if op.type in op_kinds.VARIABLES]
 
 
 def _initializer_of(variable: Any) -> Any:

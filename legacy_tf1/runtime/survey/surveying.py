@@ -15,6 +15,7 @@ from legacy_tf1.runtime.launching import launch
 from legacy_tf1.runtime.sources import read_text
 from legacy_tf1.runtime.survey import instrumenting
 from legacy_tf1.runtime.survey.watching import Watcher
+from lockstep_common.call_logs import LogWriter, records_in
 from lockstep_common.formats.python2 import modernised
 from lockstep_common.surveys import NUMBERS_PER_COMMAND, Place
 
@@ -37,7 +38,7 @@ class Surveyor:
         self._job, self._prefix, self._rigging, self._stop = job, prefix, rigging, stop
         self._root = root
         self._watcher = Watcher(1 + index * NUMBERS_PER_COMMAND, self._call)
-        self._file = Path(f"{prefix}.calls").open("wb")  # noqa: SIM115
+        self._writer = LogWriter(Path(f"{prefix}.calls").open("wb"))  # noqa: SIM115
         self._log: Any = None
         self._deadline, self._is_shortened = float("inf"), False
         self._loops, self._is_eager = rigging.Loops(self), False
@@ -53,7 +54,7 @@ class Surveyor:
         if self._log:
             self._log.lock.acquire(timeout=60)
             self._log.write_optional(self._watcher.run_by_hand)
-        self._file.close()
+        self._writer.file.close()
         survey = self._watcher.finished(self._log.keras_graphs if self._log else set())
         survey.is_eager = self._is_eager
         survey.has_separate_keras = bool(start.start_separate_keras.cache_info().currsize)
@@ -68,6 +69,7 @@ class Surveyor:
         return {
             "trained": self.training_calls,
             "is_shortened": self._is_shortened,
+            "weight_bytes": log.weight_bytes() if log else 0,
             "threads": len(log.threads) if log else 0,
         }
 
@@ -80,11 +82,11 @@ class Surveyor:
 
         job, process = self._job, os.getpid()
         self._log = CallLog(
-            self._file, job["calls"], self._rigging.rig_draws(), job["skips_restores"]
+            self._writer, job["calls"], self._rigging.rig_draws(), job["skips_restores"]
         )
         self._log.nudge, self._log.is_late = job["nudge"], self._is_late
         if job["nudge"]:
-            records = self._rigging.records_in(Path(job["logs"], f"{self._prefix.name}.calls"))
+            records = records_in(Path(job["logs"], f"{self._prefix.name}.calls"))
             for record in (record for record in records if record.get("is_first")):
                 self._log.first_values = record["values"] | self._log.first_values
 
@@ -106,7 +108,7 @@ class Surveyor:
 
     def _note_time(self, read: Callable[[], Any]) -> Any:
         now = read()
-        pickle.dump({"time": now}, self._file)
+        self._writer.write({"time": now})
         return now
 
     @property

@@ -39,6 +39,8 @@ class _Arrays:
             order = utils.batch_shuffle(order, self._size)
         elif self._shuffle:
             np.random.shuffle(order)
+        if self.total <= self._size:  # A single batch kept its order, but the draws were made.
+            order = np.arange(self.total)
         for start in range(0, self.total, self._size):
             rows = order[start : start + self._size]
             yield _rows_of(self._whole, rows), len(rows)
