@@ -35,7 +35,10 @@ class Feeds:
             for suffix, part in (*self._wirer.parts_of(root), ("", root))
         }
         self._parts |= {root: (root, "") for root in self.names}
-        self.keys = {node: held for node in self._key_nodes() if (held := self._inputs_at(node))}
+        units = self._wirer.units.all()
+        in_units = {n for unit in units for node in unit.nodes for n in ast.walk(node)}
+        nodes = (node for node in self._key_nodes() if node not in in_units)
+        self.keys = {node: held for node in nodes if (held := self._inputs_at(node))}
         """Each expression that stands as a feed's key, with the values that it held."""
 
     def _declared_name(self, root: int) -> str:
@@ -50,9 +53,6 @@ class Feeds:
         ).lstrip("_")
 
     def _key_nodes(self) -> list[Any]:
-        in_units = {
-            n for unit in self._wirer.units.all() for node in unit.nodes for n in ast.walk(node)
-        }
         nodes = [key for node in self._project.walk(ast.Dict) for key in node.keys if key]
         nodes += [node.key for node in self._project.walk(ast.DictComp)]
         nodes += [node.slice for node in self._project.walk(ast.Subscript)]
@@ -62,14 +62,18 @@ class Feeds:
             if method_name(c) in ("dict", "update") and c.args
         )
         nodes += [call.args[0] for call in pairings if method_name(call) == "zip"]
-        return [
-            _without_name(n) for n in nodes if n not in in_units and not isinstance(n, ast.Slice)
-        ]
+        return [_without_name(n) for n in nodes if not isinstance(n, ast.Slice)]
 
     def _inputs_at(self, node: Any) -> list[int]:
         if isinstance(node, ast.Constant):
             tensors = (part for part in self._parts if part in self._flow.fed)
             return [n for n in tensors if self._project.value(n).name == node.value]
+        held = self._held_at(node)
+        leaves = [leaf for number in held for leaf in self._project.leaves(number)]
+        are_inputs = all(leaf in self._parts or self._flow.is_input(leaf) for leaf in leaves)
+        return held if leaves and are_inputs and self._flow.is_dynamic(held[0]) else []
+
+    def _held_at(self, node: Any) -> list[int]:
         held = self._project.values_at(node)
         if (
             not held
@@ -78,14 +82,7 @@ class Feeds:
         ):
             frame = self._wirer.units.sites.frame_for(node)
             held = [self._wirer.units.sites.value_of(node, frame)] if frame else []
-        leaves = [leaf for number in held for leaf in self._project.leaves(number)]
-        return (
-            held
-            if leaves
-            and all(leaf in self._parts or self._flow.is_input(leaf) for leaf in leaves)
-            and self._flow.is_dynamic(held[0])
-            else []
-        )
+        return held
 
     def keyword_of(self, node: Any) -> str | None:
         """Returns the name of the input that a key always stands for as a whole."""
@@ -123,7 +120,20 @@ class Feeds:
                 source.replace(node, f'"{self._declared_name(self.keys[node][0])}"')
             else:
                 source.wrap(node, self._finding(node, functions))
+        self._rewrite_inner_keys()
         self._rename_dicts()
+
+    def _rewrite_inner_keys(self) -> None:
+        project = self._project
+        for node in self._key_nodes() if self._flow.inner_inputs else ():
+            leaves = [leaf for number in self._held_at(node) for leaf in project.leaves(number)]
+            if leaves and self._flow.inner_inputs.issuperset(leaves):
+                source, form = project.source(node), f"{project.faithful(node)}.key_of({{}})"
+                if method_name(source.parent(node)) == "zip":
+                    form = f"map({project.faithful(node)}.key_of, {{}})"
+                if _without_name(source.parent(node)) is node:
+                    source.replace(source.parent(node), functools.partial(source.of, node))
+                source.wrap(node, form.format)
 
     def _template(self, node: Any) -> str | None:
         """Spells `inputs["a"][i]` as the key `f"inputs/a/{i}"`."""
@@ -166,11 +176,14 @@ class Feeds:
                     for root in roots
                     if self.names[root] not in named
                 }
+                if len(set(named.values())) < len(named):
+                    raise OutOfReach
             except OutOfReach:
                 what = "This key stands for several inputs, whose names are out of its reach."
-                raise CannotRewrite(
-                    project.place(node), what, "Feed each by its own name."
-                ) from None
+                error = CannotRewrite(project.place(node), what, "Feed each by its own name.")
+                makers = (project.nodes[self._flow.first_seen[n]] for n in project.leaves_at(node))
+                error.declarations = set(map(project.key_of, makers))
+                raise error from None
             functions.apply(home.edits)
         inputs = ", ".join(f"{name}={path}" for name, path in named.items())
         faithful = project.faithful(node)

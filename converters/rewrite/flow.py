@@ -37,6 +37,9 @@ class Flow:
                 self._times[event.frame, path].append(time)
                 if event.is_write and path.rpartition(".")[0] == "self":
                     self._history[survey.frames[event.frame].first_argument, path[5:]].append(time)
+        self.inner_inputs = {n for call in project.inner_inputs for n in project.values_at(call)}
+        """The inputs that count as computed, since the parts declare them."""
+        self.inner_ops = {op for leaf in self.inner_inputs for op in self.ops_of(leaf)}
         self.fed = {leaf for run in survey.runs for leaf in self.fed_in(run)}
         self._fed_ops = {op for leaf in self.fed for op in self.ops_of(leaf)}
         self.tainted: set[int] = set()
@@ -56,7 +59,8 @@ class Flow:
         """What a pipeline computes for each example."""
 
     def fed_in(self, run: Run) -> list[int]:
-        return [leaf for key in run.fed for leaf in self.project.leaves(key)]
+        leaves = (leaf for key in run.fed for leaf in self.project.leaves(key))
+        return [leaf for leaf in leaves if leaf not in self.inner_inputs]
 
     def ops_of(self, leaf: int) -> list[int]:
         value = self.project.value(leaf)
@@ -78,6 +82,7 @@ class Flow:
         if (
             value.kind not in (Kind.TENSOR, Kind.VARIABLE)
             or leaf in self.tainted
+            or leaf in self.inner_inputs
             or value.op not in self.ops
         ):
             return False
@@ -183,8 +188,8 @@ class Flow:
         """False for what all steps share: weights, inputs, constants and a weight's own penalty."""
         op = self.ops[number]
         is_varying = number in self._varying or number in self._after_feeds
-        if "Dataset" in op.type or op.type == "IteratorV2":
-            return False
+        if "Dataset" in op.type or op.type == "IteratorV2" or number in self.inner_ops:
+            return number in self.inner_ops
         is_weight = self._is_fixed(number) and number not in self._after_feeds
         return (
             is_varying

@@ -389,6 +389,8 @@ def _input(kind: str) -> Callable[[Names, Source, ast.Call], bool]:
         form = f"tf.{kind}({form})"
         if names._project.holds(call, Kind.INNER):  # It is an input of an Estimator's export.
             form = f"faithful.symbol_for({form})"
+        elif call in names._project.inner_inputs:
+            form = f"faithful.declared({form})"
         return names.respell(source, call, form, *filter(None, parts))
 
     return rewrite
@@ -515,6 +517,9 @@ def _device(names: Names, source: Source, call: ast.Call) -> bool:
 
 def _with_default(names: Names, source: Source, call: ast.Call) -> bool:
     """One whose default is computed is that value, unless a step is given another."""
+    if call in names._project.inner_inputs:
+        faithful = names._project.faithful(call)
+        source.wrap(call, lambda text: f"{faithful}.declared({text})")
     if call not in names._project.computed_defaults:
         return False
     return names.respell(source, call, "tf.identity({})", argument(call, 0, "input"))

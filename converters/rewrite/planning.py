@@ -11,7 +11,7 @@ from converters.rewrite.flow import Flow
 from converters.rewrite.imports import Imports
 from converters.rewrite.links import Instance, instances_in
 from converters.rewrite.project import CannotRewrite, is_method, own_nodes
-from converters.rewrite.sites import Site, Sites, key_of
+from converters.rewrite.sites import Site, Sites
 from converters.rewrite.units import Choices, Unit, Units, Use, is_parallel, loss_in
 from converters.rewrite.wiring import Conflict, Unreachable, Wirer, Wiring
 from lockstep_common.surveys import NUMBERS_PER_COMMAND, Kind, path_of
@@ -88,7 +88,7 @@ class Planner:
                         return None
                     if site.is_reached or (isinstance(error, Conflict) and not site.is_selective):
                         refusal = self._refusal(site, error)
-                        refusal.call_key = key_of(self._project, site.call)
+                        refusal.call_key = self._project.key_of(site.call)
                         raise refusal from None
                     self._unforeseen.add(site)
         return wirings

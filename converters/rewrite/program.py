@@ -17,9 +17,11 @@ from converters.rewrite.sessions import Sessions
 from converters.rewrite.sites import Sites
 from converters.rewrite.source import Source
 from converters.rewrite.support import keras_setup, support_files, with_imports
+from converters.rewrite.units import DECLARING
 from lockstep_common.checkpoints.captures import Omission
 from lockstep_common.surveys import Span, Survey, path_of, span_of
 
+_ALL_DECLARING = (*DECLARING, "placeholder_with_default")
 _ABSLS_OWN = ("log_dir", "verbosity", "v", "logtostderr", "alsologtostderr", "profile_file", "pdb")
 
 
@@ -41,22 +43,52 @@ class Rewritten:
     """Where the new program does something else on purpose."""
 
 
+@dataclasses.dataclass
+class _Concessions:
+    """What has proved too tangled for the plainest form. Each is the key of a call."""
+
+    selective: set[str] = dataclasses.field(default_factory=set)
+    inner_inputs: set[str] = dataclasses.field(default_factory=set)
+    is_last: bool = False
+    """Whether every input is declared inside the parts, and every step is selective."""
+
+    def grow(self, error: CannotRewrite) -> bool:
+        """Returns whether there is another form to try."""
+        if error.declarations - self.inner_inputs:
+            self.inner_inputs |= error.declarations
+        elif error.call_key not in ("", *self.selective):
+            self.selective.add(error.call_key)
+        elif self.is_last:
+            return False
+        else:
+            self.is_last = True
+        return True
+
+
 def rewrite(sources: Iterable[Source], survey: Survey) -> Rewritten:
     """Raises `CannotRewrite` for a program that has no new form as a whole."""
-    originals, selective = [(own.path, own.name, own.original) for own in sources], set[str]()
+    originals, conceded = [(own.path, own.name, own.original) for own in sources], _Concessions()
+    refusal = None
     while True:
         noted = dataclasses.replace(survey, values=dict(survey.values), frames=dict(survey.frames))
         try:
-            return _rewrite(Project([Source(*own) for own in originals], noted), selective)
+            return _rewrite(Project([Source(*own) for own in originals], noted), conceded)
         except CannotRewrite as error:
-            if error.call_key in ("", *selective):
-                raise
-            selective.add(error.call_key)
+            refusal = refusal if conceded.is_last else error
+            if not conceded.grow(error):
+                raise refusal or error from None
 
 
-def _rewrite(project: Project, selective: set[str]) -> Rewritten:
-    survey = project.survey
-    imports, flow = Imports(project), Flow(project)
+def _rewrite(project: Project, conceded: _Concessions) -> Rewritten:
+    survey, imports = project.survey, Imports(project)
+    calls = [(project.key_of(call), call) for call in project.walk(ast.Call)]
+    project.inner_inputs = {
+        call
+        for key, call in calls
+        if key in conceded.inner_inputs
+        or (conceded.is_last and imports.in_tensorflow(call.func) in _ALL_DECLARING)
+    }
+    flow, selective = Flow(project), dict(calls) if conceded.is_last else conceded.selective
     names = Names(project, imports)
     sessions = Sessions(project, imports, names)
     sites = Sites(flow, sessions, imports, selective)
@@ -69,7 +101,7 @@ def _rewrite(project: Project, selective: set[str]) -> Rewritten:
     )
     project.computed_defaults = {
         call for call in defaults if not plan.wirer.units.is_declaration(call)
-    }
+    } - project.inner_inputs
     names.handled.update(
         site.call.func
         for site in sites.all.values()

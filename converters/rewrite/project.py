@@ -22,6 +22,8 @@ class CannotRewrite(Exception):
         self.omission = Omission(place, what, mend)
         self.call_key = ""
         """The call of a Session that a selective step might mend."""
+        self.declarations: set[str] = set()
+        """The inputs that would mend it if they were declared inside the parts."""
 
 
 class Project:
@@ -39,6 +41,8 @@ class Project:
         """The files that need Keras to compute as it did."""
         self.computed_defaults: set[ast.AST] = set()
         """The calls of `placeholder_with_default` whose default is itself computed."""
+        self.inner_inputs: set[ast.AST] = set()
+        """The declarations that stay in the middle of what computes with them."""
         self._homes = {
             node: s
             for s in self.sources.values()
@@ -73,6 +77,10 @@ class Project:
 
     def place(self, node: ast.AST) -> str:
         return self.source(node).place(node)
+
+    def key_of(self, call: ast.Call) -> str:
+        """Names a call in a way that outlasts its syntax tree."""
+        return f"{self.place(call)}:{call.col_offset}"
 
     def walk(self, *kinds: type) -> Iterator[Any]:
         return (node for node in self._homes if isinstance(node, kinds))

@@ -13,7 +13,7 @@ from converters.rewrite.links import Fixed
 from converters.rewrite.planning import Plan
 from converters.rewrite.project import CannotRewrite, parameters
 from converters.rewrite.results import Results
-from converters.rewrite.sites import Site, key_of
+from converters.rewrite.sites import Site
 from converters.rewrite.steps import Step, Steps
 from converters.rewrite.wanted import replace_by_names
 from converters.rewrite.wiring import Wiring
@@ -64,7 +64,7 @@ class Running:
                     raise CannotRewrite(source.place(site.call), "", "")
             except CannotRewrite as error:
                 if site.is_reached:
-                    error.call_key = key_of(self._project, site.call)
+                    error.call_key = self._project.key_of(site.call)
                     raise
                 what = NOT_BUILT if self._names_what_was_not_built(site) else NOT_REACHED
                 source.replace(site.call, self._project.refusal(site.call, what, is_reached=False))

@@ -8,7 +8,7 @@ from typing import Any
 from converters.rewrite.calls import argument, method_name
 from converters.rewrite.flow import Flow, assignments_to, fetches_and_feed, is_running, same_command
 from converters.rewrite.imports import Imports
-from converters.rewrite.project import CannotRewrite, Project, own_nodes, parameters
+from converters.rewrite.project import CannotRewrite, own_nodes, parameters
 from converters.rewrite.renames import LOOPS
 from converters.rewrite.sessions import Sessions
 from converters.rewrite.wanted import is_added_to_unseen, split, wanted_in
@@ -48,11 +48,6 @@ class Site:
     """The expressions that become the names by which the program asks that step for results."""
     offers: dict[int, dict[Any, tuple[int, int]]] = dataclasses.field(default_factory=dict)
     """For each run, by its identity: the frame and the value of the path in each of those."""
-
-
-def key_of(project: Project, call: ast.Call) -> str:
-    """Names a call in a way that outlasts its syntax tree."""
-    return f"{project.place(call)}:{call.col_offset}"
 
 
 class Sites:
@@ -101,7 +96,8 @@ class Sites:
             site.is_eager = self._is_eager(site)
             is_open = is_added_to_unseen(project, site.fetches) and not site.is_eager
             wanted = wanted_in(project, site.fetches) if site.is_reached else []
-            if key_of(project, site.call) in selective or (is_open and wanted):
+            is_conceded = project.key_of(site.call) in selective and not site.is_eager
+            if is_conceded or (is_open and wanted):
                 site.is_selective, site.wanted = True, wanted
                 site.runs = self._offering_all(site) if wanted else site.runs
 

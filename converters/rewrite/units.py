@@ -20,7 +20,7 @@ from converters.rewrite.sites import Sites
 from converters.rewrite.source import BODIES, FUNCTIONS
 from lockstep_common.surveys import Kind, changed_paths, path_of
 
-_DECLARING = ("placeholder", "sparse_placeholder", "sparse.placeholder")
+DECLARING = ("placeholder", "sparse_placeholder", "sparse.placeholder")
 _STEP_COLLECTIONS = ("UPDATE_OPS", "REGULARIZATION_LOSSES", "GraphKeys.LOSSES", "SUMMARIES")
 _GATHERING = (
     "merge_all",
@@ -99,12 +99,12 @@ class Units:
         return (item for body in self.bodies for item in body if isinstance(item, Unit))
 
     def is_declaration(self, node: ast.AST) -> bool:
-        if not isinstance(node, ast.Call):
+        if not isinstance(node, ast.Call) or node in self.project.inner_inputs:
             return False
         name = "" if self.project.holds(node, Kind.INNER) else self.imports.in_tensorflow(node.func)
         if name == "placeholder_with_default":
             return not any(map(self.flow.is_computed, self.project.values_at(node)))
-        return name in _DECLARING
+        return name in DECLARING
 
     def _find_builders(self, calls: set[ast.Call]) -> set[Any]:
         project = self.project
@@ -501,12 +501,7 @@ class Units:
                 pending += (
                     n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr | ast.keyword)
                 )
-                if isinstance(node, ast.BinOp) and self.flow.is_dynamic_at(node):
-                    raise CannotRewrite(
-                        self.project.place(node),
-                        "This computes with an input in the expression that declares it.",
-                        "Give the placeholder a statement of its own.",
-                    )
+                self._check_only_declares(node)
             elif not path_of(node) and (
                 self._is_computed(node)
                 or any(map(self.flow.is_computed, self.project.values_at(node)))
@@ -523,6 +518,20 @@ class Units:
                     )
                 )
         return units
+
+    def _check_only_declares(self, node: Any) -> None:
+        project = self.project
+        is_of_tensorflow = isinstance(node, ast.Call) and self.imports.in_tensorflow(node.func)
+        computes = isinstance(node, ast.BinOp) or (
+            is_of_tensorflow and not self.is_declaration(node)
+        )
+        if computes and self.flow.is_dynamic_at(node):
+            what = "This computes with an input in the expression that declares it."
+            mend = "Give the placeholder a statement of its own."
+            error = CannotRewrite(project.place(node), what, mend)
+            within = (project.nodes[time] for time in project.times_within(node))
+            error.declarations = {project.key_of(n) for n in within if self.is_declaration(n)}
+            raise error
 
     def _lifted_from_loops(self, statement: Any) -> list[Unit]:
         """A framework's loop takes symbolic tensors, so only what makes new ones is lifted."""

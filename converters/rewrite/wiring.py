@@ -236,6 +236,8 @@ class Wirer:
         self, instance: Instance, needed: set[int], makers: set[Any], asker: Use | None
     ) -> None:
         fed_ops = {op for leaf in self._fed for op in self.flow.ops_of(leaf)}
+        given = (leaf for key in self._run.fed for leaf in self.project.leaves(key))
+        given_ops = {op for leaf in given for op in self.flow.ops_of(leaf)}
         start = self._turn_start(instance)
         is_wanted = any((instance.frame, unit) in makers for unit in instance.block.units)
         for unit in instance.block.units:
@@ -255,7 +257,7 @@ class Wirer:
                     self.flow.ops[s].name
                     for s in noted.inputs
                     if self.flow.ops[s].type == "Placeholder"
-                    and s not in fed_ops
+                    and s not in given_ops
                     and s not in self.ops[instance.frame, unit]
                 ]:
                     what = f"needs `{lacking[0]}`, which the old call did not feed"

@@ -154,7 +154,7 @@ class Gatherer:
     def _candidate(self, step: Any, parts: dict[Any, Any], graph: Any) -> Candidate:
         inputs, example = {}, {}
         for (path, (spec, value)), tensor in zip(parts.items(), graph.inputs, strict=False):
-            name = "_".join(map(str, path))
+            name = re.sub(r"\W", "_", "_".join(map(str, path)))
             inputs[name], example[name] = tensor, np.asarray(value, spec.dtype.as_numpy_dtype)
         taken = (t for op in graph.get_operations() for t in op.outputs)
         for tensor in (tensor for tensor in taken if tensor.op.type == "EnsureShape"):

@@ -8,7 +8,25 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf2.faithful.program.context import not_ported, store
+from tf2.faithful.program.context import current, not_ported, remembered, store
+
+declared_specs: dict[str, Any] = {}
+"""The inputs that parts have declared, by their keywords."""
+
+
+def declared(spec: Any) -> Any:
+    """Returns an input that a part declares as it computes. `key_of` gives its keyword."""
+
+    def declare() -> str:
+        key = f"{getattr(spec, 'name', None) or 'input'}#{len(declared_specs)}"
+        declared_specs[key] = spec
+        return key
+
+    key = remembered("an input", declare)
+    given = (current().traced or {}).get(declared, {})
+    tensor = given[key,] if (key,) in given else _new_symbol(spec)
+    vars(tensor)["keyword"] = key
+    return tensor
 
 
 def symbol_for(spec: Any) -> Any:
@@ -130,6 +148,8 @@ def defaults(specs: Any) -> Any:
 
 def key_of(part: Any, **inputs: Any) -> str:
     """Returns the keyword that gives a step one of these inputs, or a part of a nested one."""
+    if keyword := getattr(part, "keyword", ""):
+        return keyword
     pending = list(inputs.items())
     for key, whole in pending:
         if whole is part:

@@ -12,6 +12,8 @@ from tf2.faithful.program import internals
 from tf2.faithful.program.context import Store, current, entered, not_ported, store
 from tf2.faithful.program.copying import cut_down, key_of_symbol, ops_behind
 from tf2.faithful.program.inputs import (
+    declared,
+    declared_specs,
     filled,
     joined,
     mapped,
@@ -85,6 +87,9 @@ class Step(Decorator):
         """Returns the spec and the value of each array that the arguments hold, by its path."""
         parts: dict[tuple[Any, ...], tuple[Any, Any]] = {}
         for key, value in given.items():
+            if key in declared_specs:
+                parts[key,] = declared_specs[key], value
+                continue
             name, *steps = key.split("/")
             if name not in self._inputs:
                 raise TypeError(f"{self.function.__name__}() has no input {name!r}.")
@@ -121,7 +126,7 @@ class Step(Decorator):
             nonlocal layout, kept
             left, ends = iter(tensors), list[Any]()
             given = {path: joined(spec, left) for path, spec in specs.items()}
-            with entered(traced={compact: self._parts}, memory=None):
+            with entered(traced={compact: self._parts, declared: given}, memory=None):
                 for path, spec in specs.items():
                     note_twins(store().symbols.get(id(spec), (None, spec))[1], given[path])
                 arguments = {
