@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -123,13 +123,17 @@ def recording(
         ignore_in_git(folder, "*")
 
 
-def start_process(command: list[str], stdout: int | None = None) -> Callable[[], int]:
+def start_process(
+    command: list[str], stdout: int | None = None, settings: Mapping[str, str] = {}
+) -> Callable[[], int]:
     """Starts one of our Python scripts, and returns a function that waits for its status.
 
-    Between the import of TensorFlow and its first op, a fork spares the script that import.
+    Between the import of TensorFlow and its first op, a fork spares the script that import, unless
+    it needs other `settings` in its environment.
     """
-    if not is_ready_to_fork():
-        return lambda: subprocess.call(command, stdout=stdout)
+    environment = {**os.environ, **settings}
+    if environment != os.environ or not is_ready_to_fork():
+        return lambda: subprocess.call(command, stdout=stdout, env=environment)
     sys.stdout.flush()
     sys.stderr.flush()
     if child := os.fork():

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+WIDEST_QUICK_KERNEL = 14
 
 
 def onednn_setting() -> str:

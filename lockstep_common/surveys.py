@@ -159,6 +159,13 @@ class Survey:
     is_eager: bool = False
     has_separate_keras: bool = False
     """Whether it takes its models from `keras` itself, whose rules differed from `tf.keras`'s."""
+    is_heavy: bool = False
+    """Whether a call that trains takes long enough for quicker kernels to show."""
+    has_wide_kernels: bool = False
+
+    @property
+    def suits_onednn(self) -> bool:
+        return self.is_heavy and not self.has_wide_kernels
 
     def rename_files(self, new: Callable[[str], str]) -> None:
         for frame in self.frames.values():
@@ -178,5 +185,5 @@ class Survey:
             getattr(self, name).update(getattr(later, name))
         for place, types in later.types.items():
             self.types.setdefault(place, set()).update(types)
-        for name in ("is_python_2", "is_eager", "has_separate_keras"):
+        for name in (field.name for field in dataclasses.fields(self) if field.type is bool):
             setattr(self, name, getattr(self, name) or getattr(later, name))

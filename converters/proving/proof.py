@@ -1,6 +1,7 @@
 """The runs that make up a whole program's proof, and what follows from them."""
 
 import contextlib
+import copy
 import dataclasses
 import itertools
 import math
@@ -15,9 +16,11 @@ from converters.compare.findings import Finding, Kind, Section
 from converters.proving import replay
 from converters.proving.judging import RACE
 from converters.proving.runs import Run
+from converters.proving.timing import with_marks
 from converters.proving.worker import Job, Outcome
 from converters.rewrite.program import Rewritten
 from converters.rewrite.running import NOT_REACHED
+from lockstep_common import processor
 from lockstep_common.call_logs import records_in
 from lockstep_common.checkpoints.captures import SHORTER_RUN, Omission
 
@@ -43,6 +46,9 @@ class Proof:
     curves: dict[str, dict[int, float]] = dataclasses.field(default_factory=dict)
     calls: int = 0
 
+    def holds(self) -> bool:
+        return not self.omissions and all(finding.passes for finding in self.findings)
+
 
 class Prover:
     def __init__(self, old: Run, rewritten: Rewritten, keras: int) -> None:
@@ -55,12 +61,22 @@ class Prover:
             self._proof.omissions.append(Omission("", what, "Leave out --keras=3."))
 
     def prove(self) -> Proof:
-        proof, job = self._proof, self._old.job
+        """Marks the steps that XLA makes quicker, in the files, if they then prove equal too."""
+        job, files = self._old.job, self._rewritten.files
         flags = self._old.outcomes()[0].flags
+        first_only = {"commands": job.commands[:1], "most_steps": _FREE_STEPS}
+        free = self._new(self._old, is_forced=False, is_timed=not self._is_large, **first_only)
+        gains = free.outcomes()[0].facts.get("gains", {})
+        self._rewritten.files, unmarked = with_marks(files, gains), copy.deepcopy(self._proof)
         new = self._new(self._old)
         second = self._second_old(list(flags)) if flags else None
         self._judge(self._old, new)
         self._excuse_random_inputs(self._old)
+        if gains and not self._proof.holds():
+            self._rewritten.files, self._proof, gains = files, unmarked, {}
+            self._judge(self._old, self._new(self._old))
+            self._excuse_random_inputs(self._old)
+        proof = self._proof
         if raced := [
             f.name for f in proof.findings if f.not_judged == RACE and f.kind is Kind.UPDATE
         ]:
@@ -68,9 +84,8 @@ class Prover:
             proof.omissions.append(
                 Omission("", what, "Order the two with tf.control_dependencies.")
             )
-        if proof.omissions or not all(finding.passes for finding in proof.findings):
+        if not proof.holds():
             return proof
-        first_only = {"commands": job.commands[:1], "most_steps": _FREE_STEPS}
         nudged = self._start(
             job,
             nudge=_ROUNDING,
@@ -81,8 +96,10 @@ class Prover:
         if second:
             self._judge(second, self._new(second))
             self._excuse_random_inputs(second)
-        free = self._new(self._old, is_forced=False, **first_only)
         self._draw_curves(free.outcomes()[0], nudged)
+        timed = [(f"{name}:{line}", f"{gain:.2f}") for (name, line), gain in gains.items()]
+        headers = ("step", "times as fast, on this machine")
+        proof.sections.append(Section("Steps that XLA compiles", timed, headers))
         changed = second.job.changed_flags if second else []
         rows = [
             (
@@ -141,6 +158,8 @@ class Prover:
         if old.job.changed_flags:  # Its tensors may have other names.
             steps = {place: (names, kept, {}) for place, (names, kept, _) in steps.items()}
         settings = {"most_steps": math.inf, "absent": self._absent} | changes
+        if self._rewritten.suits_onednn:
+            settings["onednn"] = processor.onednn_setting()
         return self._start(old.job, files=files, steps=steps, logs=str(old.outlet), **settings)
 
     def _second_old(self, names: list[str]) -> Run | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from converters.old_scripts import start_process
 from converters.proving import worker
 from converters.proving.worker import Job, Outcome
+from lockstep_common import processor
 from lockstep_common.errors import InputError
 from lockstep_common.surveys import Survey
 
@@ -26,7 +27,8 @@ class Run:
         (self.outlet / "job").write_bytes(pickle.dumps(self.job))
         (self.outlet / "started").touch()
         command = [sys.executable, worker.__file__, str(self.outlet)]
-        self._wait: Callable[[], int] | None = start_process(command, stdout=2)
+        settings = {processor.ONEDNN: self.job.onednn} if self.job.onednn else {}
+        self._wait: Callable[[], int] | None = start_process(command, 2, settings)
 
     def outcomes(self) -> list[Outcome]:
         """Waits for the end."""

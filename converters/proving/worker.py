@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 
 from converters.implementations import legacy_runtime
 from converters.proving import replay, rigging, settings
+from converters.proving.timing import Timing
 from lockstep_common.checkpoints.names import OBJECT_GRAPH_KEY, name_of_key
 from lockstep_common.errors import InputError
 from lockstep_common.startup import expect_any_graph
@@ -46,6 +47,9 @@ class Job:
     """For the new program, or a nudged run: the folder with the old one's logs."""
     steps: dict[Any, Any] = dataclasses.field(default_factory=dict)
     is_forced: bool = True
+    is_timed: bool = False
+    onednn: str = ""
+    """The setting that the new program chooses for itself."""
     absent: tuple[str, ...] = ()
     """The packages that the new program must do without."""
     exports: str = ""
@@ -184,6 +188,9 @@ class _Command:
             faithful, log, job.steps, judging, job.is_forced, job.skips_restores
         )
 
+        steps = sys.modules.get("ported.faithful.steps")
+        timing = Timing(steps, self._root) if job.is_timed and steps else None
+
         def finish() -> dict[str, Any]:
             if replaying.is_at_the_end() and not (old.is_cut_short or self._outcome.status):
                 replaying.finish()
@@ -191,6 +198,7 @@ class _Command:
                 "findings": list(judging.worst.values()),
                 "curves": judging.curves,
                 "calls": replaying.calls,
+                "gains": timing.gains() if timing else {},
                 "next": replaying.next_place(),
                 "is_shortened": old.is_cut_short and replaying.is_at_the_end(),
             }

@@ -41,6 +41,7 @@ class Rewritten:
     needs_keras_2: bool
     gaps: list[str]
     """Where the new program does something else on purpose."""
+    suits_onednn: bool
 
 
 @dataclasses.dataclass
@@ -118,7 +119,7 @@ def _rewrite(project: Project, conceded: _Concessions) -> Rewritten:
     _stop_in_unreached_builders(project, plan)
     files = {source.name: with_imports(project, source) for source in project.sources.values()}
     setup = keras_setup(project)
-    files |= support_files("".join(files.values()), project.supplied, setup)
+    files |= support_files("".join(files.values()), project.supplied, setup, survey.suits_onednn)
     steps = {
         (project.source(site.call).name, span_of(site.call)): (
             own,
@@ -143,7 +144,8 @@ def _rewrite(project: Project, conceded: _Concessions) -> Rewritten:
     }
     originals = {source.name: source.original for source in project.sources.values()}
     found = list(project.omissions), project.refusals, unproved, project.needs_keras_2
-    return Rewritten(files, originals, steps, *found, _gaps_of_clusters(project, imports))
+    gaps = _gaps_of_clusters(project, imports)
+    return Rewritten(files, originals, steps, *found, gaps, survey.suits_onednn)
 
 
 def _gaps_of_clusters(project: Project, imports: Imports) -> list[str]:

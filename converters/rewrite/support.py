@@ -11,6 +11,7 @@ from converters.rewrite.imports import Imports
 from converters.rewrite.names import Names
 from converters.rewrite.project import Project
 from converters.rewrite.source import Source
+from lockstep_common import processor
 from lockstep_common.surveys import Survey
 
 FOLDER = "ported/faithful"
@@ -27,13 +28,21 @@ if np.__version__ >= "2":
     np.set_printoptions(legacy="1.25")  # A list of numbers prints without their types.
 
 '''
+_PACKAGE = '''"""What Lockstep added to the project. Import it before TensorFlow."""
 
+import os
+{imports}
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", {choice}
+# Otherwise each step asks the system for its large buffers again.
+os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**24))
+'''
 
 _MODULES = """initializers layers slim rnn losses metrics summary data lookup gradients
     distributions queues datasets hooks learning estimator columns canned workers serving
     keras_pieces keras_training""".split()  # noqa: SIM905
 """Those that a program names, as in `faithful.layers.dense`."""
-_INNER = ("internals", "copying", "symbols", "keras_steps")
+_INNER = ("compiling", "internals", "copying", "symbols", "keras_steps")
 
 
 def keras_setup(project: Project) -> str:
@@ -50,10 +59,13 @@ def keras_setup(project: Project) -> str:
     return "".join([*lines, f"keras_training.install(is_separate={is_separate})\n"])
 
 
-def support_files(code: str, supplied: dict[str, str], setup: str = "") -> dict[str, str]:
+def support_files(
+    code: str, supplied: dict[str, str], setup: str = "", suits_onednn: bool = False
+) -> dict[str, str]:
     """`supplied` maps the names under which `code` uses modules of `lockstep run` to those."""
     files, pending, used = dict[str, str](), list(supplied.items()), _used_in(code)
     used |= {"keras_training"} if setup else set()
+    used |= {"jit_compile"} if used & {"step", "selective_step"} else set()
     for name, module in pending:
         if name not in files:
             files[name], more = _from_the_runtime(module)
@@ -70,7 +82,18 @@ def support_files(code: str, supplied: dict[str, str], setup: str = "") -> dict[
     head = _HEAD + "".join(lines) + f"\n__all__ = {sorted([*homes, *dict(pending)])}\n"
     head += f"\n{setup}" if setup else ""
     found = {f"{FOLDER}/{name}.py": text for name, text in (files | {"__init__": head}).items()}
-    return found | {"ported/__init__.py": '"""What Lockstep added to the project."""\n'}
+    return found | _package_files(suits_onednn)
+
+
+def _package_files(suits_onednn: bool) -> dict[str, str]:
+    if not suits_onednn:
+        choice = '"0")  # It is slower for small steps and wide kernels.'
+        return {"ported/__init__.py": _PACKAGE.format(imports="", choice=choice)}
+    imports, choice = "\nfrom . import cpu_kernels\n", "cpu_kernels.onednn_setting())"
+    return {
+        "ported/__init__.py": _PACKAGE.format(imports=imports, choice=choice),
+        "ported/cpu_kernels.py": Path(processor.__file__).read_text(encoding="utf-8"),
+    }
 
 
 def _used_in(code: str) -> set[str]:
@@ -154,8 +177,9 @@ def with_imports(project: Project, source: Source) -> str:
     imports = [n for n in body if isinstance(n, ast.Import | ast.ImportFrom)]
     old = [n for n in imports if re.search(r"\b(tensorflow|keras|tf_slim)\b", ast.unparse(n))]
     later = [n for n in body if getattr(n, "module", "") != "__future__"]
-    marker = "\2"
+    marker, top = "\2", "\3"
     if later:
+        source.before(next(iter([n for n in imports if n in later] or later)), top + "\n")
         source.before(next(iter(old or [n for n in imports if n in later] or later)), marker + "\n")
     text = source.result()
     wanted = [
@@ -174,14 +198,16 @@ def with_imports(project: Project, source: Source) -> str:
         )
         if not re.search(rf"(?m)^{re.escape(line)}$", text)
     ]
-    if depth := source.name.count("/") * (
-        project.is_script(source) or (not project.frames_of[tree] and "__main__" in text)
-    ):
-        lines[:0] = [
+    first = []
+    if project.is_script(source) or (not project.frames_of[tree] and "__main__" in text):
+        first = ["import ported  # It chooses TensorFlow's kernels, so it comes first."]
+    if first and (depth := source.name.count("/")):
+        first[:0] = [
             "import sys",
             "from pathlib import Path",
             f"sys.path.append(str(Path(__file__).resolve().parents[{depth}]))  # For `ported`.",
         ]
+    text = text.replace(top + "\n", "".join(f"{line}\n" for line in first))
     text = re.sub(r"\A(#!.*python)2[.\d]*", r"\g<1>3", text)
     if "\n\n\n\n" not in source.original:  # Each new function has brought its own blank lines.
         text = re.sub(r"\n{4,}", "\n\n\n", text)

@@ -32,9 +32,8 @@ from converters.graphs.training import writes_never_run
 from lockstep_common.checkpoints.captures import Kind
 from lockstep_common.errors import listing
 from lockstep_common.optimizers import slot_suffixes
+from lockstep_common.processor import WIDEST_QUICK_KERNEL
 from lockstep_common.tensors import Array
-
-_WIDEST_QUICK_KERNEL = 14
 
 
 @dataclasses.dataclass
@@ -224,7 +223,7 @@ class SourceWriter:
         ops = (op for step in self._assembly.steps for op in step.order.ops if op.type in types)
         shapes = [describe(self._graph, op.inputs[1]).shape or (None,) * 4 for op in ops]
         sizes = [size for shape in shapes for size in shape[:-2]]
-        is_usual = all(size and size <= _WIDEST_QUICK_KERNEL for size in sizes)
+        is_usual = all(size and size <= WIDEST_QUICK_KERNEL for size in sizes)
         return "" if not sizes else "usual" if is_usual else "wide"
 
     def _method(self, function: Function) -> list[str]:

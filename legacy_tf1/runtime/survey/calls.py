@@ -3,7 +3,9 @@
 import collections
 import contextlib
 import dataclasses
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,11 +18,12 @@ from legacy_tf1.runtime.survey.races import racing_ops
 from lockstep_common import op_kinds
 from lockstep_common.call_logs import LogWriter
 from lockstep_common.checkpoints.captures import Role
+from lockstep_common.processor import WIDEST_QUICK_KERNEL
 from lockstep_common.surveys import OF_A_FRAMEWORK, Place
 
 _MOST_BYTES = 2**28
 """Beyond this, only the first calls from each place have their feeds and variables logged."""
-_SMALL = 256
+_SMALL, _HEAVY_SECONDS = 256, 0.004
 
 
 class CallLog:
@@ -32,6 +35,8 @@ class CallLog:
         self._writer, self._calls_per_place, self._draws = writer, calls_per_place, draws
         self._skips_restores = skips_restores
         self._effects: dict[Any, Effects] = {}
+        self._quickest: dict[Any, float] = {}
+        """The least seconds that each kind of call took to train."""
         self._races: dict[Any, list[str]] = {}
         self._counts: collections.Counter[Any] = collections.Counter()
         self._stale: set[Any] = set()
@@ -54,6 +59,15 @@ class CallLog:
     def write(self, **record: Any) -> None:
         with self.lock:
             self._writer.write(record)
+
+    def is_heavy(self) -> bool:
+        return any(seconds > _HEAVY_SECONDS for seconds in self._quickest.values())
+
+    def has_wide_kernels(self) -> bool:
+        ops = (op for graph in self._graphs for op in graph.get_operations())
+        shapes = (op.inputs[1].shape for op in ops if op.type in ("Conv2D", "Conv3D"))
+        sizes = (size for shape in shapes if shape.rank for size in shape.as_list()[:-2])
+        return any((size or 0) > WIDEST_QUICK_KERNEL for size in sizes)
 
     def weight_bytes(self) -> int:
         """Returns the size of the largest graph's variables."""
@@ -196,7 +210,10 @@ class CallLog:
         targets, fetches, feeds = call
         readers = sorted(effects.readers, key=lambda tensor: tensor.op._id) if is_kept else []
         readers = [tensor for tensor in readers if tensor.dtype != tf.variant]
+        start = time.monotonic()
         results = run(targets, [*fetches, *readers], feeds)
+        if effects.changes_weights:
+            self._quickest[key] = min(self._quickest.get(key, math.inf), time.monotonic() - start)
         results, record["batch"] = results[: len(fetches)], results[len(fetches) :]
         logged = [op for op in effects.written if is_kept or _is_small(op)]
         record["after"] = record.get("after", {}) | self._read(run, logged)

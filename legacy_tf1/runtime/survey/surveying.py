@@ -57,6 +57,9 @@ class Surveyor:
         self._writer.file.close()
         survey = self._watcher.finished(self._log.keras_graphs if self._log else set())
         survey.is_eager = self._is_eager
+        if self._log:
+            survey.is_heavy = self._log.is_heavy()
+            survey.has_wide_kernels = self._log.has_wide_kernels()
         survey.has_separate_keras = bool(start.start_separate_keras.cache_info().currsize)
         # Only Python 2's modules have built-in names of their own.
         survey.is_python_2 = isinstance(vars(sys.modules["__main__"]).get("__builtins__"), dict)

@@ -38,7 +38,20 @@ def ops_behind(
         if key_of_symbol(end) not in known and op not in found:
             found.add(op)
             pending += () if ends_at(op) else (*op.inputs, *op.control_inputs)
-    return sorted(found, key=internals.number_of)
+    return in_order(found)
+
+
+def in_order(ops: Collection[tf.Operation]) -> list[tf.Operation]:
+    """Sorts ops as they were made, but for the inputs that a loop's gradient adds to it later."""
+    done: dict[tf.Operation, None] = {}
+    pending = sorted(ops, key=internals.number_of, reverse=True)
+    while pending:
+        sources = (tensor.op for tensor in pending[-1].inputs)
+        if earlier := [op for op in sources if op in ops and op not in done]:
+            pending += earlier
+        else:
+            done[pending.pop()] = None
+    return list(done)
 
 
 def copied(ends: Sequence[Any], twins: Twins) -> list[Any]:
@@ -70,7 +83,7 @@ def repeat(ops: Sequence[tf.Operation], twins: Twins) -> None:
             twins.setdefault(old.ref(), new)
 
 
-def cut_down(concrete: Any, kept: Sequence[tf.Operation]) -> Any:
+def cut_down(concrete: Any, kept: Sequence[tf.Operation], repeat: Any = repeat) -> Any:
     """Returns a traced function that has only these of another's ops."""
     graph = concrete.graph
     arguments = graph.inputs[: len(graph.inputs) - len(graph.internal_captures)]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf2.faithful.program import internals
 from tf2.faithful.program.context import current, not_ported, remembered, store
 
 declared_specs: dict[str, Any] = {}
@@ -113,7 +114,7 @@ def tensors_for(spec: Any, value: Any) -> list[tf.Tensor]:
         )
     ):
         raise ValueError(f"An input of shape {array.shape} does not fit {spec.shape}.")
-    return [tf.constant(array)]
+    return [internals.tensor_of(array)]
 
 
 def joined(spec: Any, tensors: Iterator[tf.Tensor]) -> Any:

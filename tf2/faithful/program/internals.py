@@ -1,13 +1,14 @@
 """The private TensorFlow APIs that this package relies on, all in one place."""
 
 import contextlib
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tensorflow.core.framework.summary_pb2 import Summary
 from tensorflow.python.data.ops import map_op
 from tensorflow.python.data.util import structure
-from tensorflow.python.eager import context
+from tensorflow.python.eager import context, execute
 from tensorflow.python.feature_column.feature_column_v2 import (
     CategoricalColumn,
     FeatureTransformationCache,
@@ -27,9 +28,36 @@ __all__ = [
 ]
 
 
-def call_flat(concrete: Any, tensors: list[Any]) -> Any:
-    """Calls a traced function without matching its signature, which takes most of a small step."""
-    return concrete._call_flat(tensors, concrete.captured_inputs)
+def flat_call(concrete: Any) -> Callable[[list[Any]], list[Any]]:
+    """Returns a way to call a trace without the checks that take most of a small step's time."""
+    function, captured = concrete._inference_function, concrete.captured_inputs
+    name, count = function.name.decode(), len(concrete.graph.outputs)
+    eager = context.context()
+    options = tuple(itertools.chain(*eager.function_call_options.as_attrs().items()))
+
+    def call(tensors: list[Any], owner: Any = concrete) -> list[Any]:
+        return execute.execute(name, count, [*tensors, *captured], options, eager) or []
+
+    return call
+
+
+def tensor_of(array: Any) -> Any:
+    return ops.EagerTensor(array, context.context().device_name)
+
+
+def sizes_of(tensor: Any) -> tuple[int, ...]:
+    return tensor._shape_tuple()
+
+
+def types_within(op: Any) -> set[str]:
+    """Returns the type of an op, and those in the functions that it calls, as a loop does."""
+    found, nodes = set[str](), [op.node_def]
+    for node in nodes:
+        found.add(node.op)
+        names = (f.name for own in node.attr.values() for f in (own.func, *own.list.func))
+        for function in filter(None, map(op.graph._functions.get, names)):
+            nodes += function.cached_definition.node_def
+    return found
 
 
 def variant_of(dataset: Any) -> Any:

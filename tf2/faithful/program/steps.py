@@ -1,5 +1,6 @@
 """Compiled steps, which take and give NumPy values."""
 
+import functools
 import inspect
 import pickle
 import threading
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf2.faithful.program import internals
+from tf2.faithful.program.compiling import compiled
 from tf2.faithful.program.context import Store, current, entered, not_ported, store
 from tf2.faithful.program.copying import cut_down, key_of_symbol, ops_behind
 from tf2.faithful.program.inputs import (
@@ -37,6 +39,7 @@ class _Trace(NamedTuple):
     layout: Any
     """The results, with True for each that the function returns."""
     store: Store
+    call: Callable[[list[Any]], list[Any]]
 
 
 class Step(Decorator):
@@ -45,7 +48,7 @@ class Step(Decorator):
     A keyword-only parameter stays a Python value, and has a trace for each value that it gets.
     """
 
-    is_selective = False
+    is_selective = is_compiled = False
     of_keras: Any = None
     """For a Keras model's step, what has made it."""
     is_last = False
@@ -105,13 +108,18 @@ class Step(Decorator):
         parts = self.parts_of(given)
         tensors = [t for spec, value in parts.values() for t in tensors_for(spec, value)]
         assert self._traces is not None
-        key = tuple(parts), pickle.dumps(plain) if plain else None, *map(id, symbols)
+        key = (
+            self.is_compiled,
+            tuple(parts),
+            pickle.dumps(plain) if plain else None,
+            *map(id, symbols),
+        )
         if (trace := self._traces.get(key)) is None:
             specs = {path: spec for path, (spec, _) in parts.items()}
             trace = self._traces[key] = self.traced(specs, plain, symbols)
         self.latest = trace
         trace.store.unused.clear()
-        found = iter(internals.call_flat(trace.function, tensors))
+        found = iter(trace.call(tensors))
         results, self.watched_values = mapped(
             lambda leaf: leaf and to_numpy(next(found)), trace.layout
         )
@@ -141,9 +149,27 @@ class Step(Decorator):
 
         flat.__name__ = self.function.__name__
         signature = [part for spec in specs.values() for part in signature_of(spec)]
+
+        def trace(jit_compile: bool | None = None) -> Any:
+            function = tf.function(flat, autograph=False, jit_compile=jit_compile)
+            concrete = function.get_concrete_function(*signature)
+            return concrete if kept is None else cut_down(concrete, kept)
+
         with _tracing:
-            concrete = tf.function(flat, autograph=False).get_concrete_function(*signature)
-            return _Trace(concrete if kept is None else cut_down(concrete, kept), layout, store())
+            concrete = trace()
+            is_compiled = self.is_compiled and not tf.config.list_logical_devices("GPU")
+            call = compiled(concrete, trace) if is_compiled else internals.flat_call(concrete)
+        ends = concrete.structured_outputs
+        if all(isinstance(end, tf.Tensor) for end in ends):
+            return _Trace(concrete, layout, store(), call)
+        packed = functools.partial(tf.nest.pack_sequence_as, ends, expand_composites=True)
+        return _Trace(concrete, layout, store(), lambda tensors: packed(call(tensors)))
+
+
+def jit_compile(step: Step) -> Step:
+    """Has XLA compile a step's arithmetic on a CPU, where that was timed to be quicker."""
+    step.is_compiled = True
+    return step
 
 
 class SelectiveStep(Step):

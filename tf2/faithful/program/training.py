@@ -165,7 +165,9 @@ class _ByRule(Optimizer):
                 values = {"rate": rate, **self._powers}
                 shared[var.dtype] = {n: _as(value, var.dtype) for n, value in values.items()}
             rows = None
-            if isinstance(grad, tf.IndexedSlices):
+            if isinstance(grad, tf.IndexedSlices) and type(rule) is optimizers.Adam:
+                grad = tf.math.unsorted_segment_sum(grad.values, grad.indices, var.shape[0])
+            elif isinstance(grad, tf.IndexedSlices):
                 grad, rows = summed_by_row(grad.values, grad.indices)
             handles, constants = [slot.handle for slot in self._slots[var]], shared[var.dtype]
             step = Step(
