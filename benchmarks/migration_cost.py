@@ -78,7 +78,7 @@ def measure(words: list[str], folder: Path) -> tuple[float, float, float]:
     with subprocess.Popen(command, cwd=folder / "old", stdout=2) as process:
         while process.poll() is None:
             peak = max(peak, _mebibytes(process.pid))
-            time.sleep(0.1)
+            time.sleep(0.5)  # Each look costs the processes time.
     if process.returncode:
         sys.exit("The migration is not EQUAL.")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)

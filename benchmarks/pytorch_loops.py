@@ -1,4 +1,4 @@
-"""Three of `migrated`'s loops in eager PyTorch, with the same sizes, as a yardstick for speed alone.
+"""Three of `migrated`'s loops in eager PyTorch, at the same sizes, as a yardstick for speed.
 
 Usage: python -m benchmarks.pytorch_loops --net=NAME --seconds=3
 """

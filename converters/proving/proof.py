@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 import math
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from converters.proving.timing import with_marks
 from converters.proving.worker import Job, Outcome
 from converters.rewrite.program import Rewritten
 from converters.rewrite.running import NOT_REACHED
-from lockstep_common import processor
+from lockstep_common import console, processor
 from lockstep_common.call_logs import records_in
 from lockstep_common.checkpoints.captures import SHORTER_RUN, Omission
 
@@ -30,7 +31,8 @@ _OF_AN_OBJECT = re.compile(
 )
 """What a line has that shows one of TensorFlow's own objects, which now prints otherwise."""
 _SECOND_STEPS, _FREE_STEPS, _SIDE_SECONDS, _MOST_TRIES = 40, 200, 10, 4
-_LARGE = 2**27
+_LARGE, _TOO_LARGE_TO_COMPILE = 2**25, 2**28
+_QUIET_SECONDS = 10
 _EXPORT_TIME = re.compile(r"/\d{10}\b")
 _ORDER, _PRINTED = "the order of calls", "the printed lines"
 _ROUNDING = float(np.finfo(np.float32).eps)
@@ -53,8 +55,9 @@ class Proof:
 class Prover:
     def __init__(self, old: Run, rewritten: Rewritten, keras: int) -> None:
         self._old, self._rewritten, self._proof = old, rewritten, Proof()
-        self._numbers = itertools.count()
-        self._is_large = any(o.facts.get("weight_bytes", 0) > _LARGE for o in old.outcomes())
+        self._numbers, self._begun = itertools.count(), time.monotonic()
+        size = max(outcome.facts.get("weight_bytes", 0) for outcome in old.outcomes())
+        self._is_large, self._is_timed = size > _LARGE, size < _TOO_LARGE_TO_COMPILE
         self._absent = (*_ABSENT, *["tf_keras"] * (not rewritten.needs_keras_2))
         if keras == 3 and rewritten.needs_keras_2:
             what = "Only Keras 2 computes what this program's Keras did, so the new one keeps it."
@@ -65,7 +68,7 @@ class Prover:
         job, files = self._old.job, self._rewritten.files
         flags = self._old.outcomes()[0].flags
         first_only = {"commands": job.commands[:1], "most_steps": _FREE_STEPS}
-        free = self._new(self._old, is_forced=False, is_timed=not self._is_large, **first_only)
+        free = self._new(self._old, is_forced=False, is_timed=self._is_timed, **first_only)
         gains = free.outcomes()[0].facts.get("gains", {})
         self._rewritten.files, unmarked = with_marks(files, gains), copy.deepcopy(self._proof)
         new = self._new(self._old)
@@ -147,6 +150,8 @@ class Prover:
 
     def _start(self, job: Job, **changes: Any) -> Run:
         folder = self._old.scratch.parent / f"run{next(self._numbers)}"
+        if self._is_large or time.monotonic() > self._begun + _QUIET_SECONDS:
+            console.notice(f"    {_purpose_of(dataclasses.replace(job, **changes))}")
         run = Run(dataclasses.replace(job, is_large=self._is_large, **changes), folder)
         if self._is_large:  # One copy of its weights at a time.
             run.outcomes()
@@ -307,6 +312,12 @@ class Prover:
             if step in names and record.get("results") is not None and positions != []:
                 found.append(float(replay.chosen_results(record, positions)[int(name.split()[-1])]))
         return found
+
+
+def _purpose_of(job: Job) -> str:
+    how = "at other settings" if job.changed_flags else "call by call" if job.files else "again"
+    how = "freely" if not job.is_forced else "from nudged weights" if job.nudge else how
+    return f"Running the {'new' if job.files else 'old'} program {how}."
 
 
 def omissions_of(old: Run, rewritten: Rewritten) -> list[Omission]:

@@ -70,8 +70,14 @@ class CallLog:
         return any((size or 0) > WIDEST_QUICK_KERNEL for size in sizes)
 
     def weight_bytes(self) -> int:
-        """Returns the size of the largest graph's variables."""
-        return max((sum(map(states.size_of, _variables_in(g))) for g in self._graphs), default=0)
+        """Returns the size of the largest graph's variables and constants."""
+
+        def size_of(op: Any) -> int:
+            if op.type == "Const":
+                return (op.outputs[0].shape.num_elements() or 0) * op.outputs[0].dtype.size
+            return states.size_of(op) if op.type in op_kinds.VARIABLES else 0
+
+        return max((sum(map(size_of, g.get_operations())) for g in self._graphs), default=0)
 
     def name(self, variable: Any) -> None:
         """Notes a weight of Keras's."""
