@@ -113,7 +113,7 @@ def write_replay(
         "commands": commands,
         "steps": steps,
         "decided_by_rounding": excused,
-        "needs": project.left[:100],
+        "needs": [name for name in project.left if not Path(name).name.startswith(".")][:100],
     }
     write_versioned(folder / "commands.json", _VERSION, plan)
 

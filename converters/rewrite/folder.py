@@ -14,6 +14,8 @@ from lockstep_common.formats.python2 import modernised
 from lockstep_common.surveys import Survey
 
 _LARGEST_FILE, _MOST_BYTES, _MOST_FILES = 2**20, 2**26, 2000
+_NOT_THE_AUTHORS = ("__pycache__", ".gitignore", ".DS_Store", ".ipynb_checkpoints")
+_OF_OTHER_FOLDERS = ("pyvenv.cfg", "conda-meta", ".generated.json")
 _WRITTEN_BY_HAND = re.compile(
     r".*\.(py|ipynb|md|rst|sh|json|ya?ml|cfg|toml|ini)|(readme|licen[cs]e|makefile|requirements).*",
     re.I,
@@ -27,7 +29,7 @@ class OldProject:
     copied: list[str]
     """The small files that are no Python."""
     left: list[str]
-    """The files that are too large or too many to copy."""
+    """The files that are too large or too many to copy, hidden ones, and links to folders."""
 
     def samples(self) -> list[str]:
         """Returns the copied files that may hold the user's data."""
@@ -67,9 +69,13 @@ def read_project(root: Path, survey: Survey, output: Path) -> OldProject:
     )
     room = _MOST_BYTES
     for file in (file for folder in folders for file in _files_in(folder, output.resolve())):
-        name, size = _name(file, root), file.stat().st_size
+        name = _name(file, root)
         if str(file) in survey.sources:
             continue
+        if _is_closed(file) or not file.is_file():
+            project.left.append(name)
+            continue
+        size = file.stat().st_size
         if file.suffix == ".py" and (source := _read_source(file, name, survey.is_python_2)):
             project.sources.append(source)
         elif (_WRITTEN_BY_HAND.fullmatch(file.name) and size <= 16 * _LARGEST_FILE) or (
@@ -95,20 +101,17 @@ def _files_in(folder: Path, output: Path) -> Iterator[Path]:
     pending = [folder]
     for own in pending:
         for entry in sorted(own.iterdir()):
-            is_hidden = entry.name.startswith(".") or entry.name == "__pycache__"
-            if is_hidden or entry.resolve() == output or not os.access(entry, os.R_OK):
+            if entry.name in _NOT_THE_AUTHORS or entry.resolve() == output:
                 continue
-            if entry.is_file():
+            if not entry.is_dir() or entry.is_symlink() or _is_closed(entry):
                 yield entry
-            elif (
-                entry.is_dir()
-                and not entry.is_symlink()
-                and not any(
-                    (entry / mark).exists()
-                    for mark in ("pyvenv.cfg", "conda-meta", ".generated.json")
-                )
-            ):
+            elif not any((entry / mark).exists() for mark in _OF_OTHER_FOLDERS):
                 pending.append(entry)
+
+
+def _is_closed(entry: Path) -> bool:
+    """A hidden file may hold secrets, so it is named but not copied."""
+    return entry.name.startswith(".") or not os.access(entry, os.R_OK)
 
 
 def _read_source(file: Path, name: str, is_python_2: bool) -> Source | None:

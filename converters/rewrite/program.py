@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import re
 from collections.abc import Iterable
 
 from converters.rewrite.arrays import rewrite_arrays
@@ -22,6 +23,7 @@ from lockstep_common.checkpoints.captures import Omission
 from lockstep_common.surveys import Span, Survey, path_of, span_of
 
 _ALL_DECLARING = (*DECLARING, "placeholder_with_default")
+_MOVES_ONLY_ITS_ROWS = re.compile(r".*SparseApply(Momentum|.*RMSProp|Adadelta|Ftrl.*|Proximal.*)")
 _ABSLS_OWN = ("log_dir", "verbosity", "v", "logtostderr", "alsologtostderr", "profile_file", "pdb")
 
 
@@ -118,6 +120,7 @@ def _rewrite(project: Project, conceded: _Concessions) -> Rewritten:
     running.rewrite()
     _stop_in_unreached_builders(project, plan)
     files = {source.name: with_imports(project, source) for source in project.sources.values()}
+    _note_lookups_in_loops(project)
     setup = keras_setup(project)
     files |= support_files("".join(files.values()), project.supplied, setup, survey.suits_onednn)
     steps = {
@@ -146,6 +149,27 @@ def _rewrite(project: Project, conceded: _Concessions) -> Rewritten:
     found = list(project.omissions), project.refusals, unproved, project.needs_keras_2
     gaps = _gaps_of_clusters(project, imports)
     return Rewritten(files, originals, steps, *found, gaps, survey.suits_onednn)
+
+
+def _note_lookups_in_loops(project: Project) -> None:
+    """TF2 gives such a table a dense gradient, which a few batches may not show."""
+    ops = project.survey.ops
+
+    def source_of(number: int, through: tuple[str, ...]) -> int:
+        while ops[number].type in through and ops[number].inputs:
+            number = ops[number].inputs[0]
+        return number
+
+    by_row = {op.inputs[0] for op in ops.values() if _MOVES_ONLY_ITS_ROWS.fullmatch(op.type)}
+    entered = (op.inputs[0] for op in ops.values() if "Gather" in op.type and op.inputs)
+    tables = {
+        source_of(number, ("Enter", "RefEnter", "Identity"))
+        for number in entered
+        if "Enter" in ops[source_of(number, ("Identity",))].type
+    }
+    for name in sorted(ops[number].name for number in tables & by_row):
+        what = f"{name} is looked up inside a loop, where TF2 would move other rows of it than TF1."
+        project.omissions[Omission("", what, "Look its rows up before the loop.")] = None
 
 
 def _gaps_of_clusters(project: Project, imports: Imports) -> list[str]:

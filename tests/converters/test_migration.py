@@ -97,10 +97,11 @@ def test_the_folder_tests_itself_and_its_checkpoints_open_in_both_tensorflows(mi
 
 def test_no_secret_is_written_and_git_gets_no_sample(migrated):
     Path("rows.csv").write_text("1234.5")
+    Path(".env").write_text("KEY=SECRET")
     words = ["--api_key=SECRET", "--token", "SECRET", "-pSECRET", "SECRET", "--verbose"]
     done = migrated(LINEAR, LOOP, arguments=words).check()
     assert not any(b"SECRET" in content for content in files_in(Path("out")).values())
-    assert "SECRET" not in done.out
+    assert "SECRET" not in done.out and "env" in Path("out/README.md").read_text()
     subprocess.run("git init -q . && git add out", shell=True, check=True)
     tracked = subprocess.check_output(["git", "ls-files"], text=True).split()
     assert "out/s.py" in tracked and Path("out/rows.csv").exists()

@@ -62,12 +62,12 @@ class ForkingSubprocess:
     """Stands in for the `subprocess` module where Lockstep starts its runtime."""
 
     @staticmethod
-    def run(command, **_):
-        return finished(Forked(command, os.environ))
+    def run(command, env=None, **_):
+        return finished(Forked(command, env or os.environ))
 
     @classmethod
-    def call(cls, command, stdout=None):
-        done = cls.run(command)
+    def call(cls, command, stdout=None, env=None):
+        done = cls.run(command, env)
         (sys.__stderr__ if stdout == 2 else sys.stdout).write(done.stdout)
         sys.__stderr__.write(done.stderr)
         return done.returncode

@@ -298,3 +298,12 @@ def test_a_line_that_is_dropped_or_changed_fails_the_proof(
     monkeypatch.setattr(program, "rewrite", with_a_fault)
     monkeypatch.setattr("converters.migration._Migration._with_steps", lambda _, found, __: found)
     assert phrase in migrated(script).check(1).out
+
+
+def test_a_lookup_in_a_loop_is_not_equal_even_if_the_batches_touch_every_row(migrated):
+    script = """
+        table = tf.get_variable("table", [2, 1])
+        rows = tf.map_fn(lambda i: tf.nn.embedding_lookup(table, i), tf.range(2), tf.float32)
+        loss = mse(tf.reduce_sum(rows) * x[:, :1])
+    """
+    assert "table is looked up inside a loop" in migrated(script, DESCEND, LOOP).check(2).out
