@@ -27,6 +27,7 @@ from lockstep_common.errors import InputError
 from lockstep_common.formats.guard import check_readable_by_tensorflow, guarded, note_inputs
 from lockstep_common.formats.outputs import check_output_folder, staged_folder
 from lockstep_common.startup import expect_any_graph, quiet_startup
+from lockstep_common.surveys import Survey
 
 if TYPE_CHECKING:
     from converters.proving.runs import Run
@@ -146,6 +147,7 @@ class _Migration:
         self._capture = folder / CAPTURE if options.resume else scratch / CAPTURE
         self._survey = old.survey()
         note_inputs(*self._survey.sources)
+        self._libraries = _taken_out(self._survey, options.packages, Path(old.job.root))
         self._project = read_project(Path(old.job.root), self._survey, folder)
         names = [*self._project.copied, *(source.name for source in self._project.sources)]
         if taken := [name for name in names if name.partition("/")[0] in (CAPTURE, "ported")]:
@@ -186,6 +188,10 @@ class _Migration:
 
         commands = (" ".join(captures.without_values(words)) for words, _ in self._old.job.commands)
         subject = {"commands": "; ".join(commands)}
+        if self._libraries:
+            what = f"The library {self._libraries[0]} needs TensorFlow 1, and is not rewritten."
+            mend = "Copy the files that you use of it into the project, or use the steps."
+            return Comparison(subject, [], omissions=[Omission("", what, mend)])
         rewritten = _rewritten_apart(self._project.sources, self._survey)
         if isinstance(rewritten, Omission):
             return Comparison(subject, [], omissions=[rewritten])
@@ -265,6 +271,15 @@ class _Migration:
             *(f"/{glob.escape(name)}" for name in self._project.samples() if self._rewritten),
         ]
         (staged / ".gitignore").write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+
+def _taken_out(survey: Survey, packages: Sequence[str], root: Path) -> list[str]:
+    """Removes the files of old libraries from a survey's sources, and returns their packages."""
+    outside = [Path(file) for file in survey.sources if root not in Path(file).parents]
+    owners = {file: name for file in outside for name in packages if name in file.parts}
+    for file in owners:
+        del survey.sources[str(file)]
+    return sorted(set(owners.values()))
 
 
 def _rewritten_apart(*given: Any) -> Any:

@@ -310,7 +310,8 @@ class Prover:
                 record.get("place", ""), ({step} if record.get("trains") else set(), None, {})
             )
             if step in names and record.get("results") is not None and positions != []:
-                found.append(float(replay.chosen_results(record, positions)[int(name.split()[-1])]))
+                results = replay.chosen_results(record, positions)[int(name.split()[-1]) :]
+                found += [float(own) for own in results[:1] if isinstance(own, np.floating)]
         return found
 
 

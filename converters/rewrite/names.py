@@ -168,7 +168,8 @@ class Names:
             return None
         for end in range(len(steps), 0, -1):
             known, rest = ".".join(steps[:end]), "".join(f".{step}" for step in steps[end:])
-            if known in supply.names and steps[end - 1] not in _SAME_TODAY:
+            is_same = steps[end - 1] in _SAME_TODAY and not self._saves_a_list(node, known)
+            if known in supply.names and not is_same:
                 target = supply.names[known]
                 return (target if ":" in target else f"{target}:") + rest.removeprefix(
                     "." * (":" not in target)
@@ -188,6 +189,15 @@ class Names:
             if self._imports.canonical(root) != root
             else path_of(node)
         )
+
+    def _saves_a_list(self, node: ast.AST, name: str) -> bool:
+        """Old NumPy saved parts of unequal shapes as objects."""
+        call = self._project.source(node).parent(node)
+        if not name.startswith("numpy.save") or not isinstance(call, ast.Call):
+            return False
+        given = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
+        is_listed = any(isinstance(own, ast.List | ast.Tuple) for own in given)
+        return is_listed or any(self._project.types_at(own) & {"list", "tuple"} for own in given)
 
     def _in_tensorflow(self, source: Source, node: ast.AST, name: str, call: Any) -> str | None:
         steps, supply = name.split("."), self._imports.supply

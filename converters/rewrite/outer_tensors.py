@@ -23,6 +23,8 @@ class OuterTensors:
         self.callee_of: dict[ast.Call, Any] = {}
         self.moved: set[Any] = set()
         """The nested functions that go into a block, where their closures still work."""
+        self.rebinding: set[Any] = set()
+        """The functions that bind an attribute anew, which a parameter would hide from callers."""
         reads = (time for time in range(len(self.project.nodes)) if self._is_from_outside(time))
         events, nodes = self.project.survey.events, self.project.nodes
         self._pending = list(dict.fromkeys((events[t].frame, path_of(nodes[t])) for t in reads))
@@ -78,6 +80,9 @@ class OuterTensors:
                     "Make it a function that takes that tensor as an argument.",
                 )
             return
+        stores = (n for n in ast.walk(function) if isinstance(getattr(n, "ctx", None), ast.Store))
+        if "." in symbol and symbol in map(path_of, stores):
+            self.rebinding.add(function)
         self.lifted[function] = list(dict.fromkeys([*self.lifted.get(function, ()), symbol]))
         named = (other for other in project.walk(ast.Call) if method_name(other) == function.name)
         for other in (call, *itertools.filterfalse(project.has_run, named)):

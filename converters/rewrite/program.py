@@ -13,6 +13,7 @@ from converters.rewrite.names import Names
 from converters.rewrite.planning import Plan, Planner
 from converters.rewrite.project import CannotRewrite, Project
 from converters.rewrite.python2 import Python2
+from converters.rewrite.renames import SCIPY
 from converters.rewrite.running import Running
 from converters.rewrite.sessions import Sessions
 from converters.rewrite.sites import Sites
@@ -85,11 +86,16 @@ def rewrite(sources: Iterable[Source], survey: Survey) -> Rewritten:
 def _rewrite(project: Project, conceded: _Concessions) -> Rewritten:
     survey, imports = project.survey, Imports(project)
     calls = [(project.key_of(call), call) for call in project.walk(ast.Call)]
+    made = {imports.in_tensorflow(call.func): call for _, call in calls if project.has_run(call)}
+    if loading := made.get("train.import_meta_graph"):
+        what = "import_meta_graph loads a network that has no source here."
+        raise CannotRewrite(project.place(loading), what, "Build it with its own code instead.")
+    are_all_inner = conceded.is_last or SCIPY in made  # Its step takes any inputs by keyword.
     project.inner_inputs = {
         call
         for key, call in calls
         if key in conceded.inner_inputs
-        or (conceded.is_last and imports.in_tensorflow(call.func) in _ALL_DECLARING)
+        or (are_all_inner and imports.in_tensorflow(call.func) in _ALL_DECLARING)
     }
     flow, selective = Flow(project), dict(calls) if conceded.is_last else conceded.selective
     names = Names(project, imports)

@@ -25,12 +25,12 @@ _SLIM_LAYERS = """fully_connected linear relu conv1d conv2d conv3d convolution c
     separable_convolution2d=separable_conv2d max_pool2d avg_pool2d batch_norm layer_norm
     instance_norm dropout flatten softmax one_hot_encoding unit_norm embed_sequence repeat stack
     l1_regularizer l2_regularizer l1_l2_regularizer sum_regularizer apply_regularization
-    optimize_loss"""
+    optimize_loss bias_add conv3d_transpose max_pool3d avg_pool3d"""
 _SLIM_INITIALIZERS = """xavier_initializer=xavier xavier_initializer_conv2d=xavier
     variance_scaling_initializer=slim_variance_scaling"""
 _SLIM_FRAMEWORK = """arg_scope add_arg_scope variable model_variable get_variables
     get_model_variables
-    get_trainable_variables get_variables_to_restore"""
+    get_trainable_variables get_variables_to_restore get_variables_by_name get_variables_by_suffix"""
 _STEP = """get_or_create_global_step=global_step create_global_step=global_step
     get_global_step=existing_global_step"""
 _DISTRIBUTIONS = "Normal Uniform Categorical Bernoulli kl_divergence RegisterKL=divergence_of"
@@ -55,6 +55,7 @@ _OF_HOROVOD = """init size rank local_rank local_size shutdown allreduce Compres
     DistributedOptimizer broadcast_global_variables BroadcastGlobalVariablesHook"""
 
 HOROVOD = _table("", "faithful.workers", _OF_HOROVOD)
+SCIPY = "contrib.opt.ScipyOptimizerInterface"
 LOOPS = (
     *("train.MonitoredTrainingSession", "train.MonitoredSession", "train.SingularMonitoredSession"),
     *("train.Supervisor", "contrib.slim.learning.train"),
@@ -146,6 +147,7 @@ MOVED = {
         set_random_seed=set_seed get_seed=seeds_for placeholder_with_default=InputWithDefault
         SparseTensorValue=SparseValue where div cond maximum minimum batch_gather sparse_to_dense
         string_split py_func Print=printed scatter_update scatter_add scatter_sub assign
+        scatter_nd_update scatter_nd_add
         Summary=summary.Summary""",
     ),
     **_table("math", "faithful", "maximum minimum"),
@@ -166,7 +168,7 @@ MOVED = {
         "faithful",
         """moments fused_batch_norm xw_plus_b dropout embedding_lookup ctc_loss
         ctc_beam_search_decoder
-        conv2d_transpose""",
+        conv2d_transpose relu_layer""",
     ),
     **_table("nn", "faithful.gradients", "elu selu"),
     **_table("math", "faithful.gradients", "xlogy"),
@@ -210,6 +212,7 @@ MOVED = {
     **_table("contrib.framework", "faithful", f"{_STEP} smart_cond=choose"),
     **_table("contrib.slim", "faithful", _STEP),
     **_table("contrib.opt", "faithful", "LazyAdamOptimizer=LazyAdam NadamOptimizer=Nadam"),
+    SCIPY: "faithful.ScipyOptimizer",
     **_table(
         "losses",
         "faithful.losses",
@@ -227,7 +230,7 @@ MOVED = {
     **_table(
         "summary",
         "faithful.summary",
-        "scalar histogram image audio merge merge_all FileWriter=Writer Summary",
+        "scalar histogram text image audio merge merge_all FileWriter=Writer Summary",
     ),
     **_table(
         "",
@@ -285,6 +288,13 @@ MOVED = {
     "nn.embedding_lookup_sparse": "faithful.embedding_lookup_sparse",
     "image.resize_image_with_crop_or_pad": "tf.image.resize_with_crop_or_pad",
     **_table("", "faithful", "linspace lin_space=linspace dynamic_stitch"),
+    "batch_to_space_nd": "tf.batch_to_space",
+    "test.is_gpu_available": "faithful.has_gpu",
+    **_table("test", "tf.test", "is_built_with_cuda gpu_device_name"),
+    "contrib.metrics.accuracy": "faithful.slim.accuracy",
+    "contrib.slim.utils.last_dimension": "faithful.slim.last_dimension",
+    "contrib.deprecated.merge_all_summaries": "faithful.summary.merge_all",
+    "with_dependencies": "faithful.with_dependencies",
     "select": "faithful.where",
 }
 """Without `tensorflow.` before the old name."""

@@ -80,6 +80,9 @@ class Sites:
                 self.all[call].is_monitored = sessions.is_monitored(owner)
         self.loops = {c for c in project.walk(ast.Call) if imports.in_tensorflow(c.func) in LOOPS}
         """The calls that start one of TensorFlow's own loops."""
+        searches = (call for call in project.walk(ast.Call) if method_name(call) == "minimize")
+        owners = {call: getattr(call.func, "value", call) for call in searches}
+        self.loops |= {c for c in owners if project.is_a(owners[c], "ScipyOptimizerInterface")}
         for call in (call for call in self.loops if method_name(call) == "train"):
             given = argument(call, 0, "train_op"), None, runs.get(call, []), call in runs
             self.all[call] = Site(call, *given, is_handed_over=True)

@@ -131,7 +131,9 @@ class Units:
                 self._dynamic_symbols[None].update(
                     [path_of(node)] * path_of(node).startswith("self.")
                 )
-        outer = OuterTensors(self.flow, self.builders)
+        while (outer := OuterTensors(self.flow, self.builders)).rebinding:
+            self._choices.builders |= outer.rebinding
+            self.builders = self._find_builders({*self.sites.all, *self.sites.loops})
         self.lifted, self.passed, self.callee_of = outer.lifted, outer.passed, outer.callee_of
         self._moved = outer.moved
         for function in dict.fromkeys(project.functions.values()):

@@ -423,12 +423,16 @@ class Wirer:
             else self.flow.lookup(frame, symbol, start + 1)
         )
         leaves = self.project.leaves(value)
-        if not (leaves and self._fed.issuperset(leaves)) and (
-            writer := self._last_writer(block, symbol)
-        ):
+        events, bound = self.project.survey.events, self.bindings.get(value, ())
+        binders = {own for time, own, name in bound if name == symbol and events[time].is_write}
+        is_from_a_callee = "." in symbol and bool(binders) and frame not in binders
+        is_fed = bool(leaves) and self._fed.issuperset(leaves)
+        if not (is_fed or is_from_a_callee) and (writer := self._last_writer(block, symbol)):
             return Output(Instance(frame, writer), symbol)
         if not self.flow.is_dynamic(value):
             return self._first_value(frame, symbol, block, value)
+        if all(self.flow.first_seen[leaf] > start for leaf in leaves):  # It fills that itself.
+            return Fixed(frame, symbol)
         return self._link(
             value, symbol, times[0] + 1 if is_direct else start + 1, use.node, instance
         )

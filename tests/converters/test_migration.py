@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from converters.implementations import open_checkpoint
 from tests.support.commands import run_command
-from tests.support.migrations import LINEAR, line_of
+from tests.support.migrations import LINEAR, line_of, migrate
 from tests.support.old_scripts import NAMES, clean_environment, copy_of, files_in
 from tests.support.projects import (
     PROJECTS,
@@ -133,15 +133,13 @@ def test_force_replaces_nothing_that_lockstep_did_not_write(output, migrated):
 @pytest.mark.slow
 def test_what_cannot_be_rewritten_is_incomplete_and_has_its_steps(migrated):
     script = """
-        def both():
-            for i in range(1):
-                made = out * 2, tf.train.get_global_step().assign_add(1)
-            return made
-        for i in range(1): twice, count = both()
-        s = start(); s.run(train, feed()); s.run(twice, feed())
+        s = start(); s.run(train, feed())
+        wanted = [loss]
+        for tensor in [out, out][:1]: wanted.append(tensor)
+        s.run(wanted, feed())
     """
     done = migrated(LINEAR, script).check(2)
-    assert "INCOMPLETE" in done.out and line_of("twice, count") in done.out
+    assert "INCOMPLETE" in done.out and line_of("append") in done.out
     assert not Path("out/s.py").exists()
     assert "<h1>Equal</h1>" in Path("out/ported/steps/report.html").read_text()
 
@@ -153,3 +151,16 @@ def test_a_script_that_never_trains_writes_nothing(migrated):
     run_command("lockstep", "migrate", "--output=out", "--resume", "s.py").refused("no capture")
     run_command("lockstep", "migrate", "--output=out", "--also=no.py", "s.py").refused("no.py")
     assert not Path("out").exists()
+
+
+@pytest.mark.slow
+def test_a_library_that_needs_tensorflow_1_is_incomplete_and_has_its_steps(tmp_path, monkeypatch):
+    (library := tmp_path / "site-packages" / "old_layers").mkdir(parents=True)
+    (library / "__init__.py").write_text("import tensorflow as tf\ndense = tf.layers.dense\n")
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    head = f"import sys; sys.path.append({str(library.parent)!r}); import old_layers\n"
+    script = head + LINEAR.replace("tf.layers", "old_layers")
+    done = migrate(script, LOOP, flags=["--packages=old_layers"]).check(2)
+    assert "The library old_layers needs TensorFlow 1" in done.out
+    assert Path("out/ported/steps/train.py").exists()

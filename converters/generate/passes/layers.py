@@ -12,7 +12,7 @@ from converters.generate.ir.state import KerasLayer
 from converters.generate.ir.structure import Block, Node, Value
 from converters.graphs.layers import norm, recurrent
 from converters.graphs.op_types import ADDITIONS, FUSED_NORMS
-from converters.graphs.patterns import Captures, anything, made_by, variable
+from converters.graphs.patterns import Captures, anything, made_by, number, variable
 
 _CLASSES = {
     "MatMul": "Dense",
@@ -21,7 +21,14 @@ _CLASSES = {
     "Conv3D": "Conv3D",
     "DepthwiseConv2dNative": "DepthwiseConv2D",
 }
+_OVER_ONE_AXIS = made_by(
+    "Conv2D",
+    made_by("ExpandDims", anything("x"), number("added axis")),
+    made_by("ExpandDims", variable("kernel"), number("kernel's axis")),
+    name="op",
+)
 _KERNELS = [
+    made_by("Squeeze", _OVER_ONE_AXIS, name="squeezed"),
     made_by(frozenset(_CLASSES), anything("x"), variable("kernel"), name="op"),
     made_by("Conv2DBackpropInput", anything(), variable("kernel"), anything("x"), name="op"),
 ]
@@ -90,7 +97,9 @@ class _LayerFinder:
 
     def _kernel_layer(self, node: Node, found: Captures) -> None:
         op, shape = found["op"].node, found["kernel"].shape
-        kind = _CLASSES.get(op.type, "Conv2DTranspose")
+        kind = "Conv1D" if "squeezed" in found else _CLASSES.get(op.type, "Conv2DTranspose")
+        if kind == "Conv1D" and not _adds_and_drops_one_axis(found):
+            return
         settings = (
             _dense(op, shape) if kind == "Dense" else _convolution(kind, op, found["x"], shape)
         )
@@ -226,6 +235,12 @@ def _variables(found: Captures, *names: str) -> dict[str, str]:
     return {name: found[name].variable for name in names if name in found}
 
 
+def _adds_and_drops_one_axis(found: Captures) -> bool:
+    axes = [number_of(found["added axis"]), *found["squeezed"].node.attrs["squeeze_dims"]]
+    is_first = number_of(found["kernel's axis"]) == 0 and len(found["kernel"].shape) == 3
+    return is_first and len(axes) == 2 and set(axes) <= {1, -3}
+
+
 def _norm_settings(found: Captures, epsilon: float) -> dict[str, Any]:
     return {"epsilon": epsilon, "scale": "gamma" in found, "center": "beta" in found}
 
@@ -252,6 +267,8 @@ def _dense(op: Node, shape: tuple[int, ...]) -> dict[str, Any] | None:
 
 def _convolution(kind: str, op: Op, x: Value, shape: tuple[int, ...]) -> dict[str, Any] | None:
     strides, dilations = op.attrs["strides"][1:-1], op.attrs["dilations"][1:-1]
+    if kind == "Conv1D":
+        strides, dilations = strides[1:], dilations[1:]
     padding, size = op.attrs["padding"].lower(), list(shape[:-2])
     if op.attrs["data_format"].startswith("NC") or padding == "explicit":
         return None

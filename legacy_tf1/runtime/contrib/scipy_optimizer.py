@@ -8,6 +8,9 @@ import tensorflow.compat.v1 as tf
 
 
 class ScipyOptimizerInterface:
+    is_stopped = False
+    """A recording sets it, to end the search where it is."""
+
     def __init__(
         self,
         loss: Any,
@@ -47,6 +50,8 @@ class ScipyOptimizerInterface:
             (loss, gradients), seen = at(point, (self._loss, list(fetches or ())))
             if loss_callback:
                 loss_callback(*seen)
+            if self.is_stopped:
+                raise InterruptedError(point)
             return loss, self._joined(gradients)
 
         constraints = [
@@ -59,8 +64,11 @@ class ScipyOptimizerInterface:
         ]
         start = self._joined(session.run(self._variables))
         options = {"jac": True, "callback": step_callback, "constraints": constraints}
-        result = scipy.optimize.minimize(objective, start, **options, **self.optimizer_kwargs)
-        for variable, value in zip(self._variables, self._parted(result.x), strict=True):
+        try:
+            end = scipy.optimize.minimize(objective, start, **options, **self.optimizer_kwargs).x
+        except InterruptedError as stop:
+            end, self.is_stopped = stop.args[0], False
+        for variable, value in zip(self._variables, self._parted(end), strict=True):
             variable.load(value, session)
 
     def _with_gradient(self, term: Any) -> tuple[Any, list[Any]]:

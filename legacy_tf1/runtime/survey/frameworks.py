@@ -34,6 +34,8 @@ def watch_frameworks(log: CallLog, rigging: Any) -> None:
         owner = frame.f_locals.get("self") if frame.f_code.co_name in ("end", "run_loop") else None
         if _is_of_a_monitor(frame) and isinstance(fetches, dict) and "caller" in fetches:
             return _monitored(log, frame, fetches, _with_the_step_read_first(self, fetches, make))
+        if frame.f_code.co_filename.endswith("scipy_optimizer.py") and "point" in frame.f_locals:
+            return _searching(log, frame.f_locals["self"], fetches, make)
         is_slims = frame.f_code.co_name == "train_step" and "tf_slim" in frame.f_code.co_filename
         if is_slims and isinstance(fetches, list):
             stop = frame.f_back.f_locals["sv"].request_stop  # type: ignore[union-attr]
@@ -57,6 +59,18 @@ def watch_frameworks(log: CallLog, rigging: Any) -> None:
 
 def _is_of_a_monitor(frame: FrameType) -> bool:
     return frame.f_code.co_filename.endswith("monitored_session.py")
+
+
+def _searching(log: CallLog, optimizer: Any, fetches: Any, make: Any) -> Any:
+    """Each point that SciPy tries counts as a training step."""
+
+    def try_a_point() -> Any:
+        log.note(trains=True)
+        log.training_calls += 1
+        return make()
+
+    stop = functools.partial(setattr, optimizer, "is_stopped", True)
+    return log.call(None, fetches, try_a_point, stop=stop)
 
 
 def _with_the_step_read_first(sess: Any, fetches: dict[Any, Any], make: Any) -> Any:

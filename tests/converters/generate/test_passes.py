@@ -78,6 +78,15 @@ def test_averages_become_one_update(lifted):
     assert "Averages(decay=0.99, counter=None)" in lifted(build).text_after("averages")
 
 
+@pytest.mark.parametrize(("axis", "is_found"), [(1, True), (2, False)])
+def test_a_convolution_over_one_axis_is_a_layer(lifted, axis, is_found):
+    def build(x):
+        steps, kernel = tf.reshape(x, [-1, 1, 4]), tf.expand_dims(weight("k", 3, 4, 2), 0)
+        return tf.squeeze(tf.nn.conv2d(tf.expand_dims(steps, axis), kernel, 1, "SAME"), [axis])
+
+    assert ("LayerCall" in lifted(build).types_after("layers")) == is_found
+
+
 def test_layers_share_their_weights_only_with_their_own_kind(lifted):
     def build(x):
         twice = dense(dense(x, "a"), "a")

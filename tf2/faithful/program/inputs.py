@@ -1,6 +1,7 @@
 """Describes a step's inputs, and converts what goes into it and what comes out."""
 
 import collections
+import contextlib
 import copy
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,7 +26,8 @@ def declared(spec: Any) -> Any:
 
     key = remembered("an input", declare)
     given = (current().traced or {}).get(declared, {})
-    tensor = given[key,] if (key,) in given else _new_symbol(spec)
+    new = symbol_for if current().traced is None else _new_symbol
+    tensor = given[key,] if (key,) in given else new(spec)
     vars(tensor)["keyword"] = key
     return tensor
 
@@ -35,7 +37,8 @@ def symbol_for(spec: Any) -> Any:
     if not isinstance(spec, tf.TypeSpec):
         return spec
     if id(spec) not in store().symbols:
-        store().symbols[id(spec)] = spec, _new_symbol(spec)
+        with store().scratch.as_default() if tf.executing_eagerly() else contextlib.nullcontext():
+            store().symbols[id(spec)] = spec, _new_symbol(spec)
     return store().symbols[id(spec)][1]
 
 

@@ -296,6 +296,27 @@ def scatter_sub(
     return ref.scatter_sub(_rows(ref, indices, updates))
 
 
+def scatter_nd_update(ref: Any, indices: Any, updates: Any, name: Any = None) -> Any:
+    return ref.scatter_nd_update(indices, updates)
+
+
+def scatter_nd_add(ref: Any, indices: Any, updates: Any, name: Any = None) -> Any:
+    return ref.scatter_nd_add(indices, updates)
+
+
+def relu_layer(x: Any, weights: Any, biases: Any, name: Any = None) -> tf.Tensor:
+    return tf.nn.relu(xw_plus_b(x, weights, biases))
+
+
+def with_dependencies(dependencies: Any, output_tensor: Any, name: Any = None) -> tf.Tensor:
+    with tf.control_dependencies(dependencies):
+        return tf.identity(output_tensor)
+
+
+def has_gpu(*_: Any, **__: Any) -> bool:
+    return bool(tf.config.list_physical_devices("GPU"))
+
+
 def _rows(ref: Any, indices: Any, updates: Any) -> tf.IndexedSlices:
     return tf.IndexedSlices(tf.convert_to_tensor(updates, ref.dtype), tf.convert_to_tensor(indices))
 

@@ -77,7 +77,7 @@ class compact(Decorator):
         again = Memory(context.memory.answers, collections.Counter())
         changes = {"scope": copy.copy(context.scope), "memory": again, "traced": traced}
         with entered(**vars(context) | changes), state.as_it_was():
-            results = self.function(*arguments, **options)
+            results = self.function(*mapped(lambda leaf: leaf, arguments), **options)
             note_twins(state.made, [results, *state.attributes()])
             return results
 

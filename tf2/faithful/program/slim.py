@@ -180,22 +180,39 @@ def _convolution() -> Callable[..., tf.Tensor]:
 conv1d, conv2d, conv3d, convolution = (_convolution() for _ in range(4))
 
 
+def _transposed_convolution(rank: int) -> Callable[..., tf.Tensor]:
+    def layer(
+        inputs: Any,
+        num_outputs: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: str = "SAME",
+        data_format: Any = None,
+        *more: Any,
+        **options: Any,
+    ) -> tf.Tensor:
+        def transform(x: tf.Tensor, create: Any) -> tf.Tensor:
+            shape = [*layers.per_axis(kernel_size, rank), num_outputs, x.shape[-1]]
+            return layers.convolve_transposed(x, create("weights", shape), stride, padding)
+
+        return _weighted(f"Conv{rank}d_transpose", inputs, transform, data_format, *more, **options)
+
+    return add_arg_scope(layer)
+
+
+conv2d_transpose, conv3d_transpose = _transposed_convolution(2), _transposed_convolution(3)
+
+
 @add_arg_scope
-def conv2d_transpose(
+def bias_add(
     inputs: Any,
-    num_outputs: int,
-    kernel_size: Any,
-    stride: Any = 1,
-    padding: str = "SAME",
-    data_format: Any = None,
-    *more: Any,
+    activation_fn: Any = None,
+    initializer: Any = _ZEROS,
+    regularizer: Any = None,
     **options: Any,
 ) -> tf.Tensor:
-    def transform(x: tf.Tensor, create: Any) -> tf.Tensor:
-        kernel = create("weights", [*layers.per_axis(kernel_size, 2), num_outputs, x.shape[-1]])
-        return layers.convolve_transposed(x, kernel, stride, padding)
-
-    return _weighted("Conv2d_transpose", inputs, transform, data_format, *more, **options)
+    options |= {"biases_initializer": initializer, "biases_regularizer": regularizer}
+    return _weighted("BiasAdd", inputs, lambda x, _: x, activation_fn=activation_fn, **options)
 
 
 @add_arg_scope
@@ -245,6 +262,8 @@ def _pooling(pool: Callable[..., tf.Tensor], default_name: str) -> Callable[...,
 
 max_pool2d = _pooling(layers.max_pooling2d, "MaxPool2D")
 avg_pool2d = _pooling(layers.average_pooling2d, "AvgPool2D")
+max_pool3d = _pooling(layers.max_pooling3d, "MaxPool3D")
+avg_pool3d = _pooling(layers.average_pooling3d, "AvgPool3D")
 
 
 @add_arg_scope
@@ -483,6 +502,22 @@ def get_variables(
 
 get_model_variables = functools.partial(get_variables, collection=Keys.MODEL_VARIABLES)
 get_trainable_variables = functools.partial(get_variables, collection=Keys.TRAINABLE_VARIABLES)
+
+
+def get_variables_by_name(given_name: str, scope: Any = None) -> list[tf.Variable]:
+    return get_variables(scope, f"/{given_name}:|^{given_name}:")
+
+
+def get_variables_by_suffix(suffix: str, scope: Any = None) -> list[tf.Variable]:
+    return get_variables(scope, suffix)
+
+
+def last_dimension(shape: Any, min_rank: int = 1) -> int:
+    return shape[-1]
+
+
+def accuracy(predictions: Any, labels: Any, name: Any = None) -> tf.Tensor:
+    return tf.reduce_mean(tf.cast(tf.equal(predictions, labels), tf.float32))
 
 
 def get_variables_to_restore(include: Any = None, exclude: Any = None) -> list[tf.Variable]:

@@ -31,6 +31,15 @@ def scalar(name: str, tensor: Any, collections: Any = None, family: Any = None) 
     return _collected(tf.raw_ops.ScalarSummary(tags=tag, values=tensor), tag, collections)
 
 
+def text(name: str, tensor: Any, collections: Any = None) -> tf.Tensor:
+    tag, described = _tag(name, None), Summary.Value().metadata
+    described.plugin_data.plugin_name = "text"
+    made = tf.raw_ops.TensorSummaryV2(
+        tag=tag, tensor=tensor, serialized_summary_metadata=described.SerializeToString()
+    )
+    return _collected(made, tag, collections)
+
+
 def histogram(name: str, values: Any, collections: Any = None, family: Any = None) -> tf.Tensor:
     tag = _tag(name, family)
     return _collected(tf.raw_ops.HistogramSummary(tag=tag, values=values), tag, collections)
