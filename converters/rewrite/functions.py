@@ -320,7 +320,9 @@ class Functions:
             self.outputs[block],
             project.faithful(block.function),
         )
-        local, first = self._local_names(block), block.units[0].statement
+        taken, first = self._local_names(block), block.units[0].statement
+        left = {s for unit in block.units for s in self._plan.wirer.units.left_by(unit.statement)}
+        local = {symbol: own for symbol, own in taken.items() if symbol not in left}
         keeping = self._keep_captured(block) if block in self.methods else ""
         for unit in block.units:
             self._rename(unit, local)
@@ -331,11 +333,12 @@ class Functions:
         def definition() -> str:
             given = [
                 *["self"] * (block in self.methods),
-                *(local[s] for s in block.parameters),
+                *(taken[s] for s in block.parameters),
                 *["tape"] * block.takes_tape,
             ]
             word = "global" if isinstance(block.function, ast.Module) else "nonlocal"
             lines = [f"{word} {', '.join(shared)}\n"] if (shared := self._shared(block)) else []
+            lines += [f"{s} = {taken[s]}\n" for s in block.parameters if s in left]
             unset = [
                 s
                 for s in outputs
@@ -374,12 +377,11 @@ class Functions:
             source.instead_of(statement, "", keeps_comments=False)
 
     def _is_conditional(self, block: Block, symbol: str) -> bool:
-        source = self._project.source(block.function)
         return any(
             isinstance(outer, ast.If)
             and any(outer in ast.walk(n) for u in block.units for n in u.nodes)
             for use in block.writes[symbol]
-            for outer in source.ancestors(use.node)
+            for outer in self._project.source(use.node).ancestors(use.node)
         )
 
     def _keep_captured(self, block: Block) -> str:

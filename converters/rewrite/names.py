@@ -37,6 +37,9 @@ class Names:
         self._project, self._imports = project, imports
         self.handled: set[ast.AST] = set()
         """The paths for which another pass has written the new text."""
+        stores = (node for node in project.walk(ast.Attribute) if isinstance(node.ctx, ast.Store))
+        names = {imports.in_tensorflow(node) for node in stores}
+        self._added_to_tensorflow = {n for n in names if _found(tf.compat.v1, n) is None}
 
     def rewrite(self, source: Source) -> None:
         for node in ast.walk(source.tree):
@@ -68,6 +71,8 @@ class Names:
         top, _, name = meant.partition(".")
         if keras_names.is_of_keras(meant):
             new = self._in_keras(source, node, meant, call)
+        elif top == "tensorflow" and name.partition(".")[0] in self._added_to_tensorflow:
+            new = self.spelled(node, f"tf.{name}")
         elif top != "tensorflow":
             new = self._in_other_library(node, meant)
         elif call and (special := _SPECIAL.get(name)) and special(self, source, call):

@@ -53,6 +53,7 @@ class Planner:
         self._flow, self._sites, self._imports, self._project = flow, sites, imports, flow.project
         self._choices, self._names = Choices(), dict[Any, str]()
         self._unforeseen: set[Site] = set()
+        self._moved_up: set[Unit] = set()
 
     def plan(self) -> Plan:
         while True:
@@ -133,7 +134,20 @@ class Planner:
                     min(called, key=lambda f: (len(project.frames_of[f]), f.lineno))
                 )
                 return True
-        return False
+        return isinstance(error, Unreachable) and self._take_from_attribute(path_of(error.node))
+
+    def _take_from_attribute(self, symbol: str) -> bool:
+        """Has the units whose callees fill an attribute return it. Returns whether that is new."""
+        project, is_new = self._project, False
+        for time, node in enumerate(project.nodes if symbol.startswith("self.") else ()):
+            event = project.survey.events[time]
+            if event.is_write and path_of(node) == symbol:
+                frame, call = self._wirer.anchor(time)
+                if frame != event.frame and (unit := self._wirer.unit_at.get(call)):
+                    left = self._choices.left_in_attributes.setdefault(unit.statement, {})
+                    is_new |= symbol not in left
+                    left.setdefault(symbol, node)
+        return is_new
 
     def _is_called_once(self, function: Any) -> bool:
         """The parts of a plain function that is called from two places would have one name."""
@@ -240,7 +254,9 @@ class Planner:
         for item in reversed(earlier):
             own = item if isinstance(item, Unit) else self._units.as_unit(item)
             block = wirer.blocks.get(item) if isinstance(item, Unit) else None
-            if block and passed and item is block.units[-1] and self._joined(block, [], unit):
+            is_its_end = block and item is block.units[-1] and item not in self._moved_up
+            if block and passed and is_its_end and self._joined(block, [], unit):
+                self._moved_up.add(unit)
                 return True
             passed.append(own)
             is_plain = isinstance(item, Unit | ast.Assign) and not self._units.must_stay(

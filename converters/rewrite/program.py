@@ -125,7 +125,7 @@ def _rewrite(project: Project, conceded: _Concessions) -> Rewritten:
     running = Running(plan)
     running.rewrite()
     _stop_in_unreached_builders(project, plan)
-    files = {source.name: with_imports(project, source) for source in project.sources.values()}
+    files = {source.name: _new_text(project, source) for source in project.sources.values()}
     _note_lookups_in_loops(project)
     setup = keras_setup(project)
     files |= support_files("".join(files.values()), project.supplied, setup, survey.suits_onednn)
@@ -155,6 +155,20 @@ def _rewrite(project: Project, conceded: _Concessions) -> Rewritten:
     found = list(project.omissions), project.refusals, unproved, project.needs_keras_2
     gaps = _gaps_of_clusters(project, imports)
     return Rewritten(files, originals, steps, *found, gaps, survey.suits_onednn)
+
+
+def _new_text(project: Project, source: Source) -> str:
+    """A file that no command ran must not cost the others their migration."""
+    text = with_imports(project, source)
+    try:
+        ast.parse(text)
+    except SyntaxError as error:
+        what = f"Its new text would not be valid Python: {error.msg}."
+        if project.frames_of[source.tree]:
+            raise CannotRewrite(source.name, what, "Please report that.") from None
+        project.refusals[source.name] = f"This file is as it was. {what}"
+        return source.original
+    return text
 
 
 def _note_lookups_in_loops(project: Project) -> None:

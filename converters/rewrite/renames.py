@@ -30,7 +30,8 @@ _SLIM_INITIALIZERS = """xavier_initializer=xavier xavier_initializer_conv2d=xavi
     variance_scaling_initializer=slim_variance_scaling"""
 _SLIM_FRAMEWORK = """arg_scope add_arg_scope variable model_variable get_variables
     get_model_variables
-    get_trainable_variables get_variables_to_restore get_variables_by_name get_variables_by_suffix"""
+    get_trainable_variables get_variables_to_restore
+    get_variables_by_name get_variables_by_suffix"""
 _STEP = """get_or_create_global_step=global_step create_global_step=global_step
     get_global_step=existing_global_step"""
 _DISTRIBUTIONS = "Normal Uniform Categorical Bernoulli kl_divergence RegisterKL=divergence_of"

@@ -68,6 +68,8 @@ class Choices:
     builders: set[Any] = dataclasses.field(default_factory=set)
     opened: set[ast.stmt] = dataclasses.field(default_factory=set)
     untaped: set[ast.Call] = dataclasses.field(default_factory=set)
+    left_in_attributes: dict[ast.stmt, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    """For a statement, the attributes that the methods which it calls fill, each with its node."""
     unused: set[ast.AST] = dataclasses.field(default_factory=set)
     """Reads that use only the weights or the shapes in a dynamic value, as of gradients' pairs."""
 
@@ -97,6 +99,9 @@ class Units:
 
     def all(self) -> Iterator[Unit]:
         return (item for body in self.bodies for item in body if isinstance(item, Unit))
+
+    def left_by(self, statement: ast.stmt) -> dict[str, Any]:
+        return self._choices.left_in_attributes.get(statement, {})
 
     def is_declaration(self, node: ast.AST) -> bool:
         if not isinstance(node, ast.Call) or node in self.project.inner_inputs:
@@ -581,6 +586,7 @@ class Units:
             for node in nodes
             for use in self.writes_in(node)
         ]
+        writes += [Use(*own, True) for own in self.left_by(statement).items()]
         dynamic = {use.symbol for use in writes if use.is_dynamic}
         self._live = (self._live - {use.symbol for use in writes}) | dynamic
         return Unit(

@@ -59,9 +59,9 @@ class Wiring:
 class Wirer:
     def __init__(self, units: Units) -> None:
         self.units, self.flow, self.project = units, units.flow, units.project
-        self._unit_at: dict[Any, Unit] = {}
+        self.unit_at: dict[Any, Unit] = {}
         for unit in sorted(units.all(), key=lambda unit: unit.spell is not None):
-            self._unit_at.update(
+            self.unit_at.update(
                 dict.fromkeys((n for node in unit.nodes for n in ast.walk(node)), unit)
             )
         self.ops: dict[tuple[int, Unit], list[int]] = collections.defaultdict(list)
@@ -72,8 +72,8 @@ class Wirer:
         """For each value, when a builder's frame had it under a symbol."""
         for time, event in enumerate(self.project.survey.events):
             frame, node = self.anchor(time)
-            if node in self._unit_at:
-                unit = self._unit_at[node]
+            if node in self.unit_at:
+                unit = self.unit_at[node]
                 self.first_time.setdefault((frame, unit), time)
                 for op in event.ops:
                     self._op_times[op] = time
@@ -263,7 +263,7 @@ class Wirer:
                     what = f"needs `{lacking[0]}`, which the old call did not feed"
                 if what:
                     blamed = (
-                        unit if is_wanted or asker is None else self._unit_at.get(asker.node, unit)
+                        unit if is_wanted or asker is None else self.unit_at.get(asker.node, unit)
                     )
                     raise Conflict(blamed, blamed.statement, what, unit)
 
@@ -351,7 +351,7 @@ class Wirer:
         only = self.units.sites.only_value(node)
         is_listing = (
             isinstance(only, ast.List | ast.Tuple | ast.Dict | ast.BinOp | ast.ListComp)
-            and only not in self._unit_at
+            and only not in self.unit_at
         )
         return only if is_listing and self._held(node) else None
 
@@ -471,9 +471,7 @@ class Wirer:
             for s in assignments_to(block.function, symbol)
             if last
             and last.statement.lineno < s.lineno < first.statement.lineno
-            and not any(
-                n in self._unit_at or n in self._absorbed for n in (s, *source.ancestors(s))
-            )
+            and not any(n in self.unit_at or n in self._absorbed for n in (s, *source.ancestors(s)))
             and self.project.has_run(s)
         ]
         return self.blocks[last] if last and not plain else None
@@ -576,7 +574,7 @@ class Wirer:
             return None
         statement = self.project.source(node).statement_of(node)
         outer = (statement, *self.project.source(node).ancestors(statement))
-        return self._unit_at.get(node) or next(
+        return self.unit_at.get(node) or next(
             (u for u in self.blocks if u.is_static and u.statement in outer), None
         )
 

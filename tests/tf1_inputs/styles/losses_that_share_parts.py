@@ -1,0 +1,20 @@
+x, z = tf.placeholder(tf.float32, [None, 3]), tf.placeholder(tf.float32, [None, 2])
+maker, judge, coder = [tf.Variable(init(shape)) for shape in ([2, 3], [3, 1], [3, args.width])]
+fake = tf.matmul(z, maker)
+on_real = tf.sigmoid(tf.matmul(x, judge))
+on_fake = tf.sigmoid(tf.matmul(fake, judge))
+code = tf.matmul(fake, coder)
+
+d_loss = -tf.reduce_mean(tf.log(on_real) + tf.log(1 - on_fake))
+g_loss = -tf.reduce_mean(tf.log(on_fake))
+q_loss = tf.reduce_mean(tf.square(code))
+d_op = tf.train.AdamOptimizer(args.rate).minimize(d_loss, var_list=[judge])
+g_op = tf.train.AdamOptimizer(args.rate).minimize(g_loss, var_list=[maker])
+q_op = tf.train.AdamOptimizer(args.rate).minimize(q_loss, var_list=[maker, coder])
+sess = tf.Session()
+sess.run(tf.global_variables_initializer())
+for i in range(2):
+    print("%.5f" % sess.run(fake, {z: rs.randn(4, 2)}).sum())
+    print("%.5f" % sess.run([d_op, d_loss], {x: rs.randn(4, 3), z: rs.randn(4, 2)})[1])
+    print("%.5f" % sess.run([g_op, g_loss], {z: rs.randn(4, 2)})[1])
+    sess.run([q_op], {z: rs.randn(4, 2)})
