@@ -5,6 +5,7 @@ import dataclasses
 import difflib
 import glob
 import multiprocessing
+import os
 import shlex
 import shutil
 import tempfile
@@ -111,7 +112,21 @@ def migrate(
         except InputError:  # An eager program has no graph to capture, and needs none.
             if not (old and old.outcomes()[0].facts.get("trained") and old.survey().is_eager):
                 raise
+        assert old is not None
+        if (root := _root_of_imports(old)) != job.root:
+            console.notice(f"    It imports files from {root}, so it is recorded again from there.")
+            old = Run(dataclasses.replace(job, root=root), scratch / "wider")
+            old.outcomes()
         return _Migration(folder, options, old, scratch).finish()
+
+
+def _root_of_imports(old: "Run") -> str:
+    """Returns a folder that also holds what the script imports, if a near one does."""
+    root, survey = Path(old.job.root), old.survey()
+    _taken_out(survey, old.job.packages, root)
+    common = Path(os.path.commonpath([root, *survey.sources]))
+    is_near = common in root.parents[:3] and common not in (Path.home(), *Path.home().parents)
+    return str(common if is_near else root)
 
 
 def command_in(line: str) -> tuple[list[str], bool]:

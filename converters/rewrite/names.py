@@ -55,6 +55,8 @@ class Names:
                     self._rewrite_path(source, node, meant)
             elif isinstance(node, ast.Attribute | ast.Compare | ast.Call):
                 self._rewrite_member(source, node)
+            elif isinstance(node, ast.List) and _key_of(source, node).endswith(".preamble"):
+                source.wrap(node, lambda text: f'"\\n".join({text})')  # For today's Matplotlib.
         self._imports.remove_old_ones(source, self._is_gone)
 
     def _is_gone(self, name: str) -> bool:
@@ -311,6 +313,18 @@ class Names:
                 self.spelled(call, top)
         source.replace(call, lambda: form.format(*map(source.of, parts)))
         return True
+
+
+def _key_of(source: Source, value: ast.AST) -> str:
+    """Returns the literal key under which a value is put into a dict, if there is one."""
+    match source.parent(value):
+        case ast.Dict(keys=keys, values=values) if value in values:
+            key = keys[values.index(value)]
+        case ast.Assign(targets=[ast.Subscript(slice=key)]):
+            pass
+        case _:
+            return ""
+    return str(key.value) if isinstance(key, ast.Constant) else ""
 
 
 def _is_dimension(project: Project, node: Any) -> bool:

@@ -334,6 +334,8 @@ class Planner:
             return False  # A step may be given that instead.
         if self._units.is_metric(unit.statement) and not unit.reads[0].is_dynamic and unit.spell:
             return False
+        if not block.writes.keys().isdisjoint(_losses_in(unit)):
+            return False  # The tape must have recorded that.
         if not any(map(is_late, block.units)):
             is_setting_up = bool(block.writes) and all(
                 project.holds(use.node, Kind.LIBRARY)
@@ -466,7 +468,8 @@ def late_calls(wirer: Wirer, wiring: Wiring) -> list[Instance]:
 
 def _losses_of(instance: Instance) -> list[str]:
     """Returns the symbols whose gradients a block takes from the tape."""
-    units = (unit for unit in instance.block.units if unit.gradients)
-    return [
-        path_of(loss_in(call)) or unit.reads[-1].symbol for unit in units for call in unit.gradients
-    ]
+    return [loss for unit in instance.block.units for loss in _losses_in(unit)]
+
+
+def _losses_in(unit: Unit) -> list[str]:
+    return [path_of(loss_in(call)) or unit.reads[-1].symbol for call in unit.gradients]

@@ -121,6 +121,22 @@ class Project:
         source = self.source(node)
         return (source.path, span_of(source.statement_of(node))) in self.survey.executed
 
+    def is_in_an_unused_class(self, node: ast.AST) -> bool:
+        """Returns whether a node's class has no object, and no longer loop could make one."""
+        outer = self.source(node).ancestors(node)
+        name = next((own.name for own in outer if isinstance(own, ast.ClassDef)), "")
+        objects = (own for own in self.survey.values.values() if own.kind is Kind.OBJECT)
+        if not name or any(name in own.name.split() for own in objects):
+            return False
+        named = (n for n in self.walk(ast.Name, ast.Attribute) if path_of(n).endswith(name))
+        return not any(
+            isinstance(own, ast.For | ast.While)
+            or (isinstance(own, ast.FunctionDef) and not self.frames_of[own])
+            for mention in named
+            if not self.has_run(mention)
+            for own in self.source(mention).ancestors(mention)
+        )
+
     def node_at(self, frame: int, span: Span | None) -> Any:
         source = self.sources.get(self.survey.frames[frame].file) if frame else None
         found = source.nodes.get(span, ()) if source and span else ()

@@ -73,6 +73,8 @@ class Running:
     def _names_what_was_not_built(self, site: Site) -> bool:
         """Returns whether it needs a tensor of a branch not taken, or nothing leads to it."""
         project = self._project
+        if project.is_in_an_unused_class(site.call):
+            return True
         keys = (self._wirer.units.sites.keys_of(site.feed) if site.feed else None) or []
         parts = (node for own in (site.fetches, *keys) if own for node in ast.walk(own))
         for name in {path_of(node).rpartition(".")[2] for node in parts} - {""}:

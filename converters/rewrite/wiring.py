@@ -431,7 +431,9 @@ class Wirer:
             return Output(Instance(frame, writer), symbol)
         if not self.flow.is_dynamic(value):
             return self._first_value(frame, symbol, block, value)
-        if all(self.flow.first_seen[leaf] > start for leaf in leaves):  # It fills that itself.
+        makers = (self.unit_at.get(self.anchor(self.flow.first_seen[n])[1]) for n in leaves)
+        is_a_list = self.project.value(value).kind is Kind.CONTAINER
+        if is_a_list and all(unit in block.units for unit in makers):  # It was empty before.
             return Fixed(frame, symbol)
         return self._link(
             value, symbol, times[0] + 1 if is_direct else start + 1, use.node, instance

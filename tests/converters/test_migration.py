@@ -164,3 +164,17 @@ def test_a_library_that_needs_tensorflow_1_is_incomplete_and_has_its_steps(tmp_p
     done = migrate(script, LOOP, flags=["--packages=old_layers"]).check(2)
     assert "The library old_layers needs TensorFlow 1" in done.out
     assert Path("out/ported/steps/train.py").exists()
+
+
+@pytest.mark.slow
+def test_a_script_that_imports_from_a_folder_beside_its_own(tmp_path, monkeypatch):
+    for name in ("project/tools", "project/main"):
+        (tmp_path / name).mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "project/main")
+    head = "import sys; sys.path.insert(0, '../tools'); import nets\n"
+    (tmp_path / "project/tools/nets.py").write_text(
+        "import tensorflow as tf\ndef dense(x, n, name): return tf.layers.dense(x, n, name=name)\n"
+    )
+    migrate(head + LINEAR.replace("tf.layers", "nets"), LOOP, flags=["--output=../../new"]).check()
+    assert "faithful.layers" in Path("../../new/tools/nets.py").read_text()
+    assert len(run_new("../../new/main", "s.py", "../../new/main").stdout.split()) == 4

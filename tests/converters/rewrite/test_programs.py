@@ -244,6 +244,10 @@ def test_a_setting_that_chooses_another_structure_is_refused_until_it_is_recorde
 
 def test_a_long_run_is_shortened_and_what_follows_it_is_proved(migrated):
     script = """
+        class Unused(object):
+            def fit(self, sess):
+                sess.run(self.op, feed())
+        if not Unused: Unused().fit(start())
         s = start()
         for epoch in range(10 ** 9):
             for i in range(10 ** 9): s.run(train, feed())

@@ -19,3 +19,6 @@ with tf.Session() as sess:
         print("%.5f %.2f" % tuple(sess.run([total, share], {x: rs.randn(2, 2, 2, 2, 1)})))
     print(sess.run(seen), len(chosen), b"text" in sess.run(note))
 np.save("parts.npy", [np.zeros([2, 2]), [1., 2., 3.]])
+import matplotlib
+matplotlib.rcParams.update({"pgf.preamble": ["a", "b"]})
+print(matplotlib.rcParams["pgf.preamble"].split())

@@ -167,6 +167,8 @@ class _ByRule(Optimizer):
             rows = None
             if isinstance(grad, tf.IndexedSlices) and type(rule) is optimizers.Adam:
                 grad = tf.math.unsorted_segment_sum(grad.values, grad.indices, var.shape[0])
+            elif isinstance(grad, tf.IndexedSlices) and type(rule) is optimizers.GradientDescent:
+                grad, rows = grad.values, grad.indices  # TF1 rounded after each, as this does.
             elif isinstance(grad, tf.IndexedSlices):
                 grad, rows = summed_by_row(grad.values, grad.indices)
             handles, constants = [slot.handle for slot in self._slots[var]], shared[var.dtype]
