@@ -210,6 +210,7 @@ MOVED = {
     ),
     **_table("contrib.slim.losses", "faithful.slim", "softmax_cross_entropy"),
     **_table("contrib.slim.losses", "faithful.losses", _LOSS_LISTS),
+    **_table("python.ops.losses.losses_impl", "faithful.losses", "Reduction compute_weighted_loss"),
     **_table("contrib.framework", "faithful", f"{_STEP} smart_cond=choose"),
     **_table("contrib.slim", "faithful", _STEP),
     **_table("contrib.opt", "faithful", "LazyAdamOptimizer=LazyAdam NadamOptimizer=Nadam"),

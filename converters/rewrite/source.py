@@ -29,6 +29,8 @@ def _lines(text: str) -> list[str]:
 
 
 def _dedented(text: str, indent: str) -> str:
+    if "\t" not in indent:  # A tab after spaces would change its width as the line moves.
+        text = re.sub(r"(?m)^ +\t[ \t]*", lambda found: found[0].expandtabs(), text)
     return "".join(
         line.removeprefix(indent) if line.startswith(indent) else line.lstrip(" \t")
         for line in _lines(text)

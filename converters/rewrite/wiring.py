@@ -431,10 +431,13 @@ class Wirer:
             return Output(Instance(frame, writer), symbol)
         if not self.flow.is_dynamic(value):
             return self._first_value(frame, symbol, block, value)
-        makers = (self.unit_at.get(self.anchor(self.flow.first_seen[n])[1]) for n in leaves)
-        is_a_list = self.project.value(value).kind is Kind.CONTAINER
-        if is_a_list and all(unit in block.units for unit in makers):  # It was empty before.
-            return Fixed(frame, symbol)
+        is_filled = symbol in block.writes and self.project.value(value).kind is Kind.CONTAINER
+        if is_filled and not self.flow.lookup(frame, symbol, start):  # It held no tensor before.
+            changes = self.project.walk(ast.Assign, ast.Expr)
+            earlier = (s for s in changes if s not in self.unit_at)
+            if sum(symbol in map(path_of, changed_paths(s)) for s in earlier) > 1:
+                return Fixed(frame, symbol)
+            return self._first_value(frame, symbol, block, value)
         return self._link(
             value, symbol, times[0] + 1 if is_direct else start + 1, use.node, instance
         )

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf2.faithful.program import groups
+from tf2.faithful.program import groups, scopes
 from tf2.faithful.program.groups import Keys
 
 
@@ -20,6 +20,8 @@ def compute_weighted_loss(
     scope: Any = None,
     loss_collection: Any = Keys.LOSSES,
     reduction: str = Reduction.SUM_BY_NONZERO_WEIGHTS,
+    *,
+    kind: str = "weighted_loss",
 ) -> tf.Tensor:
     """By default, the sum is divided by the number of weights that are not 0."""
     dtype = tf.convert_to_tensor(losses).dtype
@@ -35,7 +37,8 @@ def compute_weighted_loss(
         if reduction != Reduction.SUM:
             count = tf.reduce_sum(tf.ones_like(values) * shares[reduction])
             loss = tf.math.divide_no_nan(loss, count)
-    loss = tf.cast(loss, dtype)
+    with scopes.name_scope(scope or kind) as prefix, tf.name_scope(prefix):
+        loss = tf.identity(tf.cast(loss, dtype), "value")  # Programs tell their losses by name.
     add_loss(loss, loss_collection)
     return loss
 
@@ -46,12 +49,15 @@ def _floats(labels: Any, predictions: Any) -> tuple[tf.Tensor, tf.Tensor]:
 
 def mean_squared_error(labels: Any, predictions: Any, *more: Any, **options: Any) -> tf.Tensor:
     errors = tf.math.squared_difference(*_floats(predictions, labels))
-    return compute_weighted_loss(errors, *more, **options)
+    return compute_weighted_loss(errors, *more, kind="mean_squared_error", **options)
 
 
 def absolute_difference(labels: Any, predictions: Any, *more: Any, **options: Any) -> tf.Tensor:
     return compute_weighted_loss(
-        tf.abs(tf.subtract(*_floats(predictions, labels))), *more, **options
+        tf.abs(tf.subtract(*_floats(predictions, labels))),
+        *more,
+        kind="absolute_difference",
+        **options,
     )
 
 
@@ -61,13 +67,15 @@ def huber_loss(
     size = tf.abs(tf.subtract(*_floats(predictions, labels)))
     inner = tf.minimum(size, delta)
     return compute_weighted_loss(
-        0.5 * (inner * inner) + delta * (size - inner), weights, *more, **options
+        0.5 * (inner * inner) + delta * (size - inner), weights, *more, kind="huber_loss", **options
     )
 
 
 def hinge_loss(labels: Any, logits: Any, *more: Any, **options: Any) -> tf.Tensor:
     labels, logits = _floats(labels, logits)
-    return compute_weighted_loss(tf.nn.relu(1 - (2 * labels - 1) * logits), *more, **options)
+    return compute_weighted_loss(
+        tf.nn.relu(1 - (2 * labels - 1) * logits), *more, kind="hinge_loss", **options
+    )
 
 
 def log_loss(
@@ -80,7 +88,7 @@ def log_loss(
 ) -> tf.Tensor:
     y, p = _floats(labels, predictions)
     errors = -y * tf.math.log(p + epsilon) - (1 - y) * tf.math.log(1 - p + epsilon)
-    return compute_weighted_loss(errors, weights, *more, **options)
+    return compute_weighted_loss(errors, weights, *more, kind="log_loss", **options)
 
 
 def cosine_distance(
@@ -88,7 +96,7 @@ def cosine_distance(
 ) -> tf.Tensor:
     products = tf.multiply(*_floats(labels, predictions))
     errors = 1 - tf.reduce_sum(products, dim if axis is None else axis, keepdims=True)
-    return compute_weighted_loss(errors, *more, **options)
+    return compute_weighted_loss(errors, *more, kind="cosine_distance_loss", **options)
 
 
 def sigmoid_cross_entropy(
@@ -104,7 +112,9 @@ def sigmoid_cross_entropy(
     if label_smoothing > 0:
         labels = labels * (1 - label_smoothing) + 0.5 * label_smoothing
     errors = tf.nn.sigmoid_cross_entropy_with_logits(labels, logits)
-    return compute_weighted_loss(errors, weights, *more, **options)
+    return compute_weighted_loss(
+        errors, weights, *more, kind="sigmoid_cross_entropy_loss", **options
+    )
 
 
 def softmax_cross_entropy(
@@ -121,7 +131,9 @@ def softmax_cross_entropy(
         classes = tf.cast(tf.shape(labels)[-1], logits.dtype)
         labels = labels * (1 - label_smoothing) + label_smoothing / classes
     errors = tf.nn.softmax_cross_entropy_with_logits(tf.stop_gradient(labels), logits)
-    return compute_weighted_loss(errors, weights, *more, **options)
+    return compute_weighted_loss(
+        errors, weights, *more, kind="softmax_cross_entropy_loss", **options
+    )
 
 
 def sparse_softmax_cross_entropy(
@@ -135,7 +147,9 @@ def sparse_softmax_cross_entropy(
         return tf.squeeze(values, -1) if has_extra_axis else values
 
     errors = tf.nn.sparse_softmax_cross_entropy_with_logits(squeezed(labels), logits)
-    return compute_weighted_loss(errors, squeezed(weights), *more, **options)
+    return compute_weighted_loss(
+        errors, squeezed(weights), *more, kind="sparse_softmax_cross_entropy_loss", **options
+    )
 
 
 def add_loss(loss: Any, loss_collection: Any = Keys.LOSSES) -> None:
