@@ -209,7 +209,11 @@ class Names:
     def _in_tensorflow(self, source: Source, node: ast.AST, name: str, call: Any) -> str | None:
         steps, supply = name.split("."), self._imports.supply
         if steps[0] == "flags":
-            return f"{self._project.flags_module}:{'.'.join(steps[1:])}"
+            own = supply.names.get(".".join(["tensorflow", *steps[:2]]), "")
+            if own.startswith(f"{self._project.flags_module}:"):
+                return ".".join([own, *steps[2:]])
+            module = "absl.flags" if steps[1:] else self._project.flags_module
+            return f"{module}:{'.'.join(steps[1:])}"
         if steps[0] == "logging":
             return "absl.logging:" + {"WARN": "WARNING", "warn": "warning"}.get(
                 steps[-1], ".".join(steps[1:])
@@ -283,6 +287,8 @@ class Names:
             if method_name(node) == "get_shape" and isinstance(node.func, ast.Attribute):
                 if not project.types_at(node) - {"TensorShape"}:
                     source.replace(node, lambda: f"{operand(source, owner)()}.shape")
+            elif method_name(node) == "map" and project.is_a(owner, "DatasetV2"):
+                _modernise_map(source, node)
             elif method_name(node) in _ITERATING and not self._imports.meaning(node.func):
                 self.respell(source, node, f"faithful.data.{method_name(node)[5:]}({{}})", owner)
         elif node.attr in ("output_types", "output_shapes") and project.is_a(
@@ -313,6 +319,15 @@ class Names:
                 self.spelled(call, top)
         source.replace(call, lambda: form.format(*map(source.of, parts)))
         return True
+
+
+def _modernise_map(source: Source, call: ast.Call) -> None:
+    """Takes the keywords of TensorFlow 1.3."""
+    for keyword in call.keywords:
+        if keyword.arg == "num_threads":
+            source.wrap(keyword, lambda text: text.replace("num_threads", "num_parallel_calls", 1))
+        elif keyword.arg == "output_buffer_size":
+            source.drop(call, keyword)
 
 
 def _key_of(source: Source, value: ast.AST) -> str:

@@ -15,6 +15,7 @@ from converters.rewrite.project import CannotRewrite, parameters
 from converters.rewrite.results import Results
 from converters.rewrite.sites import Site
 from converters.rewrite.steps import Step, Steps
+from converters.rewrite.units import is_a_branch
 from converters.rewrite.wanted import replace_by_names
 from converters.rewrite.wiring import Wiring
 from lockstep_common.surveys import Kind, changed_paths, path_of
@@ -73,7 +74,10 @@ class Running:
     def _names_what_was_not_built(self, site: Site) -> bool:
         """Returns whether it needs a tensor of a branch not taken, or nothing leads to it."""
         project = self._project
-        if project.is_in_an_unused_class(site.call):
+        around = project.source(site.call).ancestors(site.call)
+        guards = (own for own in around if isinstance(own, ast.If) and not is_a_branch(own))
+        is_of_another_script = any(guards) and not project.is_script(project.source(site.call))
+        if is_of_another_script or project.is_in_an_unused_class(site.call):
             return True
         keys = (self._wirer.units.sites.keys_of(site.feed) if site.feed else None) or []
         parts = (node for own in (site.fetches, *keys) if own for node in ast.walk(own))

@@ -432,7 +432,8 @@ class Wirer:
         if not self.flow.is_dynamic(value):
             return self._first_value(frame, symbol, block, value)
         is_filled = symbol in block.writes and self.project.value(value).kind is Kind.CONTAINER
-        if is_filled and not self.flow.lookup(frame, symbol, start):  # It held no tensor before.
+        find = self.flow.lookup if "." in symbol else self.flow.last_time
+        if is_filled and not find(frame, symbol, start):  # It held no tensor before.
             changes = self.project.walk(ast.Assign, ast.Expr)
             earlier = (s for s in changes if s not in self.unit_at)
             if sum(symbol in map(path_of, changed_paths(s)) for s in earlier) > 1:

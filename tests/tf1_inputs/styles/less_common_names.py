@@ -22,3 +22,6 @@ np.save("parts.npy", [np.zeros([2, 2]), [1., 2., 3.]])
 import matplotlib
 matplotlib.rcParams.update({"pgf.preamble": ["a", "b"]})
 print(matplotlib.rcParams["pgf.preamble"].split())
+tf.app.flags.DEFINE_bool("loud", False, "")
+tf.app.flags.DEFINE_list("parts", ["a"], "")
+print(tf.app.flags.FLAGS.loud, tf.app.flags.FLAGS.parts)
