@@ -279,7 +279,7 @@ class _Body:
         }
         self._functions_called = {instance: self._home.block(instance) for instance in wiring.calls}
         early = [self._call(instance) for instance in wiring.calls if instance not in late]
-        count = sum(len(unit.gradients) and 1 for instance in late for unit in instance.block.units)
+        count = sum(len(unit.gradients) for instance in late for unit in instance.block.units)
         if count:
             self._project.imported(self._home.function, "import tensorflow as tf")
             head = f"with tf.GradientTape({'persistent=True' * (count > 1)}) as tape"

@@ -156,7 +156,7 @@ def key_of(part: Any, **inputs: Any) -> str:
         return keyword
     pending = list(inputs.items())
     for key, whole in pending:
-        if whole is part:
+        if part is whole or part is store().symbols.get(id(whole), (None, None))[1]:
             return key
         if isinstance(whole, dict | list | tuple):
             items = whole.items() if isinstance(whole, dict) else enumerate(whole)
