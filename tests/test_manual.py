@@ -53,6 +53,7 @@ def test_the_commands_run(page, run_page):
     run_page(page)
     assert "<h1>Equal</h1>" in Path("report.html").read_text("utf-8")
     assert list(Path("new").glob("*.index"))
+    assert Path("served/saved_model.pb").exists() == (page == "README.md")
     files = [*Path("examples/forecast").glob("*.py"), *Path().glob("migrated/*.py")]
     shown = "".join(file.read_text() for file in files)
     assert [line for line in lines_in(page, "python") if line.strip(" .") not in shown] == []
