@@ -10,7 +10,7 @@ from typing import Any
 
 Line = tuple[str, int]
 """A step's file, and the line of its decorator."""
-_PLAIN_FIRST, _LEAST_GAIN, _ENOUGH = 4, 1.1, 15
+_TURN, _LEAST_GAIN = 4, 1.1
 _clock = time.perf_counter
 
 
@@ -29,14 +29,14 @@ class Timing:
         line = os.path.relpath(code.co_filename, self._root), code.co_firstlineno
         if line[0].startswith(("..", "ported/")):
             return self._inner(step, given, run)
+        turn, place = divmod(self._counts[step], _TURN)
         self._counts[step] += 1
-        count = self._counts[step]
-        step.is_compiled = _PLAIN_FIRST < count < _PLAIN_FIRST + 2 * _ENOUGH and count % 2 == 1
+        step.is_compiled = turn % 2 == 1
 
         def timed() -> Any:
             start = _clock()
             results = run()
-            if count not in (1, _PLAIN_FIRST + 1):  # These trace or compile.
+            if place:  # A turn's first call traces, compiles or warms the caches.
                 own = self._seconds.setdefault(line, ([], []))
                 own[step.is_compiled].append(_clock() - start)
             return results
@@ -48,7 +48,7 @@ class Timing:
         found = {
             line: statistics.median(plain) / statistics.median(compiled)
             for line, (plain, compiled) in self._seconds.items()
-            if len(compiled) >= 2 and statistics.mean(compiled) < statistics.mean(plain)
+            if len(compiled) >= _TURN - 1
         }
         return {line: gain for line, gain in found.items() if gain >= _LEAST_GAIN}
 
