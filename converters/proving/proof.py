@@ -21,6 +21,7 @@ from converters.proving.timing import with_marks
 from converters.proving.worker import Job, Outcome
 from converters.rewrite.program import Rewritten
 from converters.rewrite.running import NOT_REACHED
+from converters.rewrite.support import without_onednn
 from lockstep_common import console, processor
 from lockstep_common.call_logs import records_in
 from lockstep_common.checkpoints.captures import SHORTER_RUN, Omission
@@ -33,6 +34,8 @@ _OF_AN_OBJECT = re.compile(
 _SECOND_STEPS, _FREE_STEPS, _SIDE_SECONDS, _MOST_TRIES = 40, 200, 10, 4
 _LARGE, _TOO_LARGE_TO_COMPILE = 2**25, 2**28
 _QUIET_SECONDS = 10
+_PLACEMENT = re.compile(r"(?m)^(Device mapping:|/job:localhost|\S+: \(\w+\): ?/job:).*\n+")
+"""What a Session printed for `log_device_placement`."""
 _EXPORT_TIME = re.compile(r"/\d{10}\b")
 _ORDER, _PRINTED = "the order of calls", "the printed lines"
 _ROUNDING = float(np.finfo(np.float32).eps)
@@ -75,8 +78,10 @@ class Prover:
         second = self._second_old(list(flags)) if flags else None
         self._judge(self._old, new)
         self._excuse_random_inputs(self._old)
-        if gains and not self._proof.holds():
-            self._rewritten.files, self._proof, gains = files, unmarked, {}
+        uses_onednn = self._rewritten.suits_onednn and processor.onednn_setting() == "1"
+        if (gains or uses_onednn) and not self._proof.holds():  # They round otherwise.
+            self._rewritten.files, self._proof, gains = without_onednn(files), unmarked, {}
+            self._rewritten.suits_onednn = False
             self._judge(self._old, self._new(self._old))
             self._excuse_random_inputs(self._old)
         proof = self._proof
@@ -217,7 +222,7 @@ class Prover:
 
     def _compare_effects(self, old: Outcome, new: Outcome, phase: str) -> Iterator[Finding]:
         """Compares what the two printed, and which checkpoints they left."""
-        firsts, seconds = (outcome.printed.splitlines() for outcome in (old, new))
+        firsts, seconds = (_PLACEMENT.sub("", own.printed).splitlines() for own in (old, new))
         pairs = (
             zip(firsts, seconds, strict=False)
             if old.is_cut_short

@@ -85,9 +85,15 @@ def support_files(
     return found | _package_files(suits_onednn)
 
 
+def without_onednn(files: dict[str, str]) -> dict[str, str]:
+    """Returns a program's files with TF1's own kernels chosen."""
+    kept = {name: text for name, text in files.items() if name not in _package_files(True)}
+    return kept | _package_files(False)
+
+
 def _package_files(suits_onednn: bool) -> dict[str, str]:
     if not suits_onednn:
-        choice = '"0")  # It is slower for small steps and wide kernels.'
+        choice = '"0")  # The proof ran with these kernels, as TF1 did.'
         return {"ported/__init__.py": _PACKAGE.format(imports="", choice=choice)}
     imports, choice = "\nfrom . import cpu_kernels\n", "cpu_kernels.onednn_setting())"
     return {
