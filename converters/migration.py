@@ -33,6 +33,7 @@ from lockstep_common.surveys import Survey
 if TYPE_CHECKING:
     from converters.proving.runs import Run
 
+_TOO_LARGE_FOR_STEPS = 2**29
 STEPS = "ported/steps"
 """Where a program that is not EQUAL as a whole gets its steps, as `port` writes them."""
 
@@ -250,6 +251,9 @@ class _Migration:
 
     def _with_steps(self, found: Comparison, staged: Path) -> Comparison:
         """Adds the first command's steps, which are written from its graph and proved alone."""
+        if self._old.weight_bytes() > _TOO_LARGE_FOR_STEPS:
+            note = f"They need much memory. To write them, run `lockstep port` on {CAPTURE}/."
+            return dataclasses.replace(found, subject=found.subject | {"steps alone": note})
         chosen = {name: getattr(self._options, name) for name in flag_specs(CodeOptions)}
         try:
             with console.silenced():

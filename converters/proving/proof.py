@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import itertools
 import math
 import re
@@ -59,7 +60,7 @@ class Prover:
     def __init__(self, old: Run, rewritten: Rewritten, keras: int) -> None:
         self._old, self._rewritten, self._proof = old, rewritten, Proof()
         self._numbers, self._begun = itertools.count(), time.monotonic()
-        size = max(outcome.facts.get("weight_bytes", 0) for outcome in old.outcomes())
+        size = old.weight_bytes()
         self._is_large, self._is_timed = size > _LARGE, size < _TOO_LARGE_TO_COMPILE
         self._absent = (*_ABSENT, *["tf_keras"] * (not rewritten.needs_keras_2))
         if keras == 3 and rewritten.needs_keras_2:
@@ -75,7 +76,9 @@ class Prover:
         gains = free.outcomes()[0].facts.get("gains", {})
         self._rewritten.files, unmarked = with_marks(files, gains), copy.deepcopy(self._proof)
         new = self._new(self._old)
-        second = self._second_old(list(flags)) if flags else None
+        second_old = functools.cache(lambda: self._second_old(list(flags)) if flags else None)
+        if not self._is_large:
+            second_old()  # It runs beside the new program.
         self._judge(self._old, new)
         self._excuse_random_inputs(self._old)
         uses_onednn = self._rewritten.suits_onednn and processor.onednn_setting() == "1"
@@ -101,7 +104,7 @@ class Prover:
             seconds=min(job.seconds, _SIDE_SECONDS),
             **first_only,
         )
-        if second:
+        if second := second_old():
             self._judge(second, self._new(second))
             self._excuse_random_inputs(second)
         self._draw_curves(free.outcomes()[0], nudged)

@@ -41,6 +41,9 @@ class Run:
         died = Outcome(1, "a crash of its process")
         return [pickle.loads(file.read_bytes()) if file.exists() else died for file in files]
 
+    def weight_bytes(self) -> int:
+        return max(outcome.facts.get("weight_bytes", 0) for outcome in self.outcomes())
+
     def survey(self) -> Survey:
         whole = Survey()
         for file in sorted(self.outlet.glob("*.survey"), key=lambda file: int(file.stem)):
