@@ -18,7 +18,7 @@ from converters.rewrite.running import Running
 from converters.rewrite.sessions import Sessions
 from converters.rewrite.sites import Sites
 from converters.rewrite.source import Source
-from converters.rewrite.support import keras_setup, support_files, with_imports
+from converters.rewrite.support import support_of, with_imports
 from converters.rewrite.units import DECLARING
 from lockstep_common.checkpoints.captures import Omission
 from lockstep_common.surveys import Span, Survey, path_of, span_of
@@ -127,8 +127,7 @@ def _rewrite(project: Project, conceded: _Concessions) -> Rewritten:
     _stop_in_unreached_builders(project, plan)
     files = {source.name: _new_text(project, source) for source in project.sources.values()}
     _note_lookups_in_loops(project)
-    setup = keras_setup(project)
-    files |= support_files("".join(files.values()), project.supplied, setup, survey.suits_onednn)
+    files |= support_of(project, "".join(files.values()))
     steps = {
         (project.source(site.call).name, span_of(site.call)): (
             own,

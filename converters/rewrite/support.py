@@ -28,6 +28,8 @@ if np.__version__ >= "2":
     np.set_printoptions(legacy="1.25")  # A list of numbers prints without their types.
 
 '''
+_KERAS_HEAD = '"""Loads Keras as TensorFlow 1.15 had it, for the whole process."""\n\n'
+_OF_KERAS = re.compile("(old_)?keras_")
 _PACKAGE = '''"""What Lockstep added to the project. Import it before TensorFlow."""
 
 import os
@@ -45,8 +47,15 @@ _MODULES = """initializers layers slim rnn losses metrics summary data lookup gr
 _INNER = ("compiling", "internals", "copying", "symbols", "keras_steps")
 
 
-def keras_setup(project: Project) -> str:
-    """Returns the lines that give Keras its old numbers, if the program needs those."""
+def support_of(project: Project, code: str) -> dict[str, str]:
+    """Returns the files of `ported` for a project whose new text is `code`."""
+    setup = _keras_setup(project)
+    files = support_files(code, project.supplied, setup, project.needs_keras_2)
+    return files | _package_files(project.survey.suits_onednn)
+
+
+def _keras_setup(project: Project) -> str:
+    """Returns the lines that give Keras its old numbers, if some file needs those."""
     if not project.keras_users:
         return ""
     is_separate = project.survey.has_separate_keras
@@ -60,9 +69,12 @@ def keras_setup(project: Project) -> str:
 
 
 def support_files(
-    code: str, supplied: dict[str, str], setup: str = "", suits_onednn: bool = False
+    code: str, supplied: dict[str, str], setup: str = "", needs_keras: bool = False
 ) -> dict[str, str]:
-    """`supplied` maps the names under which `code` uses modules of `lockstep run` to those."""
+    """`supplied` maps the names under which `code` uses modules of `lockstep run` to those.
+
+    Unless the migrated commands need Keras, only the files that use it load it.
+    """
     files, pending, used = dict[str, str](), list(supplied.items()), _used_in(code)
     used |= {"keras_training"} if setup else set()
     used |= {"jit_compile"} if used & {"step", "selective_step"} else set()
@@ -71,18 +83,19 @@ def support_files(
             files[name], more = _from_the_runtime(module)
             pending += more.items()
             used |= _used_in(files[name])
-    homes = {name: _homes()[name] for name in sorted(used - files.keys())}
+    homes = {name: _homes()[name] for name in sorted(used - files.keys() - {"old_keras"})}
     wanted = [home or name for name, home in homes.items()]
     for module in wanted:
         if module not in files:
             files[module] = _own_module(module)
             wanted += _imported_by(files[module])
-    lines = [f"from .{home} import {name}\n" for name, home in homes.items()]
-    lines += [f"from . import {name}\n" for name in dict(pending[::-1])]
-    head = _HEAD + "".join(lines) + f"\n__all__ = {sorted([*homes, *dict(pending)])}\n"
-    head += f"\n{setup}" if setup else ""
-    found = {f"{FOLDER}/{name}.py": text for name, text in (files | {"__init__": head}).items()}
-    return found | _package_files(suits_onednn)
+    lines = {name: f"from .{home} import {name}\n" for name, home in homes.items()}
+    lines |= {name: f"from . import {name}\n" for name in dict(pending[::-1])}
+    if of_keras := "".join(lines.pop(name) for name in list(lines) if _OF_KERAS.match(name)):
+        files["old_keras"] = f"{_KERAS_HEAD}{of_keras}\n{setup}".rstrip() + "\n"
+        lines |= {"old_keras": "from . import old_keras\n"} if needs_keras else {}
+    head = _HEAD + "".join(lines.values()) + f"\n__all__ = {sorted(lines)}\n"
+    return {f"{FOLDER}/{name}.py": text for name, text in (files | {"__init__": head}).items()}
 
 
 def without_onednn(files: dict[str, str]) -> dict[str, str]:
@@ -173,6 +186,7 @@ def _from_the_runtime(module: str) -> tuple[str, dict[str, str]]:
     project = Project([source], Survey())
     project.faithful(source.tree)
     Names(project, Imports(project)).rewrite(source)
+    project.keras_users.clear()  # Only the author's files decide how Keras computes.
     return with_imports(project, source), needs | project.supplied
 
 
@@ -193,8 +207,8 @@ def with_imports(project: Project, source: Source) -> str:
         for line in project.imports[source]
         if re.search(rf"(?<![\w.]){re.escape(line.rpartition(' ')[2])}\b", text)
     ]
-    if source in project.keras_users and "from ported import faithful" not in wanted:
-        wanted.append("import ported.faithful  # It gives Keras the numbers of TensorFlow 1.15.")
+    if source in project.keras_users or re.search(r"\bfaithful\.(old_)?keras_", text):
+        wanted.append("import ported.faithful.old_keras  # Keras then computes as in TensorFlow 1.")
     if re.search(r"(?<![\w.])tf\.\w", re.sub(r"#.*", "", text)) and old:
         wanted.append("import tensorflow as tf")
     lines = [

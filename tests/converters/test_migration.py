@@ -178,3 +178,13 @@ def test_a_script_that_imports_from_a_folder_beside_its_own(tmp_path, monkeypatc
     migrate(head + LINEAR.replace("tf.layers", "nets"), LOOP, flags=["--output=../../new"]).check()
     assert "faithful.layers" in Path("../../new/tools/nets.py").read_text()
     assert len(run_new("../../new/main", "s.py", "../../new/main").stdout.split()) == 4
+
+
+@pytest.mark.slow
+def test_only_the_script_that_uses_keras_needs_it(migrated):
+    Path("other.py").write_text("import keras\nprint(keras.optimizers.Adadelta().lr.numpy())\n")
+    migrated(LINEAR, LOOP, flags=["--keras=3"]).check()
+    done = subprocess.run(
+        [sys.executable, "other.py"], cwd="out", env=clean_environment(), capture_output=True
+    )
+    assert float(done.stdout) == 1.0  # Today's default is 0.001.
