@@ -155,6 +155,8 @@ class Survey:
     """For each expression, the types that it had."""
     sources: dict[str, str] = dataclasses.field(default_factory=dict)
     """The text of each of the author's files that ran, in Python 3's syntax."""
+    outside_packages: set[str] = dataclasses.field(default_factory=set)
+    """Those that were imported by their bare names, whatever their folders hold."""
     is_python_2: bool = False
     is_eager: bool = False
     has_separate_keras: bool = False
@@ -176,6 +178,7 @@ class Survey:
         self.executed = {(new(file), span) for file, span in self.executed}
         self.types = {(new(file), span): types for (file, span), types in self.types.items()}
         self.sources = {new(file): text for file, text in self.sources.items()}
+        self.outside_packages = set(map(new, self.outside_packages))
 
     def extend(self, later: "Survey") -> None:
         """Adds the survey of a later command, whose numbers are all others."""
@@ -183,6 +186,7 @@ class Survey:
         self.events += later.events
         for name in ("values", "attributes", "ops", "frames", "executed", "sources"):
             getattr(self, name).update(getattr(later, name))
+        self.outside_packages |= later.outside_packages
         for place, types in later.types.items():
             self.types.setdefault(place, set()).update(types)
         for name in (field.name for field in dataclasses.fields(self) if field.type is bool):

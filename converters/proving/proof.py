@@ -17,6 +17,13 @@ import numpy as np
 from converters.compare.findings import Finding, Kind, Section
 from converters.proving import replay
 from converters.proving.judging import RACE
+from converters.proving.repeats import (
+    NUMBER,
+    OF_AN_OBJECT,
+    differing_words,
+    has_same_inputs,
+    lines_of,
+)
 from converters.proving.runs import Run
 from converters.proving.timing import with_marks
 from converters.proving.worker import Job, Outcome
@@ -27,17 +34,9 @@ from lockstep_common import console, processor
 from lockstep_common.call_logs import records_in
 from lockstep_common.checkpoints.captures import SHORTER_RUN, Omission
 
-_NUMBER = re.compile(r"-?\d+\.\d*(?:e[-+]?\d+)?")
-_OF_AN_OBJECT = re.compile(
-    r"Tensor|tf\.Variable|0x[0-9a-f]{6}|Dimension|[(,] ?\?[,)]|/tmp|\b1\.15\.5"
-)
-"""What a line has that shows one of TensorFlow's own objects, which now prints otherwise."""
 _SECOND_STEPS, _FREE_STEPS, _SIDE_SECONDS, _MOST_TRIES = 40, 200, 10, 4
 _LARGE, _TOO_LARGE_TO_COMPILE = 2**25, 2**28
 _QUIET_SECONDS = 10
-_PLACEMENT = re.compile(r"(?m)^(Device mapping:|/job:localhost|\S+: \(\w+\): ?/job:).*\n+")
-"""What a Session printed for `log_device_placement`."""
-_EXPORT_TIME = re.compile(r"/\d{10}\b")
 _ORDER, _PRINTED = "the order of calls", "the printed lines"
 _ROUNDING = float(np.finfo(np.float32).eps)
 _ABSENT = ("tf2", "legacy_tf1", "tf_slim", "tensorflow_estimator")
@@ -60,6 +59,8 @@ class Prover:
     def __init__(self, old: Run, rewritten: Rewritten, keras: int) -> None:
         self._old, self._rewritten, self._proof = old, rewritten, Proof()
         self._numbers, self._begun = itertools.count(), time.monotonic()
+        self._wrong_words: dict[int, set[tuple[int, int]]] = {}
+        """For each command, where the two programs last printed something else."""
         size = old.weight_bytes()
         self._is_large, self._is_timed = size > _LARGE, size < _TOO_LARGE_TO_COMPILE
         self._absent = (*_ABSENT, *["tf_keras"] * (not rewritten.needs_keras_2))
@@ -129,7 +130,7 @@ class Prover:
         return proof
 
     def _excuse_random_inputs(self, old: Run) -> None:
-        """Excuses batches that differ from run to run in the old program too.
+        """Excuses batches and printed words that differ from run to run in the old program too.
 
         Its steps have been given the old batches, so they are still judged.
         """
@@ -141,14 +142,21 @@ class Prover:
         ]
         if not wrong:
             return
-        again = self._start(old.job)
-        again.outcomes()
+        first = old.outcomes()[0].facts
+        same_end = {"most_steps": first["trained"]} if first.get("is_shortened") else {}
+        again = self._start(old.job, **same_end)
+        repeated = again.outcomes()
+        why = "random in the old program too, whose batches the steps were given"
         if all(
-            _has_same_inputs(*(run.outlet / f"{n}.calls" for run in (old, again)))
+            has_same_inputs(*(run.outlet / f"{n}.calls" for run in (old, again)))
             for n in range(len(old.job.commands))
         ):
-            return
-        why = "random in the old program too, whose batches the steps were given"
+            why = "they vary from run to run in the old program too"
+            wrong = [f for f in wrong if f.name == _PRINTED]
+            for index, differing in self._wrong_words.items():
+                lines = [lines_of(own[index].printed) for own in (old.outcomes(), repeated)]
+                if not differing <= differing_words(lines[0], lines[1], is_cut_short=True):
+                    return
         proof.findings = [
             dataclasses.replace(f, not_judged=why) if f in wrong else f for f in proof.findings
         ]
@@ -192,6 +200,7 @@ class Prover:
 
     def _judge(self, old: Run, new: Run) -> None:
         proof, is_second = self._proof, bool(old.job.changed_flags)
+        self._wrong_words.clear()
         for index, (first, second) in enumerate(zip(old.outcomes(), new.outcomes(), strict=True)):
             script = old.job.commands[index][0][0]
             if is_second and first.status:
@@ -206,10 +215,8 @@ class Prover:
                     )
                 )
             elif second.status != first.status:
-                how = (
-                    second.failure
-                    or new.errors(index).strip().rpartition("\n")[2].partition(" To port it")[0]
-                )
+                said = re.findall(r"(?m)^Error: (.*?)(?: To port it.*)?$", new.errors(index))
+                how = second.failure or [new.errors(index).strip().rpartition("\n")[2], *said][-1]
                 when = " at other settings" * is_second
                 what = f"The new {script}{when} stops here: {self._masked(how)}"
                 proof.omissions.append(Omission(second.place, what, "Mend that line by hand."))
@@ -219,20 +226,20 @@ class Prover:
                 )
                 proof.findings.append(Finding(Kind.OUTPUT, _ORDER, phase, math.inf, 0, detail))
             elif not first.status:
-                proof.findings += self._compare_effects(first, second, phase)
+                proof.findings += self._compare_effects(first, second, index, phase)
             if second.status or not all(f.passes or f.kind is Kind.INPUT for f in proof.findings):
                 return
 
-    def _compare_effects(self, old: Outcome, new: Outcome, phase: str) -> Iterator[Finding]:
+    def _compare_effects(
+        self, old: Outcome, new: Outcome, index: int, phase: str
+    ) -> Iterator[Finding]:
         """Compares what the two printed, and which checkpoints they left."""
-        firsts, seconds = (_PLACEMENT.sub("", own.printed).splitlines() for own in (old, new))
-        pairs = (
-            zip(firsts, seconds, strict=False)
-            if old.is_cut_short
-            else itertools.zip_longest(firsts, seconds, fillvalue="")
-        )
-        shows_objects = any(map(_OF_AN_OBJECT.search, firsts))
-        wrong = [(a, b) for a, b in pairs if not _are_alike(a, b) and not _OF_AN_OBJECT.search(a)]
+        firsts, seconds = lines_of(old.printed), lines_of(new.printed)
+        differing = differing_words(firsts, seconds, old.is_cut_short)
+        self._wrong_words[index] = differing
+        pairs = list(itertools.zip_longest(firsts, seconds, fillvalue=""))
+        wrong = [pairs[line] for line, _ in sorted(differing)[:1]]
+        shows_objects = any(map(OF_AN_OBJECT.search, firsts))
         if wrong and shows_objects and len(firsts) != len(seconds):
             self._proof.gaps.append("the printed lines, which show TensorFlow's own objects")
         elif firsts or seconds:
@@ -278,9 +285,7 @@ class Prover:
         words = (word for own, _ in self._old.job.commands for word in own[1:])
         for value in (word.partition("=")[2] if word.startswith("-") else word for word in words):
             text = (
-                text.replace(value, "…")
-                if len(value) > 5 and not _NUMBER.fullmatch(value)
-                else text
+                text.replace(value, "…") if len(value) > 5 and not NUMBER.fullmatch(value) else text
             )
         return text
 
@@ -374,24 +379,3 @@ def omissions_of(old: Run, rewritten: Rewritten) -> list[Omission]:
             for place in places
         ]
     return found
-
-
-def _has_same_inputs(first: Path, second: Path) -> bool:
-    calls = ((r for r in records_in(log) if "place" in r) for log in (first, second))
-    for one, other in zip(*calls, strict=False):
-        fed = [
-            record.get("inputs", {}) | dict(enumerate(record.get("batch", ())))
-            for record in (one, other)
-        ]
-        if one["place"] != other["place"] or not all(
-            np.array_equal(fed[0][n], fed[1][n]) for n in fed[0].keys() & fed[1].keys()
-        ):
-            return False
-    return True
-
-
-def _are_alike(first: str, second: str) -> bool:
-    first, second = (_EXPORT_TIME.sub("/", line) for line in (first, second))
-    pairs = zip(_NUMBER.findall(first), _NUMBER.findall(second), strict=False)
-    is_close = all(math.isclose(float(a), float(b), rel_tol=1e-4, abs_tol=1e-6) for a, b in pairs)
-    return first == second or (is_close and _NUMBER.sub("#", first) == _NUMBER.sub("#", second))

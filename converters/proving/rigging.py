@@ -11,6 +11,7 @@ import re
 import sys
 import sysconfig
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -39,8 +40,9 @@ def watch_the_clock(read: Callable[[Callable[[], Any]], Any]) -> None:
     def watched(clock: Callable[[], Any]) -> Callable[[], Any]:
         return lambda: read(clock) if is_own(sys._getframe(1).f_code.co_filename) else clock()
 
-    for name in ("time", "perf_counter", "process_time"):
+    for name in ("time", "perf_counter", "process_time", "monotonic"):
         setattr(time, name, watched(getattr(time, name)))
+    timeit.default_timer = time.perf_counter
     plain = datetime.datetime
 
     class Watched(plain):  # type: ignore[valid-type, misc]

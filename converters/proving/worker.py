@@ -7,6 +7,7 @@ import importlib
 import io
 import os
 import pickle
+import random
 import re
 import sys
 import threading
@@ -182,6 +183,7 @@ class _Command:
         sys.modules.update(dict.fromkeys(job.absent))  # type: ignore[arg-type]
         sys.path.append(str(self._root))
         faithful = importlib.import_module("ported.faithful")
+        random.seed()  # Importing TensorFlow has drawn from it.
         sys.path.pop()
         log = Path(job.logs, f"{self._index}.calls")
         replaying = replay.Replay(

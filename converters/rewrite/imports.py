@@ -185,8 +185,11 @@ _SAME = {
     "tensorflow.python.platform.gfile": "tensorflow.gfile",
     "tensorflow.python.platform.app": "tensorflow.app",
     "tensorflow.python.platform.tf_logging": "tensorflow.logging",
+    "tensorflow.python.util.compat": "tensorflow.compat",
+    "tensorflow.contrib.slim.init_ops": "tensorflow",
     "tensorflow.python.util.nest": "tensorflow.nest",
     "tensorflow.contrib.framework.nest": "tensorflow.nest",
+    "tensorflow.python.ops.gen_audio_ops": "tensorflow.contrib.framework.audio_ops",
     "tensorflow.contrib.signal": "tensorflow.signal",
     "tensorflow.python.framework.dtypes": "tensorflow",
     **{

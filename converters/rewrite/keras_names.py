@@ -82,7 +82,7 @@ def changed_layer(target: str) -> tuple[Any, Any, str] | None:
 
 def note_use(project: Project, node: ast.AST, meant: str, target: str) -> None:
     """Has the new program get what a name needs."""
-    project.needs_keras_2 |= bool(project.frames_of[project.source(node).tree])
+    project.needs_keras_2 |= project.was_imported(project.source(node))
     if target.startswith("ported.faithful.old_keras_"):
         home = target.split(".")[2]
         project.supplied[home] = home.replace("old_keras_", ".old_keras.")

@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import pkgutil
 import re
 from collections.abc import Callable
 from typing import Any
@@ -239,6 +240,8 @@ class Names:
                 return own + rest if ":" in own else f"{own}:{rest[1:]}"
             if known.startswith("contrib") and own.startswith("tensorflow.compat.v1:"):
                 return self._in_tensorflow(source, node, own.partition(":")[2] + rest, call)
+        if steps[0] == "python" and (public := _public_name(name)):
+            return self._in_tensorflow(source, node, public, call)
         return self._native(source, name, call)
 
     def _is_tested(self, source: Source, node: ast.AST) -> bool:
@@ -254,8 +257,8 @@ class Names:
             return None
         if _found(tf, name) is old or (inspect.ismodule(old) and _found(tf, name)) or not name:
             return f"tf.{name}".rstrip(".")
-        if (spelling := _todays_names().get(id(old))) and callable(old):
-            return spelling
+        if (spelling := _names_in(tf).get(id(old))) and callable(old):
+            return f"tf.{spelling}"
         new_name = renames.OTHER_SIGNATURES.get(name, f"tf.{name}")
         if (new := _found(tf, new_name[3:])) is None:
             owner, _, member = name.rpartition(".")
@@ -350,13 +353,22 @@ def _is_dimension(project: Project, node: Any) -> bool:
 
 
 @functools.cache
-def _todays_names() -> dict[int, str]:
-    """Returns TF2's name for each of its functions and classes, by their identity."""
+def _names_in(version: Any) -> dict[int, str]:
+    """Returns the name that `tf` or `tf.compat.v1` has for each of its members, by identity."""
     found: dict[int, str] = {}
     for module in reversed(renames.TODAYS_MODULES):
-        members = vars(_found(tf, module)).items()
-        found |= {id(own): f"tf.{module}.{name}".replace("..", ".") for name, own in members}
+        members = vars(_found(version, module)).items()
+        found |= {id(own): f"{module}.{name}".lstrip(".") for name, own in members}
     return found
+
+
+def _public_name(private: str) -> str:
+    """Returns the name in `tf` of something that was taken from TensorFlow's inner modules."""
+    try:
+        found = pkgutil.resolve_name(f"tensorflow.{private}")
+    except (AttributeError, ImportError):
+        return ""
+    return _names_in(tf.compat.v1).get(id(found), "") if callable(found) else ""
 
 
 def _found(root: Any, name: str) -> Any:

@@ -38,6 +38,13 @@ _HARMLESS = frozenset(
     ]
 )
 """Calls that may be repeated in each trace."""
+_DIFFERENTIATING = (
+    "minimize",
+    "compute_gradients",
+    "gradients",
+    "create_train_op",
+    "optimize_loss",
+)
 
 
 @dataclasses.dataclass
@@ -171,10 +178,13 @@ class Planner:
             is_tensor = project.value(leaf).kind is Kind.TENSOR
             return not is_tensor or leaf in kept or not consumed.isdisjoint(flow.ops_of(leaf))
 
+        calls = (n for n in ast.walk(unit.statement) if method_name(n) in _DIFFERENTIATING)
+        # The gradient of a sum of two scalars does not read that sum.
+        losses = {loss_in(call) for call in calls if isinstance(call, ast.Call)}
         held = {
             use.node: list(filter(flow.is_computed, project.leaves_at(use.node)))
             for use in unit.reads
-            if use.is_dynamic
+            if use.is_dynamic and use.node not in losses
         }
         return {
             node
@@ -461,9 +471,14 @@ def late_calls(wirer: Wirer, wiring: Wiring) -> list[Instance]:
     for instance, given in wiring.calls.items():
         is_forward = instance in forward and not any(map(wirer.has_gradients, instance.block.units))
         needs_late = any(source in late for source in instances_in(given.values()))
+        needs_late |= _merges_summaries(instance) and any(map(wirer.has_summaries, late))
         if instance.block.takes_tape or needs_late or (acts(instance) and not is_forward):
             late.append(instance)
     return late
+
+
+def _merges_summaries(instance: Instance) -> bool:
+    return any("merge_all" in ast.unparse(unit.statement) for unit in instance.block.units)
 
 
 def _losses_of(instance: Instance) -> list[str]:

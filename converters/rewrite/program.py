@@ -163,7 +163,7 @@ def _new_text(project: Project, source: Source) -> str:
         ast.parse(text)
     except SyntaxError as error:
         what = f"Its new text would not be valid Python: {error.msg}."
-        if project.frames_of[source.tree]:
+        if project.was_imported(source):
             raise CannotRewrite(source.name, what, "Please report that.") from None
         project.refusals[source.name] = f"This file is as it was. {what}"
         return source.original

@@ -68,6 +68,10 @@ class Project:
             self.callees[self.call_of(number)].append(number)
             self.frames_of[function].append(number)
 
+    def was_imported(self, source: Source) -> bool:
+        """Returns whether some command ran the file, as a script too."""
+        return source.path in self.survey.sources
+
     def is_script(self, source: Source) -> bool:
         frames = (self.survey.frames[frame] for frame in self.frames_of[source.tree])
         return any(not frame.parent for frame in frames)

@@ -217,7 +217,9 @@ class Python2:
     def _sibling_import(self, node: Any) -> None:
         """Python 2 looked for a module in the importer's own package first."""
         folder, known = self._source.path.rpartition("/")[0], self._project.sources
-        is_package = f"{folder}/__init__.py" in known and not self._project.is_script(self._source)
+        bare = {file.rpartition("/")[0] for file in self._project.survey.outside_packages}
+        is_package = f"{folder}/__init__.py" in known and folder not in bare
+        is_package &= not self._project.is_script(self._source)
         if not is_package or "absolute_import" in self._future or vars(node).get("level"):
             return
         top = (getattr(node, "module", None) or node.names[0].name).partition(".")[0]

@@ -50,6 +50,8 @@ _HOOKS = """SessionRunHook=Hook SessionRunArgs=Request CheckpointSaverListener=L
     LoggingTensorHook CheckpointSaverHook SummarySaverHook StepCounterHook"""
 _CANNED = """DNNClassifier DNNRegressor LinearClassifier LinearRegressor
     DNNLinearCombinedClassifier DNNLinearCombinedRegressor"""
+_EARLY_STOPPING = """make_early_stopping_hook stop_if_higher_hook stop_if_lower_hook
+    stop_if_no_increase_hook stop_if_no_decrease_hook"""
 _STREAMING = """streaming_accuracy streaming_precision streaming_recall streaming_auc
     streaming_mean=mean streaming_mean_squared_error streaming_recall_at_k aggregate_metric_map"""
 _OF_HOROVOD = """init size rank local_rank local_size shutdown allreduce Compression callbacks
@@ -114,6 +116,8 @@ MOVED = {
     ),
     **_table("estimator.inputs", "faithful.estimator", "numpy_input_fn pandas_input_fn"),
     **_table("contrib.learn", "faithful.estimator", "ModeKeys RunConfig"),
+    **_table("estimator.experimental", "faithful.early_stopping", _EARLY_STOPPING),
+    **_table("contrib.estimator", "faithful.early_stopping", _EARLY_STOPPING),
     **_table("estimator", "faithful.canned", _CANNED),
     **_table(
         "feature_column", "faithful.columns", "input_layer linear_model shared_embedding_columns"

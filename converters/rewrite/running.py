@@ -110,7 +110,7 @@ class Running:
         mentions = (
             n
             for n in project.walk(ast.Name, ast.Attribute)
-            if path_of(n).rpartition(".")[2] in names and project.frames_of[project.source(n).tree]
+            if path_of(n).rpartition(".")[2] in names and project.was_imported(project.source(n))
         )
         return (
             bool(names) and not any(mentions) and not any(name.startswith("__") for name in names)
@@ -257,10 +257,16 @@ class Running:
             owner = owner_in_fetches(self._project, site, [step.frame for step in steps])
             if owner and all(step.is_method for step in steps):
                 return f"{owner}.{steps[0].name}"
-            references = {
-                self._reference(step, wiring.run.frame, wiring.run.time, site)
-                for step, wiring in zip(steps, wirings, strict=True)
-            }
+            try:
+                references = {
+                    self._reference(step, wiring.run.frame, wiring.run.time, site)
+                    for step, wiring in zip(steps, wirings, strict=True)
+                }
+            except CannotRewrite as error:
+                try:  # A helper that is given a tensor to run can be given the step.
+                    return self._selected(site, wirings, steps)
+                except CannotRewrite:
+                    raise error from None
             if len(references) == 1:
                 return references.pop()
         return self._selected(site, wirings, steps)

@@ -169,7 +169,10 @@ class Sessions:
                 what = "The new program has no graph to export."
                 source.instead_of(node, self._project.refusal(node, what) + "\n")
                 return True
-            is_gone |= self._writes_the_graph(value) or self._starts_no_threads(value)
+            if self._writes_the_graph(value) and (folder := argument(value, 1, "logdir")):
+                self._names.handled.add(value.func)  # Later lines may count on its folder.
+                return not self._names.respell(source, value, "tf.io.gfile.makedirs({})", folder)
+            is_gone |= self._starts_no_threads(value)
         else:
             is_gone = isinstance(node, ast.Delete) and all(
                 _last_name(t) in self._symbols for t in node.targets

@@ -183,7 +183,7 @@ class Steps:
                 continue
             home.cost += site.cost
             usable.append((home, after))
-        return usable
+        return usable or found  # Then the call may still be handed its step.
 
     def _statement_at(self, node: Any) -> Any:
         """Returns the statement after which a node has run, also if it was moved."""

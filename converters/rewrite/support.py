@@ -42,6 +42,7 @@ os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**24))
 
 _MODULES = """initializers layers slim rnn losses metrics summary data lookup gradients
     distributions queues datasets hooks learning estimator columns canned workers serving
+    early_stopping
     keras_pieces keras_training""".split()  # noqa: SIM905
 """Those that a program names, as in `faithful.layers.dense`."""
 _INNER = ("compiling", "internals", "copying", "symbols", "keras_steps")
@@ -219,7 +220,7 @@ def with_imports(project: Project, source: Source) -> str:
         if not re.search(rf"(?m)^{re.escape(line)}$", text)
     ]
     first = []
-    if project.is_script(source) or (not project.frames_of[tree] and "__main__" in text):
+    if project.is_script(source) or (not project.was_imported(source) and "__main__" in text):
         first = ["import ported  # It chooses TensorFlow's kernels, so it comes first."]
     if first and (depth := source.name.count("/")):
         first[:0] = [

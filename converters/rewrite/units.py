@@ -179,7 +179,7 @@ class Units:
         is_computed = self._is_computed(statement)
         bodies = [getattr(statement, n) for n in BODIES if getattr(statement, n, None)]
         bodies += [handler.body for handler in getattr(statement, "handlers", ())]
-        if bodies and (must_stay or statement in self._choices.opened):
+        if bodies and (must_stay or statement in self._choices.opened or self._is_elif(statement)):
             lifted = self._lifted_from_loops(statement)
             for body in bodies:
                 self._sort_body(body)
@@ -198,6 +198,12 @@ class Units:
             ]
         self._live.difference_update(map(path_of, changed_paths(statement)))
         return [statement]
+
+    def _is_elif(self, statement: ast.stmt) -> bool:
+        """Its text cannot stand alone, so it is opened along with its `if`."""
+        outer = self.project.source(statement).parent(statement)
+        is_a_pair = isinstance(statement, ast.If) and isinstance(outer, ast.If)
+        return is_a_pair and outer.col_offset == statement.col_offset
 
     def must_stay(self, node: ast.AST) -> bool:
         """Returns whether it declares an input, runs the graph, calls a builder or jumps."""

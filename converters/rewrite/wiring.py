@@ -164,6 +164,12 @@ class Wirer:
         ops = (op for (_, own), made in self.ops.items() if own is unit for op in made)
         return any("_grad/" in self.flow.ops[op].name for op in ops)
 
+    def has_summaries(self, instance: Instance) -> bool:
+        ops = (
+            op for unit in instance.block.units for op in self.ops.get((instance.frame, unit), ())
+        )
+        return any("Summary" in self.flow.ops[op].type for op in ops)
+
     def _is_own_effect(self, op: int) -> bool:
         return self.flow.has_effect(op) and op not in self.flow.deferred_updates
 

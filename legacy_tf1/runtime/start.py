@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import random
 import warnings
 from collections.abc import Callable
 
@@ -19,6 +20,7 @@ def start_tf1() -> None:
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
     warnings.filterwarnings("ignore", r"`(tf\.|layer\.|Model\.)")  # Advice to leave TF1.
     expect_any_graph()
+    drawn = random.getstate()  # Today's TensorFlow draws from it as it is imported.
     with quiet_startup():
         from legacy_tf1.runtime import internals, numerics
         from legacy_tf1.runtime.old_keras.shared import restore_keras
@@ -28,6 +30,7 @@ def start_tf1() -> None:
     internals.behave_as_tf1()
     numerics.restore_numerics()
     restore_keras()
+    random.setstate(drawn)
     os.environ.pop("TF2_BEHAVIOR", None)  # It would turn a child process's real TF1 eager.
     for callback in after_start:
         callback()

@@ -8,12 +8,14 @@ _FAMILIES = {
     "layers.utils": "tf_slim.layers.utils",
     "slim": "tf_slim",
     "framework": "tf_slim.ops.arg_scope tf_slim.ops.variables",
+    "framework.audio_ops": ".contrib.audio",
     "losses": "tf_slim.losses tf_slim.losses.loss_ops",
     "metrics": "tf_slim.metrics",
     "training": "tf_slim.training.training tf_slim.training.evaluation",
     "rnn": f"{V1}:nn.rnn_cell",
     "data": f"{V1}:data.experimental",
     "distributions": f"{V1}:distributions",
+    "estimator": "tensorflow_estimator._api.v1.estimator.experimental",
     "signal": f"{V1}:signal",
     "image": ".contrib.image",
     "summary": "tensorflow.python.ops.summary_ops_v2",
@@ -46,7 +48,10 @@ def _own(family: str, source: str, names: str) -> dict[str, str]:
     return taken_from(source, f"tensorflow.contrib.{family}", names)
 
 
-ON_FIRST_USE = {"tensorflow.contrib.data": ".contrib.data:accept_old_map"}
+ON_FIRST_USE = {
+    "tensorflow.contrib.data": ".contrib.data:accept_old_map",
+    "tensorflow.contrib.estimator": ".internals:estimator_api",
+}
 MODULES = {
     "tensorflow.contrib": "",
     **{f"tensorflow.contrib.{family}": source for family, source in _FAMILIES.items()},

@@ -214,6 +214,10 @@ class CallLog:
             record["inputs"] = {tensor.name: np.array(value) for tensor, value in self._local.feeds}
             self._stale.difference_update(effects.variables)
         targets, fetches, feeds = call
+        starts = [op for op in targets if op.type == "MakeIterator"]
+        if starts and effects.readers:
+            run(starts, [], feeds)  # It would race with the call's own batch.
+            targets = [op for op in targets if op not in starts]
         readers = sorted(effects.readers, key=lambda tensor: tensor.op._id) if is_kept else []
         readers = [tensor for tensor in readers if tensor.dtype != tf.variant]
         start = time.monotonic()

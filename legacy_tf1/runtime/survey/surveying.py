@@ -3,11 +3,12 @@
 import ast
 import os
 import pickle
+import re
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from legacy_tf1.runtime import hooks, rewriting, start
@@ -66,6 +67,9 @@ class Surveyor:
         for file in instrumenting.files:
             text = read_text(file)
             survey.sources[file] = modernised(text, file) if survey.is_python_2 else text
+        modules = (vars(own) for own in list(sys.modules.values()) if type(own) is ModuleType)
+        bare = {own.get("__file__", "") for own in modules if not own.get("__package__")}
+        survey.outside_packages = bare & survey.sources.keys()
         survey.rename_files(lambda file: str(original_of(file)))
         Path(f"{self._prefix}.survey").write_bytes(pickle.dumps(survey))
         log = self._log
@@ -142,7 +146,8 @@ class Surveyor:
             self._deadline = min(self._deadline, time.monotonic() + seconds)
         if time.monotonic() > self._deadline + max(seconds, _LEAST_GRACE):
             self._stop()
-        place = os.path.relpath(place[0], self._root), place[1]
+        # A notebook becomes a script.
+        place = re.sub(r"\.ipynb$", ".py", os.path.relpath(place[0], self._root)), place[1]
         if not is_monitored:
             return self._log.call(place, fetches, make)
         with self._log.announcing(place):

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -54,7 +54,7 @@ class Values:
         if type(value).__module__.endswith("tf_should_use"):  # It warns if an op is never run.
             return self.number(value._tf_should_use_wrapped_value, depth)
         if kind is Kind.CONTAINER:
-            return self._container(value, depth) if value and depth < _DEEPEST else PLAIN
+            return self._container(value, depth) if depth < _DEEPEST else PLAIN
         if kind is Kind.MODULE and is_library(vars(value).get("__file__") or "<built in>"):
             return PLAIN
         if id(value) not in self._by_identity:
@@ -65,12 +65,12 @@ class Values:
 
     def _container(self, value: Any, depth: int) -> int:
         is_dict = isinstance(value, dict)
-        if len(value) > _SAMPLED:
-            ends = next(iter(value.values() if is_dict else value)), next(iter(value))
-            if not any(self._is_of_a_graph(end, depth) for end in ends):
-                return PLAIN
+        ends = next(_entries(value), ())
+        is_long = next(itertools.islice(_entries(value), _SAMPLED, None), None)
+        if is_long and not any(self._is_of_a_graph(end, depth) for end in ends):
+            return PLAIN
         parts, is_plain = [], True
-        for key, item in list(dict.items(value) if is_dict else enumerate(value)):
+        for key, item in list(_entries(value)):
             is_tensor = is_dict and self._is_of_a_graph(key, depth)
             parts.append((key if type(key) in (int, str) else None, self.number(item, depth + 1)))
             is_plain = is_plain and not is_tensor and not parts[-1][1]
@@ -78,7 +78,7 @@ class Values:
             return PLAIN
         name = "dict" if is_dict else "list" if isinstance(value, list) else "tuple"
         described = Value(
-            Kind.CONTAINER, name, -1, tuple(parts), False, getattr(value, "_fields", ())
+            Kind.CONTAINER, name, -1, tuple(parts), False, getattr(type(value), "_fields", ())
         )
         if described not in self._containers:
             self._containers[described] = next(self._numbers)
@@ -87,8 +87,8 @@ class Values:
 
     def _is_of_a_graph(self, value: Any, depth: int) -> bool:
         kind = kind_of(type(value))
-        if kind is Kind.CONTAINER and depth < _DEEPEST and len(value):
-            return self._is_of_a_graph(next(iter(value)), depth + 1)
+        if kind is Kind.CONTAINER and depth < _DEEPEST:
+            return any(self._is_of_a_graph(end, depth + 1) for end in next(_entries(value), ()))
         return kind in (Kind.TENSOR, Kind.OP, Kind.VARIABLE)
 
     def _described(self, value: Any, kind: Kind) -> Value:
@@ -120,6 +120,14 @@ class Values:
                 held = {n: self.number(v) for n, v in list(getattr(value, "__dict__", {}).items())}
                 self._survey.attributes[number] = {n: v for n, v in held.items() if v}
                 pending += itertools.islice(self._by_identity.values(), known, None)
+
+
+def _entries(container: Any) -> Iterator[tuple[Any, Any]]:
+    """Yields keys and items without a subclass's methods, since a sparse matrix may be a dict."""
+    if isinstance(container, dict):
+        return iter(dict.items(container))
+    base: Any = list if isinstance(container, list) else tuple
+    return enumerate(base.__iter__(container))
 
 
 def _initializes(op: Any) -> bool:

@@ -1,5 +1,6 @@
 """Small programs in many styles migrate, stay live at other settings, or stop where they must."""
 
+import json
 import re
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 from converters.rewrite import program
 from tests.support.commands import run_command
-from tests.support.migrations import LINEAR, line_of
+from tests.support.migrations import HEAD, LINEAR, line_of
 from tests.support.projects import assert_same_lines, run_new
 
 pytestmark = pytest.mark.slow
@@ -156,6 +157,20 @@ STYLES = {
 }
 
 
+def with_a_fault(monkeypatch, line, replacement):
+    rewrite = program.rewrite
+
+    def faulty(*arguments):
+        rewritten = rewrite(*arguments)
+        head, found, tail = rewritten.files["s.py"].rpartition(line)
+        assert found
+        rewritten.files["s.py"] = head + replacement + tail
+        return rewritten
+
+    monkeypatch.setattr(program, "rewrite", faulty)
+    monkeypatch.setattr("converters.migration._Migration._with_steps", lambda _, found, __: found)
+
+
 @pytest.mark.parametrize("style", STYLES)
 def test_it_prints_what_the_old_one_does_at_settings_that_were_never_recorded(style, migrated):
     migrated(FLAGS, STYLES[style]).check()
@@ -290,17 +305,7 @@ def test_a_line_that_is_dropped_or_changed_fails_the_proof(
         saver.save(s, './model')
         print('done')
     """
-    rewrite = program.rewrite
-
-    def with_a_fault(*arguments):
-        rewritten = rewrite(*arguments)
-        head, found, tail = rewritten.files["s.py"].rpartition(line)
-        assert found
-        rewritten.files["s.py"] = head + replacement + tail
-        return rewritten
-
-    monkeypatch.setattr(program, "rewrite", with_a_fault)
-    monkeypatch.setattr("converters.migration._Migration._with_steps", lambda _, found, __: found)
+    with_a_fault(monkeypatch, line, replacement)
     assert phrase in migrated(script).check(1).out
 
 
@@ -311,3 +316,51 @@ def test_a_lookup_in_a_loop_is_not_equal_even_if_the_batches_touch_every_row(mig
         loss = mse(tf.reduce_sum(rows) * x[:, :1])
     """
     assert "table is looked up inside a loop" in migrated(script, DESCEND, LOOP).check(2).out
+
+
+def test_a_helper_in_another_file_is_given_the_step_in_place_of_its_tensor(migrated):
+    Path("tools.py").write_text("def mean_of(sess, tensor):\n    return sess.run(tensor).mean()\n")
+    script = """
+        import tools
+        guess = tf.layers.dense(tf.ones([2, 3]), 1, name="head", reuse=True)
+    """
+    migrated(LINEAR, script, LOOP, "print(tools.mean_of(s, guess))\n").check()
+    assert "return tensor().mean()" in Path("out/tools.py").read_text()
+
+
+def test_python_2_modules_beside_the_script_stay_bare_despite_an_init_file(migrated):
+    Path("__init__.py").touch()
+    Path("first.py").write_text("import tensorflow\nfrom second import size\n")
+    Path("second.py").write_text("size = 7 / 2\n")
+    migrated("import first, random as draws\nprint first.size\n", LINEAR, LOOP).check()
+    assert run_new("out", "s.py").stdout.split()[0] == "3"
+
+
+def test_a_notebook_becomes_a_script(own_folder):
+    cells = [{"cell_type": "code", "source": [text]} for text in (HEAD, LINEAR, LOOP)]
+    Path("s.ipynb").write_text(json.dumps({"nbformat": 4, "cells": cells}))
+    run_command("lockstep", "migrate", "--output=out", "s.ipynb").check()
+    assert len(run_new("out", "s.py").stdout.split()) == 4
+
+
+@pytest.mark.parametrize(
+    ("line", "replacement", "status", "phrase"),
+    [
+        ("feed(4)", "feed(5)", 1, "input x"),
+        ("'process'", "'thread'", 1, "the printed lines"),
+        ("'process'", "'process'", 0, "vary from run to run"),
+    ],
+)
+def test_only_what_varies_in_the_old_program_is_excused_also_in_a_shortened_run(
+    line, replacement, status, phrase, migrated, monkeypatch
+):
+    script = """
+        import os
+        print('process', os.getpid())
+        s = start()
+        for i in range(10 ** 9): s.run(train, feed(4))
+        s.run(out, feed())
+    """
+    with_a_fault(monkeypatch, line, replacement)
+    done = migrated(LINEAR, script, flags=["--capture_seconds=0.2"])
+    assert phrase in done.check(status).out

@@ -84,7 +84,7 @@ def on_system(monkeypatch):
     def choose(name):
         class Lacking(ForkingSubprocess):
             @staticmethod
-            def run(command, **_):
+            def run(command, env=None, **_):
                 python, *words = command
                 code = (
                     "import runpy, sys\n"
@@ -94,7 +94,7 @@ def on_system(monkeypatch):
                     f"sys.argv[:] = {words!r}\n"
                     "runpy.run_path(sys.argv[0], run_name='__main__')"
                 )
-                return ForkingSubprocess.run([python, "-c", code])
+                return ForkingSubprocess.run([python, "-c", code], env)
 
         monkeypatch.setattr("converters.old_scripts.subprocess", Lacking)
 

@@ -1,5 +1,6 @@
 """Saves weights with `tf.train.Checkpoint`, and restores them from that or from TF1's `Saver`."""
 
+import functools
 import os
 import re
 import time
@@ -33,16 +34,25 @@ class Checkpoints:
         pad_step_number: bool = False,
         save_relative_paths: bool = False,
         allow_empty: bool = False,
+        defer_build: bool = False,
     ) -> None:
-        weights = groups.global_variables() if var_list is None else var_list
-        self.weights = (
-            dict(weights) if isinstance(weights, Mapping) else {stored_name(w): w for w in weights}
-        )
+        """With `defer_build`, it takes the weights that exist when it is first used."""
+        self._chosen = var_list
+        if not defer_build:
+            self.weights = self._by_stored_name()
         self.last_checkpoints: list[str] = []
         self._store, self._reshapes, self._most = store(), reshape, max_to_keep
         self._pads, self._is_relative = pad_step_number, save_relative_paths
         self._seconds = keep_checkpoint_every_n_hours * 3600
         self._next_kept = time.time() + self._seconds
+
+    @functools.cached_property
+    def weights(self) -> dict[str, Any]:
+        return self._by_stored_name()
+
+    def _by_stored_name(self) -> dict[str, Any]:
+        found = groups.global_variables() if self._chosen is None else self._chosen
+        return dict(found) if isinstance(found, Mapping) else {stored_name(w): w for w in found}
 
     def save(
         self,

@@ -274,7 +274,7 @@ class Estimator:
             "keep_checkpoint_every_n_hours": config.keep_checkpoint_every_n_hours,
         }
         if not scaffold.saver and not groups.collection(Keys.SAVERS):
-            scaffold.saver = Checkpoints(save_relative_paths=True, **keeping)
+            scaffold.saver = Checkpoints(save_relative_paths=True, defer_build=True, **keeping)
         own += [hooks.StopAtStepHook(count, last)] if count or last else []
         own.append(hooks.NanTensorHook(spec.loss))
         if config.log_step_count_steps:

@@ -102,6 +102,8 @@ class _PythonState:
             *(g for g in near if type(g) is np.random.RandomState),
         ]
         self._modules = [vars(module) for module in _own_modules()]
+        self._counters = [set[str]() for _ in self._modules]
+        """The names in each that have ever held something that a trace may count on or add to."""
         self._first = [_copied(names) for names in self._namespaces()]
         self._first_draws = self._draws()
         self.made: list[Any] = []
@@ -133,14 +135,10 @@ class _PythonState:
     def _namespaces(self) -> list[dict[Any, Any]]:
         cells = {place: cell.cell_contents for place, cell in enumerate(self._cells)}
         shared = {name: self._globals[name] for name in self._names if name in self._globals}
-        counters = (
-            {
-                n: v
-                for n, v in names.items()
-                if type(v) in (int, bool, list, dict) and not n.startswith("__")
-            }
-            for names in self._modules
-        )
+        counters = []
+        for names, known in zip(self._modules, self._counters, strict=True):
+            known.update(n for n, v in list(names.items()) if type(v) in (int, bool, list, dict))
+            counters.append({n: names[n] for n in known if n in names and not n.startswith("__")})
         return [cells, shared, *counters, *self.attributes()]
 
     def _draws(self) -> list[Any]:
