@@ -144,7 +144,7 @@ class Prover:
             return
         first = old.outcomes()[0].facts
         same_end = {"most_steps": first["trained"]} if first.get("is_shortened") else {}
-        again = self._start(old.job, **same_end)
+        again = self._start(old.job, logs=str(old.outlet), **same_end)
         repeated = again.outcomes()
         why = "random in the old program too, whose batches the steps were given"
         if all(

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,30 +21,33 @@ _EXPORT_TIME = re.compile(r"/\d{10}\b")
 
 
 def has_same_inputs(first: Path, second: Path) -> bool:
-    """Compares two logs of the old program, until the time limit has ended a loop in only one."""
-    calls = (
-        (r for r in records_in(log) if r.keys() & {"place", "leaves"}) for log in (first, second)
-    )
+    """Compares two logs of the old program, as far as a difference would show chance in its data.
+
+    That ends where the time limit has ended a loop in only one. And once the results are a rounding
+    apart, so may be whatever the program makes of them and feeds.
+    """
+    logs = (records_in(log) for log in (first, second))
+    calls = ((r for r in log if r.keys() & {"place", "leaves"}) for log in logs)
+    has_same_results = True
     for one, other in zip(*calls, strict=False):
         if any(one.get(end) != other.get(end) for end in ("leaves", "is_last")):
             return True
-        fed = [
-            record.get("inputs", {}) | dict(enumerate(record.get("batch", ())))
-            for record in (one, other)
-        ]
-        if one.get("place") != other.get("place") or not all(
-            _are_equal(fed[0][n], fed[1][n]) for n in fed[0].keys() & fed[1].keys()
-        ):
-            return False
+        if one.get("place") != other.get("place"):
+            return not has_same_results
+        for field in ("batch", "inputs") if has_same_results else ("batch",):
+            if field in one and field in other and not _are_equal(one[field], other[field]):
+                return False
+        has_same_results = has_same_results and _are_equal(one.get("results"), other.get("results"))
     return True
 
 
-def _are_equal(first: object, second: object) -> bool:
-    """Results that are fed back may be a rounding apart, and a NaN is no sign of chance."""
+def _are_equal(first: Any, second: Any) -> bool:
+    if isinstance(first, dict):
+        return first.keys() == second.keys() and all(_are_equal(first[k], second[k]) for k in first)
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(_are_equal, first, second))
     one, other = np.asarray(first), np.asarray(second)
-    if one.dtype.kind != "f" or one.shape != other.shape:
-        return np.array_equal(one, other)
-    return np.allclose(one, other, rtol=1e-4, atol=1e-6, equal_nan=True)
+    return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
 
 
 def lines_of(printed: str) -> list[str]:

@@ -188,6 +188,7 @@ def keep_order() -> None:
     """Switches shuffling and racing off in pipelines, so that their elements can be compared."""
     import tensorflow as tf
     from tensorflow.python.data.ops import dataset_ops
+    from tensorflow.python.lib.io import _pywrap_file_io as file_io
     from tensorflow.python.ops import gen_data_flow_ops as queue_ops
 
     def first_in_first_out(
@@ -200,6 +201,8 @@ def keep_order() -> None:
     ) -> Any:
         return lambda dataset: dataset.map(map_func).batch(batch_size, drop_remainder)
 
+    matching = file_io.GetMatchingFiles  # Its threads list the folders in any order.
+    file_io.GetMatchingFiles = lambda pattern: sorted(matching(pattern))
     queue_ops.random_shuffle_queue_v2 = first_in_first_out
     for kind in (dataset_ops.DatasetV2, dataset_ops.DatasetV1):
         kind.shuffle = lambda dataset, *_, **__: dataset

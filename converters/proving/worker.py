@@ -45,7 +45,7 @@ class Job:
     files: dict[str, str] | None = None
     """The new program. Without it, the old one runs."""
     logs: str = ""
-    """For the new program, or a nudged run: the folder with the old one's logs."""
+    """For the new program, or a repeat of the old one: the folder with the old one's logs."""
     steps: dict[Any, Any] = dataclasses.field(default_factory=dict)
     is_forced: bool = True
     is_timed: bool = False

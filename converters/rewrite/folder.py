@@ -29,7 +29,8 @@ class OldProject:
     copied: list[str]
     """The small files that are no Python."""
     left: list[str]
-    """The files that are too large or too many to copy, hidden ones, and links to folders."""
+    """The files that are too large or too many to copy, hidden ones, links to folders, and what
+    lies beside the folders that hold the program."""
 
     def samples(self) -> list[str]:
         """Returns the copied files that may hold the user's data."""
@@ -53,19 +54,24 @@ def root_of(commands: Sequence[tuple[list[str], bool]]) -> Path:
 
 
 def read_project(root: Path, survey: Survey, output: Path) -> OldProject:
-    """Reads the files that ran, and all else in the top folders that these lie in."""
+    """Reads the files that ran, and all else in the top folders that these lie in.
+
+    A program that spans several folders of this one is taken to fill it.
+    """
     if outside := [file for file in survey.sources if root not in Path(file).parents]:
         raise InputError(
             f"The program imports {outside[0]}, which lies outside {root}. "
             "Start `migrate` in a folder that holds both."
         )
     tops = {Path(file).relative_to(root).parts[:-1][:1] for file in survey.sources}
-    folders = [root] if () in tops else [root.joinpath(*top) for top in sorted(tops)]
+    is_whole = () in tops or (len(tops) > 1 and root == Path.cwd())
+    folders = [root] if is_whole else [root.joinpath(*top) for top in sorted(tops)]
+    beside = [] if is_whole else sorted(set(root.iterdir()) - {*folders, output.resolve()})
     project = OldProject(
         root,
         [Source(file, _name(Path(file), root), text) for file, text in survey.sources.items()],
         [],
-        [],
+        [entry.name for entry in beside if entry.name not in _NOT_THE_AUTHORS],
     )
     room = _MOST_BYTES
     for file in (file for folder in folders for file in _files_in(folder, output.resolve())):

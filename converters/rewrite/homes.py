@@ -1,6 +1,7 @@
 """Finds the expressions by which one place in a program reaches what another place made."""
 
 import ast
+import contextlib
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -53,7 +54,11 @@ class Home:
         name = self.functions.names[block]
         if block in self.functions.methods:
             return self.member(instance.frame, name) + self._which_build(instance)
-        return self.local(instance.frame, name, block.units[-1].statement)
+        try:
+            return self.local(instance.frame, name, block.units[-1].statement)
+        except OutOfReach:
+            self.cost += 100
+            return self.through_a_dict(instance.frame, name, block.units[-1].statement, name)
 
     def _which_build(self, instance: Instance) -> str:
         """Returns the subscript that tells apart the networks which one object's method builds."""
@@ -163,6 +168,29 @@ class Home:
 
         self.edits[function, name] = share
         return self._global(source, frame, shared)
+
+    def through_a_dict(self, frame: int, name: str, statement: Any, key: str) -> str:
+        """Spells a step that its frame hands on in a dict of ops, as this place gets those."""
+        project = self._project
+        function = project.functions[frame]
+        source = project.source(function)
+        for holder in self._flow.names_seen_in(frame):
+            number = self._flow.lookup(frame, holder, self.time)
+            bound = self._last_binding(function, holder)
+            if bound and project.value(number).name == "dict":
+                with contextlib.suppress(OutOfReach):
+                    path = self.object(number)
+                    break
+        else:
+            raise OutOfReach
+        last = max(statement, bound, key=lambda own: own.lineno)
+        if source.body_of(statement) is not source.body_of(last):  # The step may be in a branch.
+            if isinstance(function, ast.Module):
+                raise OutOfReach
+            self.edits[function, name, None] = lambda: source.first_in(function, f"{name} = None\n")
+        line = f'{holder}["{key}"] = {name}\n'
+        self.edits[function, line] = lambda: source.after(last, line)
+        return f'{path}["{key}"]'
 
     def object(self, number: int) -> str:
         """Spells one of the author's objects or modules."""

@@ -12,13 +12,14 @@ from converters.rewrite.homes import Home, OutOfReach, owner_in_fetches
 from converters.rewrite.links import Fixed
 from converters.rewrite.planning import Plan
 from converters.rewrite.project import CannotRewrite, parameters
+from converters.rewrite.reach import is_for_other_settings
 from converters.rewrite.results import Results
 from converters.rewrite.sites import Site
 from converters.rewrite.steps import Step, Steps
 from converters.rewrite.units import is_a_branch
 from converters.rewrite.wanted import replace_by_names
 from converters.rewrite.wiring import Wiring
-from lockstep_common.surveys import Kind, changed_paths, path_of
+from lockstep_common.surveys import Kind, Run, changed_paths, path_of
 
 NOT_REACHED = "This call was not reached, and so is not ported."
 NOT_BUILT = "These settings do not lead to this call, so it is not ported."
@@ -79,6 +80,8 @@ class Running:
         is_of_another_script = any(guards) and not project.is_script(project.source(site.call))
         if is_of_another_script or project.is_in_an_unused_class(site.call):
             return True
+        if is_for_other_settings(self._wirer.flow, site.call):
+            return True
         keys = (self._wirer.units.sites.keys_of(site.feed) if site.feed else None) or []
         parts = (node for own in (site.fetches, *keys) if own for node in ast.walk(own))
         for name in {path_of(node).rpartition(".")[2] for node in parts} - {""}:
@@ -101,20 +104,7 @@ class Running:
 
             if stores and all(map(is_passed, stores)):
                 return True
-        source = project.source(site.call)
-        names = {
-            getattr(outer, "name", "")
-            for outer in source.ancestors(site.call)
-            if outer is source.function_of(site.call)
-        } - {""}
-        mentions = (
-            n
-            for n in project.walk(ast.Name, ast.Attribute)
-            if path_of(n).rpartition(".")[2] in names and project.was_imported(project.source(n))
-        )
-        return (
-            bool(names) and not any(mentions) and not any(name.startswith("__") for name in names)
-        )
+        return False
 
     def keywords(self, site: Site) -> dict[str, str]:
         """A sparse input's three tensors have `#0`, `#1` and `#2` after its keyword."""
@@ -253,23 +243,44 @@ class Running:
         return list(keys) if all(names) else []
 
     def _callee(self, site: Site, wirings: list[Wiring], steps: list[Step]) -> str:
-        if len(self.step_names[site]) == 1:
-            owner = owner_in_fetches(self._project, site, [step.frame for step in steps])
-            if owner and all(step.is_method for step in steps):
-                return f"{owner}.{steps[0].name}"
+        pairs = list(zip(steps, (wiring.run for wiring in wirings), strict=True))
+        try:
+            if len(self.step_names[site]) == 1:
+                owner = owner_in_fetches(self._project, site, [step.frame for step in steps])
+                if owner and all(step.is_method for step in steps):
+                    return f"{owner}.{steps[0].name}"
+                references = {self._reference(s, run.frame, run.time, site) for s, run in pairs}
+                if len(references) == 1:
+                    return references.pop()
+        except CannotRewrite as error:
             try:
-                references = {
-                    self._reference(step, wiring.run.frame, wiring.run.time, site)
-                    for step, wiring in zip(steps, wirings, strict=True)
-                }
-            except CannotRewrite as error:
-                try:  # A helper that is given a tensor to run can be given the step.
-                    return self._selected(site, wirings, steps)
-                except CannotRewrite:
-                    raise error from None
-            if len(references) == 1:
-                return references.pop()
-        return self._selected(site, wirings, steps)
+                return self._in_a_dict(site, pairs) or self._selected(site, wirings, steps)
+            except CannotRewrite:
+                raise error from None
+        try:
+            return self._selected(site, wirings, steps)
+        except CannotRewrite:
+            if reference := self._in_a_dict(site, pairs):
+                return reference
+            raise
+
+    def _in_a_dict(self, site: Site, pairs: list[tuple[Step, Run]]) -> str:
+        """Has a call that is given its ops in a dict find its step there, if it can."""
+        homes = [Home(self._wirer, self._functions, run.frame, False, run.time) for _, run in pairs]
+        key, references = min(self.step_names[site]), set()
+        for home, (step, _) in zip(homes, pairs, strict=True):
+            try:
+                if step.is_method:
+                    raise OutOfReach
+                references.add(home.through_a_dict(step.frame, step.name, step.statement, key))
+            except OutOfReach:
+                return ""
+        holders = {(step.frame, run.frame): step.name for step, run in pairs}
+        if len(references) > 1 or any(holders[s.frame, run.frame] != s.name for s, run in pairs):
+            return ""
+        for home in homes:
+            self._functions.apply(home.edits)
+        return references.pop()
 
     def _reference(self, step: Step, frame: int, time: int, site: Site) -> str:
         home = Home(self._wirer, self._functions, frame, False, time)

@@ -51,6 +51,9 @@ class Sessions:
         for node in project.walk(ast.Name, ast.Attribute):
             if project.is_a(node, *_CLASSES):
                 self._symbols.add(_last_name(node))
+        for usual in ("sess", "session"):  # Code that never ran may be the only one to say so.
+            named = (n for n in project.walk(ast.Name, ast.Attribute) if _last_name(n) == usual)
+            self._symbols.update([usual] * (not any(map(project.types_at, named))))
         for _ in range(2):
             for node in project.walk(ast.Assign, ast.With):
                 pairs = (
@@ -373,12 +376,20 @@ class Sessions:
                 (keyword or _parameter_at(source, function, call, item)) in lost
                 for function, lost in candidates
             ]
-            if (any(verdicts) and (all(verdicts) or self.is_gone(item))) or (
+            is_certain = all(verdicts) and (bool(seen) or self._may_be_gone(item))
+            if (any(verdicts) and (is_certain or self.is_gone(item))) or (
                 not candidates
                 and (self.is_gone(item) or self.is_monitored(item))
                 and (is_library or name in ("save", "restore", "load"))
             ):
                 self._drop(source, call, item)
+
+    def _may_be_gone(self, item: ast.AST) -> bool:
+        """A call may only share a name with the author's function, as `json.load` does."""
+        text = ast.unparse(item)
+        is_unknown = not self._project.types_at(item) - {"NoneType"}
+        is_named_so = _last_name(item) in self._symbols or "sess" in text.lower()
+        return text == "None" or (is_unknown and is_named_so)
 
     def _rewrite_leftover(self, source: Source, node: ast.expr) -> None:
         parent = source.parent(node)

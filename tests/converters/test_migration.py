@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from converters.implementations import open_checkpoint
 from tests.support.commands import run_command
-from tests.support.migrations import LINEAR, line_of, migrate
+from tests.support.migrations import HEAD, LINEAR, line_of, migrate
 from tests.support.old_scripts import NAMES, clean_environment, copy_of, files_in
 from tests.support.projects import (
     PROJECTS,
@@ -188,3 +188,18 @@ def test_only_the_script_that_uses_keras_needs_it(migrated):
         [sys.executable, "other.py"], cwd="out", env=clean_environment(), capture_output=True
     )
     assert float(done.stdout) == 1.0  # Today's default is 0.001.
+
+
+@pytest.mark.slow
+def test_folders_without_code_are_copied_or_named():
+    for name in ("mains", "models", "configs"):
+        Path(name).mkdir()
+    Path("configs/small.json").write_text("{}")
+    Path("models/sizes.py").write_text("ROWS = 4\n")
+    Path("mains/s.py").write_text(HEAD + LINEAR + LOOP)
+    run_command("lockstep", "migrate", "--output=alone", "mains/s.py").check()
+    assert "- configs" in Path("alone/README.md").read_text()
+
+    Path("mains/s.py").write_text(f"import models.sizes\n{HEAD}{LINEAR}{LOOP}")
+    run_command("lockstep", "migrate", "--output=whole", "-m", "mains.s").check()
+    assert Path("whole/configs/small.json").exists()

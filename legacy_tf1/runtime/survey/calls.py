@@ -47,7 +47,7 @@ class CallLog:
         self.nudge = 0.0
         """By how much of their size the trainable weights are changed when they get values."""
         self.first_values: dict[str, Any] = {}
-        """Those of the run from which a nudged one starts, since it draws others itself."""
+        """Those of the run from which a repeated or nudged one starts, since it draws others itself."""
         self.threads: set[int] = set()
         self.is_late: Callable[[], bool] = bool
         self._names: dict[Any, str] = {}
@@ -183,7 +183,7 @@ class CallLog:
                 started = []
             with self._draws.fresh():
                 results = run(targets, fetches, feeds)
-            if self.nudge and (started or not self.training_calls):
+            if (self.nudge or self.first_values) and (started or not self.training_calls):
                 self._nudged(run, effects.written, self.first_values if started else {})
             self._stale.difference_update(effects.written)
             others = list(set(effects.written).difference(started))

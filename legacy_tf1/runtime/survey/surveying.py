@@ -92,7 +92,7 @@ class Surveyor:
             self._writer, job["calls"], self._rigging.rig_draws(), job["skips_restores"]
         )
         self._log.nudge, self._log.is_late = job["nudge"], self._is_late
-        if job["nudge"]:
+        if job["logs"]:
             records = records_in(Path(job["logs"], f"{self._prefix.name}.calls"))
             for record in (record for record in records if record.get("is_first")):
                 self._log.first_values = record["values"] | self._log.first_values

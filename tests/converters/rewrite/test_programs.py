@@ -358,9 +358,57 @@ def test_only_what_varies_in_the_old_program_is_excused_also_in_a_shortened_run(
         import os
         print('process', os.getpid())
         s = start()
-        for i in range(10 ** 9): s.run(train, feed(4))
+        last = 0
+        for i in range(10 ** 9): last = s.run([train, loss], {**feed(4), y: [[last / 9]] * 4})[1]
         s.run(out, feed())
     """
     with_a_fault(monkeypatch, line, replacement)
     done = migrated(LINEAR, script, flags=["--capture_seconds=0.2"])
     assert phrase in done.check(status).out
+
+
+def test_batches_that_are_random_in_the_old_program_are_named_and_not_judged(migrated):
+    script = "random = np.random.RandomState(None)\n"
+    assert "random in the old program too" in migrated(LINEAR, script, LOOP).check().out
+
+
+@pytest.mark.parametrize(("ending", "status"), [("", 0), ("if i > 10 ** 8: test(s)", 2)])
+def test_a_shortened_run_need_not_reach_what_another_mode_does(ending, status, migrated):
+    script = f"""
+        def test(sess):
+            print(sess.run(tf.tanh(out), feed()))
+        def learn(s):
+            for i in range(10 ** 9):
+                s.run(train, feed())
+                {ending}
+        if args.kind == "plain":
+            learn(start())
+        else:
+            test(start())
+    """
+    migrated(FLAGS, LINEAR, script, flags=["--capture_seconds=0.2"]).check(status)
+
+
+def test_helpers_in_another_file_find_their_steps_in_the_dict_of_ops(migrated):
+    Path("loops.py").write_text(
+        "def learn(sess, spec):\n"
+        "    sess.run(spec['start'])\n"
+        "    for i in range(2): print('%.5f' % sess.run([spec['train'], spec['loss']])[1])\n"
+    )
+    script = """
+        import loops
+        def input_fn(count):
+            rows = tf.data.Dataset.from_tensor_slices(np.float32(random.randn(count, 3)))
+            batches = rows.batch(2).make_initializable_iterator()
+            return {"rows": batches.get_next(), "start": batches.initializer}
+        def model_fn(spec):
+            spec["loss"] = tf.reduce_mean(tf.square(dense(spec["rows"], args.depth)))
+            spec["train"] = tf.train.AdamOptimizer(.1).minimize(spec["loss"])
+            return spec
+        ops = model_fn(input_fn(4))
+        s = start()
+        for epoch in range(2): loops.learn(s, ops)
+    """
+    migrated(FLAGS, script).check()
+    old = run_command("lockstep", "run", "s.py", "--depth=3").check().out
+    assert_same_lines(run_new("out", "s.py --depth=3").stdout.splitlines(), old.splitlines())

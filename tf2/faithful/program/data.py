@@ -1,6 +1,5 @@
 """Iterators over `tf.data` that steps share, and that start again only when they are told to."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +7,7 @@ import tensorflow as tf
 
 from tf2.faithful.program import internals
 from tf2.faithful.program.context import remembered, store
-from tf2.faithful.program.copying import evaluated
+from tf2.faithful.program.copying import evaluated, ops_behind
 from tf2.faithful.program.symbols import note_twins
 
 substitutes: list[Callable[[list[tf.Tensor]], list[tf.Tensor]]] = []
@@ -57,11 +56,19 @@ class Iterator:
         return self.make_initializer(self._dataset)
 
     def make_initializer(self, dataset: Any, name: Any = None) -> Any:
-        """Returns a function that starts on the dataset. Within a step, it starts on it at once."""
-        start = functools.partial(
-            tf.raw_ops.MakeIterator, dataset=internals.variant_of(dataset), iterator=self._handle
-        )
-        return start if tf.executing_eagerly() else start()
+        """Returns a function that starts on the dataset.
+
+        Where that is made of a step's inputs, the step starts on it at once.
+        """
+        variant = internals.variant_of(dataset)
+
+        def start() -> None:
+            with tf.init_scope():
+                tf.raw_ops.MakeIterator(dataset=evaluated(variant), iterator=self._handle)
+
+        store().datasets.append(dataset)
+        starter = remembered("a start", lambda: None if _needs_inputs(variant) else start)
+        return starter or tf.raw_ops.MakeIterator(dataset=variant, iterator=self._handle)
 
     def string_handle(self) -> tf.Tensor:
         return tf.raw_ops.IteratorToStringHandle(resource_handle=self._handle)
@@ -73,6 +80,13 @@ class Iterator:
     def _new_handle(self) -> tf.Tensor:
         with tf.init_scope():
             return tf.raw_ops.AnonymousIteratorV3(**self._layout)
+
+
+def _needs_inputs(tensor: tf.Tensor) -> bool:
+    if not tf.is_symbolic_tensor(tensor):
+        return False
+    captured = {inner.ref() for inner in tensor.graph.internal_captures}
+    return any("Placeholder" in op.type for op in ops_behind([tensor], captured))
 
 
 def _specs(types: Any, shapes: Any) -> Any:

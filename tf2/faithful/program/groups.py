@@ -8,7 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from tf2.faithful.program.context import current, not_ported, remembered, store
-from tf2.faithful.program.symbols import note_twins
+from tf2.faithful.program.copying import ops_behind
+from tf2.faithful.program.symbols import is_symbol, note_twins
 
 
 class Keys:
@@ -74,11 +75,24 @@ def _value_of(entry: _Entry, key: str) -> Any:
     if traced is None:
         return entry.value.compute() if isinstance(entry.value, Deferred) else entry.value
     if entry.is_traced and entry not in traced:
-        not_ported(f"This step needs {entry.name} among its {key}, and does not compute it.")
+        what = f"This step needs {entry.name} among its {key}, and does not compute it."
+        if key != Keys.SUMMARIES:
+            not_ported(what)
+        lacking = tf.constant("")  # A part may merge summaries that its step never returns.
+        traced.setdefault(refuse_lacking_summaries, {})[lacking.op] = what
+        return lacking
     value = traced.get(entry, entry.value)
     if isinstance(value, Deferred):
         value = traced[entry] = value.compute()
     return value
+
+
+def refuse_lacking_summaries(ends: list[Any]) -> None:
+    """Stops if a step's results hold a summary that it does not compute."""
+    lacking = (current().traced or {}).get(refuse_lacking_summaries, {})
+    for op in ops_behind(filter(is_symbol, ends)) if lacking else ():
+        if op in lacking:
+            not_ported(lacking[op])
 
 
 def global_variables(scope: str | None = None) -> list[tf.Variable]:

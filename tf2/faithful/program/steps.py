@@ -13,6 +13,7 @@ from tf2.faithful.program import internals
 from tf2.faithful.program.compiling import compiled
 from tf2.faithful.program.context import Store, current, entered, not_ported, store
 from tf2.faithful.program.copying import cut_down, key_of_symbol, ops_behind
+from tf2.faithful.program.groups import refuse_lacking_summaries
 from tf2.faithful.program.inputs import (
     declared,
     declared_specs,
@@ -144,6 +145,7 @@ class Step(Decorator):
                 read_early(symbols)
                 returned = self.function(**arguments, **plain)
                 layout = mapped(lambda leaf: _noted(leaf, ends), [returned, in_this_step(symbols)])
+                refuse_lacking_summaries(ends)
                 kept = _needed_ops(ends) if self.is_selective else _ops_but_for_examples(ends)
             return [end for end in ends if not isinstance(end, tf.Operation)]
 
