@@ -100,9 +100,13 @@ class _Maker:
             raise InputError(f"{tensor} is of type {end.dtype}")
         is_rate = re.search(r"(?<![a-z])(rate|lr)(?![a-z])", tensor)
         is_scalar = is_rate or end.dtype == "bool"
-        shape = (None,) * (0 if is_scalar else self._rank) if end.shape is None else end.shape
-        sizes = sizes or [n or (self._other if i else self._batch) for i, n in enumerate(shape)]
         readers = self._graph.flow.readers(tensor, _KEEPING_VALUES)
+        shape = end.shape
+        if shape is None:
+            shape = self._shape_for_a_convolution(tensor) or (None,) * (
+                0 if is_scalar else self._rank
+            )
+        sizes = sizes or [n or (self._other if i else self._batch) for i, n in enumerate(shape)]
         if "float" not in end.dtype:
             low, high = self._range(tensor, readers)
             return np.asarray(random.integers(low, high, sizes) if sizes else 1).astype(end.dtype)
@@ -111,6 +115,14 @@ class _Maker:
         if any("CrossEntropy" in op.type or op.type in ("Log", "Sqrt") for op in readers):
             return random.dirichlet(np.ones(sizes[-1]), sizes[:-1]).astype(end.dtype)
         return random.uniform(-1, 1, sizes).astype(end.dtype)
+
+    def _shape_for_a_convolution(self, tensor: str) -> tuple[int | None, ...] | None:
+        flow = self._graph.flow
+        for op in (op for op in flow.readers(tensor) if op.type == "Conv2D"):
+            kernel = flow.producer(flow.origin(op.inputs[1])).name
+            if kernel in self._graph.variables and "NCHW" not in str(op.setting("data_format")):
+                return None, None, None, self._graph.shape_of_variable(kernel)[2]
+        return None
 
     def _range(self, tensor: str, readers: list[Op]) -> tuple[int, int]:
         """Returns the whole numbers that are ids of a table, classes, or lengths of a sequence."""

@@ -11,6 +11,7 @@ from converters.generate.ir.nodes import (
     Cond,
     Loop,
     Op,
+    Recurrence,
     SequenceLoop,
     VariableList,
     gives_tensor_array,
@@ -52,6 +53,21 @@ def write_loop(method: MethodText, node: Loop) -> None:
         arguments.append("parallel_iterations=1")  # Iterations that overlap draw in any order.
     used = [*method.used_by(node.inputs), *_used_inside(method, node)]
     method.define_all(node, call_text("tf.while_loop", *arguments), used, stems)
+
+
+def write_recurrence(method: MethodText, node: Recurrence) -> None:
+    method.flush(but=node.inputs)
+    block = node.blocks[0]
+    stems = [value.hint or "state" for value in block.results[1:]]
+    step = _function(method, block, "step", ["x", *stems])
+    sequence, *given = (code.as_result() for code in method.inputs(node))
+    options = [f"lengths={given.pop(0)}"] if node.has_lengths else []
+    options += ["time_major=True"] * node.is_time_major
+    options += ["parallel_iterations=1"] * any(map(is_random, method.outline.within[block]))
+    states = ", ".join(str(width or given.pop(0)) for width in node.zero_widths)
+    text = call_text("faithful.over_time", step, sequence, f"[{states}]", *options)
+    used = [*method.used_by(node.inputs), *_used_inside(method, node)]
+    method.define_all(node, text, used, ["outputs", *stems])
 
 
 def write_sequence_loop(method: MethodText, node: SequenceLoop) -> None:
@@ -181,6 +197,8 @@ def _is_array(value: Value) -> bool:
     """Returns whether a value is a `TensorArray`."""
     node = value.node
     if isinstance(node, Param) and node.block and node.block.owner:
+        if isinstance(node.block.owner, Recurrence):
+            return False
         return _is_array(node.block.owner.inputs[node.block.params.index(node)])
     if isinstance(node, Loop):
         return _is_array(node.inputs[value.port])

@@ -84,6 +84,8 @@ class Method(MethodText):
                 control_flow.write_cond(self, node)
             case nodes.Loop():
                 control_flow.write_loop(self, node)
+            case nodes.Recurrence():
+                control_flow.write_recurrence(self, node)
             case nodes.SequenceLoop():
                 control_flow.write_sequence_loop(self, node)
             case nodes.Comprehension():

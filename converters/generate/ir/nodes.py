@@ -100,6 +100,19 @@ class Loop(Node):
 
 
 @dataclass(eq=False, repr=False)
+class Recurrence(Node):
+    """Its block takes one time's input and the states, and gives an output and the new states.
+
+    Its inputs are the sequence, perhaps the lengths, and the first states that are not zero.
+    """
+
+    zero_widths: tuple[int | None, ...]
+    """For each state, its width if it starts as zeros."""
+    has_lengths: bool
+    is_time_major: bool
+
+
+@dataclass(eq=False, repr=False)
 class SequenceLoop(Node):
     """A Python loop that carries states, and may collect one output of each iteration."""
 

@@ -9,6 +9,7 @@ from converters.generate.ir.nodes import (
     Gradient,
     Item,
     Keyed,
+    Recurrence,
     SparsePart,
     gives_tensor_array,
     is_plain_write,
@@ -110,7 +111,12 @@ class _Outliner:
         """Returns those of the nodes' values that anything else uses."""
         inside = _with_inner_nodes(nodes)
         values = (value for node in _in_order(nodes) for value in node.values or [node.value])
-        return [v for v in values if v in self.returned_anyway or _users(v) - inside]
+        return [v for v in values if self._is_returned_anyway(v) or _users(v) - inside]
+
+    def _is_returned_anyway(self, value: Value) -> bool:
+        """One method then serves the steps that take a recurrence's outputs, and its states."""
+        is_spare = isinstance(value.node, Recurrence) and not value.users()
+        return is_spare or value in self.returned_anyway
 
     def extract(self, member: Member, scope: str, nodes: list[Node]) -> None:
         """Replaces these nodes by a call of `member`, if they form one."""

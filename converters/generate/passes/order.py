@@ -15,11 +15,14 @@ from converters.generate.passes.block_calls import find_block_calls
 from converters.generate.passes.channels_last import to_channels_last
 from converters.generate.passes.clipping import find_clipping
 from converters.generate.passes.dropout import find_dropouts
+from converters.generate.passes.free_batch import free_batch
 from converters.generate.passes.gradient_lists import gather_gradients
 from converters.generate.passes.idioms import find_idioms
 from converters.generate.passes.layers import find_layers
 from converters.generate.passes.model_tree import arrange_flat
+from converters.generate.passes.named_losses import find_named_losses
 from converters.generate.passes.penalties import find_penalties
+from converters.generate.passes.recurrences import find_recurrences
 from converters.generate.passes.simplify import simplify
 from converters.generate.passes.subscripts import find_subscripts, lower_resource_ops
 from converters.generate.passes.unrolled_cells import find_unrolled_cells
@@ -49,8 +52,11 @@ PASSES = (
     Pass(DROPOUT, find_dropouts),
     Pass("simplifying", _on_each(simplify)),  # Constants may meet where a mode switch was.
     Pass("idioms", _on_each(find_idioms)),
+    Pass("named losses", _on_each(find_named_losses)),
     Pass("averages", find_averages),
     Pass("layers", find_layers),
+    Pass("recurrences", _on_each(find_recurrences)),
+    Pass("free batch", free_batch),
     Pass("unrolled cells", _on_each(find_unrolled_cells)),
     Pass("clipping", _on_each(find_clipping)),
     Pass("penalties", _on_each(find_penalties)),

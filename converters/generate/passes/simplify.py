@@ -56,8 +56,10 @@ def _unchanged(node: Op) -> Value | None:
         if first.node.type == "Reshape" and first.node.block is node.block:
             first = first.node.inputs[0]
             node.inputs = [first, *others]
-        is_same = shape is not None and shape == first.shape and shape.count(None) <= 1
-        return first if is_same else None
+        if shape is None or shape.count(None) > 1 or first.rank != len(shape):
+            return None
+        pairs = zip(shape, first.shape or (), strict=True)
+        return first if all(size in (None, own) for size, own in pairs) else None
     if node.type in op_types.REDUCTIONS - {"L2Loss"} and argument is not None:
         return None if argument.size else first
     if node.type == "Tile" and is_filled_with(others[0], 1):

@@ -26,7 +26,7 @@ CASES = [
 ]
 EXPECTED = {
     "actor_critic": ["class Critic", "for w, w_2 in zip("],
-    "char_lstm": ["faithful.LSTMCell(16)", "tf.while_loop(", "tf.clip_by_global_norm("],
+    "char_lstm": ["faithful.LSTMCell(16)", "faithful.over_time(", "tf.clip_by_global_norm("],
     "dcgan": ["class Generator", "self.model.generator(z, training=False)"],
     "gcn": ["tf.sparse.sparse_dense_matmul("],
     "pinn": ["tape_2.gradient("],

@@ -155,3 +155,26 @@ def test_scopes_of_one_structure_share_a_class_and_a_loop(lifted):
     source = lifted(build).source()
     assert source.count("(keras.layers.Layer)") == 1
     assert "for block in self.blocks:\n            x = block(x)" in source
+
+
+@pytest.mark.parametrize(
+    ("loss", "function"),
+    [
+        (lambda y, x: v1.losses.huber_loss(y, x, delta=0.5), "faithful.huber"),
+        (v1.losses.huber_loss, "faithful.huber"),
+        (v1.losses.log_loss, "faithful.log_loss"),
+        (v1.losses.hinge_loss, "faithful.hinge"),
+        (
+            lambda y, x: tf.nn.weighted_cross_entropy_with_logits(y, x, 3.0),
+            "tf.nn.weighted_cross_entropy_with_logits",
+        ),
+    ],
+)
+def test_losses_get_their_names(lifted, loss, function):
+    graph = lifted(lambda x: loss(tf.sigmoid(x), tf.exp(x)))
+    assert function in graph.types_after("simplifying", "idioms", "named losses")
+
+
+def test_a_hinge_with_another_margin_keeps_its_ops(lifted):
+    graph = lifted(lambda x: tf.nn.relu(2.0 - (2.0 * tf.sigmoid(x) - 1.0) * x))
+    assert graph.types_after("simplifying", "named losses")[-1] == "Relu"
