@@ -39,6 +39,8 @@ _LARGE, _TOO_LARGE_TO_COMPILE = 2**25, 2**28
 _QUIET_SECONDS = 10
 _ORDER, _PRINTED = "the order of calls", "the printed lines"
 _ROUNDING = float(np.finfo(np.float32).eps)
+_OF_PYTHON_2 = ("AttributeError", "NameError", "TypeError", "UnicodeDecodeError")
+"""How Python 2 fails today, if its syntax does not give it away."""
 _ABSENT = ("tf2", "legacy_tf1", "tf_slim", "tensorflow_estimator")
 
 
@@ -346,11 +348,10 @@ def omissions_of(old: Run, rewritten: Rewritten) -> list[Omission]:
                 else f"ended with status {outcome.status}"
             )
             what = f"The old {words[0]} {how}, so what it would go on to do is unknown."
-            found.append(
-                Omission(
-                    outcome.place, what, SHORTER_RUN if is_shortened else "Make it run to its end."
-                )
-            )
+            mend = "Make it run to its end under `lockstep run`, which shows the error."
+            if outcome.failure in _OF_PYTHON_2 and not old.survey().is_python_2:
+                mend += " For Python 2, give both --python=2."
+            found.append(Omission(outcome.place, what, SHORTER_RUN if is_shortened else mend))
         if outcome.facts.get("threads", 0) > 1:
             what = (
                 f"Several threads of {words[0]} train at once, in an order that cannot be proved."

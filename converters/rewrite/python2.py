@@ -1,6 +1,7 @@
 """Gives Python 2's operators, built-in functions and methods spellings that mean the same today."""
 
 import ast
+import functools
 from typing import Any
 
 from converters.rewrite.calls import method_name, operand
@@ -48,6 +49,8 @@ _VIEWS = {
 }
 _UNORDERED = {"dict", "set", "Set", "frozenset", "defaultdict", "Counter"}
 _WHOLE = {"int", "bool", "Dimension", "int32", "int64", "uint8"}
+_ORDERING = ("list", "tuple", "enumerate", "zip", "map", "max", "min", "iter")
+_OLD_SET = ".python2.ordering:Set"
 _SEMANTICS = ".python2.semantics"
 
 
@@ -77,6 +80,9 @@ class Python2:
             elif isinstance(node, ast.Attribute) and node.attr == "has_key":
                 if getattr(source.parent(node), "func", None) is not node:
                     source.wrap(node, lambda text: text.removesuffix("has_key") + "__contains__")
+            elif isinstance(node, ast.Set | ast.SetComp) and self._sets_need_their_order:
+                made = self._names.spelled(node, _OLD_SET)
+                source.wrap(node, lambda text, made=made: f"{made}([{text[1:-1]}])")
             elif isinstance(node, ast.For | ast.comprehension):
                 self._in_old_order(node.iter)
             elif isinstance(node, ast.ClassDef):
@@ -84,6 +90,17 @@ class Python2:
                     source.after(method, "\n__next__ = next\n")
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 self._sibling_import(node)
+
+    @functools.cached_property
+    def _sets_need_their_order(self) -> bool:
+        """Returns whether the project goes through a set, whose order its filling decides."""
+        project = self._project
+        calls = (call for call in project.walk(ast.Call) if _follows_the_order(call))
+        walked = [given for call in calls for given in call.args]
+        walked += [loop.iter for loop in project.walk(ast.For)]
+        shortened = project.walk(ast.ListComp, ast.DictComp, ast.GeneratorExp)
+        walked += [loop.iter for own in shortened for loop in own.generators]
+        return any("Set" in project.types_at(node) for node in walked)
 
     def _old(self, node: ast.AST, name: str) -> str:
         return self._names.spelled(node, f"{_SEMANTICS}:{name}")
@@ -130,7 +147,7 @@ class Python2:
         self._source.wrap(node, lambda text: f"{name}({text})")
 
     def _in_old_order(self, node: ast.AST) -> None:
-        if self._types(node) & _UNORDERED:
+        if self._types(node) & _UNORDERED - {"Set"}:
             self._through(node, "iterable")
 
     def _is_consumed(self, node: ast.AST) -> bool:
@@ -147,11 +164,12 @@ class Python2:
         source, name = self._source, method_name(call)
         if name in self._own:
             return
-        if name in ("list", "tuple", "enumerate", "zip", "map", "max", "min", "iter"):
-            for given in call.args:
-                self._in_old_order(given)
-        if name == "sorted" and call.keywords and call.args:
-            self._in_old_order(call.args[0])  # The order of ties.
+        if name == "set" and self._sets_need_their_order:
+            source.replace(call.func, self._names.spelled(call, _OLD_SET))
+        if name == "print":
+            self._drop_second_brackets(call)
+        for given in call.args if _follows_the_order(call) else ():
+            self._in_old_order(given)
         has_comparison = name == "sorted" and (
             call.args[1:] or any(k.arg == "cmp" for k in call.keywords)
         )
@@ -166,6 +184,16 @@ class Python2:
         elif name == "str" or (name == "print" and "print_function" not in self._future):
             for given in (given for given in call.args if "float" in self._types(given)):
                 self._through(given, "text")
+
+    def _drop_second_brackets(self, call: ast.Call) -> None:
+        """Python 2's `print(x)` has been given another pair."""
+        given = call.args[0] if len(call.args) == 1 and not call.keywords else None
+        is_doubled = given and (given.lineno, given.col_offset) == (
+            call.lineno,
+            call.col_offset + 7,
+        )
+        if given and is_doubled and given.end_lineno == call.end_lineno:
+            self._source.replace(call, lambda: f"print({self._source.of(given)})")
 
     def _method(self, call: Any) -> None:
         source, name, owner = self._source, call.func.attr, call.func.value
@@ -229,3 +257,8 @@ class Python2:
                 node,
                 lambda text: text.replace("from ", "from .", 1) if is_from else f"from . {text}",
             )
+
+
+def _follows_the_order(call: ast.Call) -> bool:
+    """A sorting by key does so among ties."""
+    return method_name(call) in _ORDERING or (method_name(call) == "sorted" and bool(call.keywords))

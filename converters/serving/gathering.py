@@ -17,7 +17,7 @@ from converters.generate.port_file import CAPTURE, FIGURES
 from converters.serving.signatures import Candidate
 from lockstep_common import op_kinds
 from tf2.faithful.program.checkpoints import load
-from tf2.faithful.program.copying import copied
+from tf2.faithful.program.copying import copied, ops_behind
 from tf2.faithful.trainer.batches import read_arrays
 
 _MOST_CALLS, _MOST_SECONDS = 300, 30
@@ -144,18 +144,24 @@ class Gatherer:
         writes = (op for op in graph.get_operations() if op_kinds.writes_a_variable(op.type))
         step.is_last = any(op.inputs[0].ref() in inner for op in writes)
         self.training_calls += step.is_last
-        is_dense = not any(isinstance(own, tf.SparseTensorSpec) for own, _ in parts.values())
-        if is_dense and not step.is_last and (found := self._candidate(step, parts, graph)).outputs:
+        if not step.is_last and (found := self._candidate(step, parts, graph)).outputs:
             self._candidates[found.name] = found
             self._weights = list(trace.store.weights.values())
             self._locals = [entry.value for entry in trace.store.collections["local_variables"]]
         return results
 
     def _candidate(self, step: Any, parts: dict[Any, Any], graph: Any) -> Candidate:
-        inputs, example = {}, {}
-        for (path, (spec, value)), tensor in zip(parts.items(), graph.inputs, strict=False):
+        """Leaves out the results that need a sparse input, which a signature cannot take."""
+        inputs, example, sparse, tensors = {}, {}, set(), iter(graph.inputs)
+        for path, (spec, value) in parts.items():
+            if isinstance(spec, tf.SparseTensorSpec):
+                sparse |= {next(tensors).op for _ in ("indices", "values", "shape")}
+                continue
             name = re.sub(r"\W", "_", "_".join(map(str, path)))
-            inputs[name], example[name] = tensor, np.asarray(value, spec.dtype.as_numpy_dtype)
+            inputs[name], example[name] = (
+                next(tensors),
+                np.asarray(value, spec.dtype.as_numpy_dtype),
+            )
         taken = (t for op in graph.get_operations() for t in op.outputs)
         for tensor in (tensor for tensor in taken if tensor.op.type == "EnsureShape"):
             if (value := self._batches.get(self._original(step, tensor))) is not None:
@@ -163,10 +169,9 @@ class Gatherer:
                 inputs[name], example[name] = tensor, np.asarray(value)
         results = [own for own in graph.structured_outputs if isinstance(own, tf.Tensor)]
         sources = [own.op.inputs[0] for own in results]  # A trace's outputs wait for its effects.
-        names = _names_of_results(step, len(results))
-        return Candidate(
-            step.function.__name__, inputs, dict(zip(names, sources, strict=True)), example
-        )
+        named = zip(_names_of_results(step, len(results)), sources, strict=True)
+        outputs = {name: own for name, own in named if sparse.isdisjoint(ops_behind([own]))}
+        return Candidate(step.function.__name__, inputs, outputs, example)
 
     def _original(self, step: Any, tensor: Any) -> Any:
         """A step that was cut down has copies of the tensors that it first had."""
@@ -180,6 +185,14 @@ def _names_of_results(step: Any, count: int) -> list[str]:
     value = getattr(last, "value", None)
     parts = value.keys if isinstance(value, ast.Dict) else getattr(value, "elts", [value])
     names = [re.sub(r"\W+", "_", ast.unparse(part)).strip("_") for part in parts if part]
+    layouts = step.latest.layout[0] if isinstance(value, ast.Tuple) else []
+    if len(layouts) == len(names):  # A result may have parts, as a cell's state does.
+        sizes = [sum(map(bool, tf.nest.flatten(own))) for own in layouts]
+        names = [
+            f"{name}_{part}" if size > 1 else name
+            for name, size in zip(names, sizes, strict=True)
+            for part in range(size)
+        ]
     is_usable = len(set(names)) == count and not isinstance(value, ast.Call)
     return names if is_usable else [f"output_{number}" for number in range(count)]
 

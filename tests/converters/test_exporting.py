@@ -90,3 +90,21 @@ def test_a_port_is_exported(ported):
     stored = tf.train.load_checkpoint("out/capture")
     (found,) = serve(x=np.eye(3, dtype="f")).values()
     np.testing.assert_allclose(found, stored.get_tensor("head/kernel"), 1e-6)
+
+
+def test_results_are_named_by_their_parts_and_those_that_need_sparse_labels_stay_out(migrated):
+    script = """
+        labels = tf.sparse_placeholder(tf.float32, [None, 1])
+        pair = out, tf.tanh(out)
+        error = tf.reduce_sum(out - tf.sparse_tensor_to_dense(labels))
+        s = start()
+        s.run(train, feed())
+        tf.train.Saver().save(s, "./model")
+        s.run([pair, error], {labels: ([[0, 0]], [1.], [4, 1]), x: np.ones([4, 3])})
+    """
+    migrated(LINEAR, script).check()
+    assert run_new("out", "s.py", "out").returncode == 0
+    export().check()
+    found = serve(x=np.ones([7, 3], "f"))
+    assert sorted(found) == ["pair_0", "pair_1"]
+    np.testing.assert_allclose(found["pair_1"], np.tanh(found["pair_0"]), 1e-5)

@@ -412,3 +412,14 @@ def test_helpers_in_another_file_find_their_steps_in_the_dict_of_ops(migrated):
     migrated(FLAGS, script).check()
     old = run_command("lockstep", "run", "s.py", "--depth=3").check().out
     assert_same_lines(run_new("out", "s.py --depth=3").stdout.splitlines(), old.splitlines())
+
+
+def test_a_vocabulary_keeps_the_order_of_python_2s_sets(migrated):
+    script = """
+        text = [u"%d" % (i * 7919 % 1000) for i in range(300)]
+        seen = set(text)
+        print [word for word in seen][:40], list({word[::-1] for word in text})[:40]
+        print(len(seen))
+    """
+    migrated(script, LINEAR, LOOP).check()
+    assert "print(len(seen))" in Path("out/s.py").read_text()

@@ -1,6 +1,7 @@
 """Saves weights with `tf.train.Checkpoint`, and restores them from that or from TF1's `Saver`."""
 
 import functools
+import logging
 import os
 import re
 import time
@@ -17,6 +18,9 @@ from tf2.faithful.program.weights import name_of, stored_name
 observers: list[Callable[[str, dict[str, tf.Variable]], bool]] = []
 """Each is asked before a restore, and returns whether it has set the weights itself."""
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+
+# Each save would otherwise log a line that TF1 did not.
+logging.getLogger("absl").addFilter(lambda record: "Sharding callback" not in str(record.msg))
 
 
 class Checkpoints:
