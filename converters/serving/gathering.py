@@ -20,11 +20,11 @@ from tf2.faithful.program.checkpoints import load
 from tf2.faithful.program.copying import copied, ops_behind
 from tf2.faithful.trainer.batches import read_arrays
 
-_MOST_CALLS, _MOST_SECONDS = 300, 30
+_MOST_CALLS, _MOST_STEPS, _MOST_SECONDS = 300, 100, 30
 
 
 class Gatherer:
-    """Each loop that trains is ended after its first step."""
+    """A loop that trains is ended once it has evaluated something, or else after a few steps."""
 
     def __init__(self, faithful: Any, stop: Callable[[], Any]) -> None:
         self._package, self._stop = faithful.__name__, stop
@@ -43,7 +43,8 @@ class Gatherer:
             getattr(self._module(name), hooks, []).append(hook)
 
     def leaves_loop(self) -> bool:
-        return True
+        is_late = time.monotonic() > self._deadline - _MOST_SECONDS / 2
+        return bool(self._candidates) or self.training_calls >= _MOST_STEPS or is_late
 
     def candidates(self, checkpoint: str) -> list[Candidate]:
         """Returns what the program computes without training, with this checkpoint's weights."""

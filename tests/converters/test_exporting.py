@@ -98,9 +98,11 @@ def test_results_are_named_by_their_parts_and_those_that_need_sparse_labels_stay
         pair = out, tf.tanh(out)
         error = tf.reduce_sum(out - tf.sparse_tensor_to_dense(labels))
         s = start()
-        s.run(train, feed())
+        for i in range(4):
+            s.run(train, feed())
+            if i == 2:
+                a, b = s.run([pair, error], {labels: ([[0, 0]], [1.], [4, 1]), x: np.ones([4, 3])})
         tf.train.Saver().save(s, "./model")
-        s.run([pair, error], {labels: ([[0, 0]], [1.], [4, 1]), x: np.ones([4, 3])})
     """
     migrated(LINEAR, script).check()
     assert run_new("out", "s.py", "out").returncode == 0
