@@ -182,8 +182,7 @@ class Gatherer:
 
 def _names_of_results(step: Any, count: int) -> list[str]:
     """Names them as the step's last line does."""
-    last = ast.parse(textwrap.dedent(inspect.getsource(step.function))).body[0].body[-1]  # type: ignore[attr-defined]
-    value = getattr(last, "value", None)
+    value = _returned_by(step.function)
     parts = value.keys if isinstance(value, ast.Dict) else getattr(value, "elts", [value])
     names = [re.sub(r"\W+", "_", ast.unparse(part)).strip("_") for part in parts if part]
     layouts = step.latest.layout[0] if isinstance(value, ast.Tuple) else []
@@ -196,6 +195,19 @@ def _names_of_results(step: Any, count: int) -> list[str]:
         ]
     is_usable = len(set(names)) == count and not isinstance(value, ast.Call)
     return names if is_usable else [f"output_{number}" for number in range(count)]
+
+
+def _returned_by(function: Any) -> Any:
+    """Returns the expression of its last line, or that of the part which this calls."""
+    definition: Any = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    value = getattr(definition.body[-1], "value", None)
+    if not isinstance(value, ast.Call):
+        return value
+    name, seen = ast.unparse(value.func), inspect.getclosurevars(function)
+    owner = getattr(function, "__self__", None)
+    part = {**seen.globals, **seen.nonlocals}.get(name)
+    part = part or getattr(owner, name.removeprefix("self."), None)
+    return _returned_by(part.function) if hasattr(part, "builds") else value
 
 
 def candidates_of_port(trainer: Any, folder: Path) -> list[Candidate]:

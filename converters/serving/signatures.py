@@ -120,7 +120,7 @@ def _in_batches(compute: Any, rows: int, /, **given: tf.Tensor) -> dict[str, tf.
 
 def write(candidates: list[Candidate], folder: Path) -> bool:
     """Leaves the model and what it must give in `folder`. Returns whether there is one."""
-    cut = [own for own in (each.cut_down() for each in candidates) if own.outputs]
+    cut = [own for own in (each.cut_down() for each in candidates) if _is_of_use(own)]
     signatures = {own.name: Signature(own) for own in cut}
     if not signatures:
         return False
@@ -134,6 +134,11 @@ def write(candidates: list[Candidate], folder: Path) -> bool:
     expected = {name: {fact: vars(own)[fact] for fact in facts} for name, own in signatures.items()}
     (folder / EXPECTED).write_bytes(pickle.dumps(expected))
     return True
+
+
+def _is_of_use(candidate: Candidate) -> bool:
+    """A scalar that needs no input, such as the learning rate, is no prediction."""
+    return any(candidate.inputs or own.shape.rank != 0 for own in candidate.outputs.values())
 
 
 def _arrays_in(candidate: Candidate) -> int:
