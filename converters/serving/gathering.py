@@ -207,7 +207,7 @@ def _returned_by(function: Any) -> Any:
     owner = getattr(function, "__self__", None)
     part = {**seen.globals, **seen.nonlocals}.get(name)
     part = part or getattr(owner, name.removeprefix("self."), None)
-    return _returned_by(part.function) if hasattr(part, "builds") else value
+    return _returned_by(part.function) if part and hasattr(part, "builds") else value
 
 
 def candidates_of_port(trainer: Any, folder: Path) -> list[Candidate]:
