@@ -283,15 +283,21 @@ class Functions:
 
     def _free_attribute(self, function: Any, name: str) -> str:
         source = self._project.source(function)
+        owner = source.parent(function)
+        bases = (path_of(base) for own in self._project.walk(ast.ClassDef) for base in own.bases)
+        has_heirs = owner.name in map(last_name, bases)
+        is_in_a_family = has_heirs or any(path_of(base) != "object" for base in owner.bases)
         stores = [
             n
             for n in self._project.walk(ast.Attribute)
             if n.attr == name
             and isinstance(n.ctx, ast.Store)
             and path_of(n.value) == "self"
-            and self._project.source(n) is source
+            and (self._project.source(n) is source or is_in_a_family)
         ]
-        statement = source.statement_of(stores[0]) if len(stores) == 1 else None
+        statement = (
+            self._project.source(stores[0]).statement_of(stores[0]) if len(stores) == 1 else None
+        )
         is_there = (
             statement in function.body
             and isinstance(statement, ast.Assign)

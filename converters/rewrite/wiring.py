@@ -413,7 +413,8 @@ class Wirer:
 
     def _parameter(self, instance: Instance, symbol: str) -> Link:
         frame, block = instance
-        use, start = block.parameters[symbol][0], self.time_of(instance)[0]
+        uses, start = block.parameters[symbol], self.time_of(instance)[0]
+        use = next((own for own in uses if self.project.has_run(own.node)), uses[0])
         times = [
             t
             for t in self.project.events.get(use.node, ())

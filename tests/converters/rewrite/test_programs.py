@@ -423,3 +423,31 @@ def test_a_vocabulary_keeps_the_order_of_python_2s_sets(migrated):
     """
     migrated(script, LINEAR, LOOP).check()
     assert "print(len(seen))" in Path("out/s.py").read_text()
+
+
+def test_a_base_class_in_another_file_gets_the_loss_and_spares_its_heirs_attributes(migrated):
+    Path("base.py").write_text(
+        "import tensorflow as tf\n"
+        "class Base(object):\n"
+        "    def add_train_op(self, cost, limit):\n"
+        "        optimizer = tf.train.GradientDescentOptimizer(0.1)\n"
+        "        if limit > 5:\n"
+        "            self.train = optimizer.apply_gradients(optimizer.compute_gradients(cost))\n"
+        "        else:\n"
+        "            self.train = optimizer.minimize(cost)\n"
+    )
+    script = """
+        import base
+        class Model(base.Base):
+            def __init__(self):
+                self.a, self.limit = tf.placeholder(tf.float32, [None, 3]), "the heir's"
+                self.cost = tf.reduce_mean(tf.square(dense(self.a, 2)))
+                self.add_train_op(self.cost, args.depth)
+                self.other = tf.train.AdamOptimizer().minimize(2 * self.cost)
+        model, s = Model(), start()
+        for op in range(2):
+            print('%.5f' % s.run([model.train, model.cost], {model.a: [[1, 2, 3]]})[1])
+            s.run(model.other, {model.a: [[1, 2, 3]]})
+        print(model.limit)
+    """
+    migrated(FLAGS, script).check()
