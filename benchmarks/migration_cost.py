@@ -51,7 +51,6 @@ CASES = {
     "tiny": Case(),
     "5M weights": Case(1000, 6),
     "50M weights": Case(1000, 51),
-    "110M weights": Case(1000, 111, calls=2),
     "1,000 calls": Case(calls=1000),
     "10,000 calls": Case(calls=10_000),
     "256 MiB constant": Case(rows=2**18),

@@ -71,7 +71,10 @@ def export(folder: Path, destination: Path, options: ServingOptions) -> Export:
             if is_program
             else find_checkpoint(folder / CHECKPOINTS)
         )
-    files = [weights] if weights.is_file() else checkpoint_files(weights)
+    if weights.is_dir():  # It was saved to a folder's own path, and its files have no name.
+        files, stem = [weights / ".index", *weights.glob(".data-*")], ""
+    else:
+        files, stem = [weights] if weights.is_file() else checkpoint_files(weights), weights.name
     note_inputs(folder, *files)
     expect_any_graph()
     with quiet_startup():
@@ -86,7 +89,7 @@ def export(folder: Path, destination: Path, options: ServingOptions) -> Export:
             shutil.copy(file, scratch / "weights")
         commands = _commands_of(folder, options) if is_program else [(["train.py"], False)]
         job = Job(commands, str(folder.resolve()), unguarded=options.unguarded)
-        job.exports, job.is_a_port = str(scratch / "weights" / weights.name), not is_program
+        job.exports, job.is_a_port = f"{scratch}/weights/{stem}", not is_program
         job.starts_in_root = not options.command
         run = Run(job, scratch / "run")
         outcomes = run.outcomes()
@@ -139,8 +142,4 @@ def _check(folder: Path) -> None:
 
 
 def _described(expected: dict[str, Any]) -> Served:
-    inputs = {
-        name: [None if expected["is_free"] else len(own), *own.shape[1:]]
-        for name, own in expected["example"].items()
-    }
-    return Served(inputs, list(expected["results"]), expected["is_free"])
+    return Served(expected["shapes"], list(expected["results"]), expected["is_free"])

@@ -83,13 +83,13 @@ def newest_checkpoint(folder: Path, others: tuple[str, ...] = ()) -> Path:
     found = [
         file
         for file in (*folder.rglob("*.*"), *nearby)
-        if file.suffix in (".index", *others) and file.is_file()
+        if file.name.endswith((".index", *others)) and file.is_file()
         if ours.isdisjoint(file.resolve().parents) and file.stat().st_mtime > written
-        if file.suffix != ".index" or _is_of_a_program(file)
+        if not file.name.endswith(".index") or _is_of_a_program(file)
     ]
     if found:
         newest = max(found, key=lambda file: file.stat().st_mtime)
-        return newest.with_suffix("") if newest.suffix == ".index" else newest
+        return Path(str(newest).removesuffix(".index"))  # A prefix may be a folder's own path.
     console.warn(
         f"The program has saved nothing in {folder} or in this folder, so these are the weights "
         "that its recording started from. If it saved elsewhere, name that checkpoint."

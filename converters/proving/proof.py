@@ -91,6 +91,11 @@ class Prover:
             self._judge(self._old, self._new(self._old))
             self._excuse_random_inputs(self._old)
         proof = self._proof
+        counters = {name for own in self._old.outcomes() for name in own.facts.get("counters", ())}
+        proof.gaps += [
+            f"whether TF1 read {name} before its increment, as both were made to"
+            for name in sorted(counters)
+        ]
         if raced := [
             f.name for f in proof.findings if f.not_judged == RACE and f.kind is Kind.UPDATE
         ]:

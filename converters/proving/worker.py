@@ -270,7 +270,10 @@ class _Command:
 
 def _written_under(folder: Path, pattern: str, since: float) -> list[str]:
     names = (
-        name for depth in range(5) for name in glob.glob("*/" * depth + pattern, root_dir=folder)
+        name
+        for depth in range(5)
+        for own in dict.fromkeys([pattern, pattern.removeprefix("*")])  # A star skips `.index`.
+        for name in glob.glob("*/" * depth + own, root_dir=folder)
     )
     return sorted(name for name in names if (folder / name).stat().st_mtime >= since)
 
@@ -284,7 +287,9 @@ def _checkpoints_under(folder: Path, since: float) -> dict[str, Any]:
         name.removesuffix(".index") for name in _written_under(folder, "*.index", since)
     ):
         if not prefix.endswith("variables/variables"):
-            shapes = dict(tf.train.list_variables(str(folder / prefix)))
+            shapes = tf.compat.v1.train.NewCheckpointReader(
+                f"{folder}/{prefix}"
+            ).get_variable_to_shape_map()
             if OBJECT_GRAPH_KEY in shapes and not any(map(name_of_key, shapes)):
                 shapes = {key: own for key, own in shapes.items() if key.startswith("layer")}
             found[prefix] = {

@@ -184,7 +184,11 @@ def _names_of_results(step: Any, count: int) -> list[str]:
     """Names them as the step's last line does."""
     value = _returned_by(step.function)
     parts = value.keys if isinstance(value, ast.Dict) else getattr(value, "elts", [value])
-    names = [re.sub(r"\W+", "_", ast.unparse(part)).strip("_") for part in parts if part]
+    names = [
+        re.sub(r"\W+", "_", ast.unparse(part).removeprefix("self.")).strip("_")
+        for part in parts
+        if part
+    ]
     layouts = step.latest.layout[0] if isinstance(value, ast.Tuple) else []
     if len(layouts) == len(names):  # A result may have parts, as a cell's state does.
         sizes = [sum(map(bool, tf.nest.flatten(own))) for own in layouts]

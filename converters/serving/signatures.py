@@ -70,6 +70,7 @@ class Signature:
         if rows and not self.is_free and len(self.per_example) == len(self.results):
             compute, self.is_free = functools.partial(_in_batches, compute, rows), True
             shapes = {name: [None, *shape[1:]] for name, shape in shapes.items()}
+        self.shapes = shapes
         specs = {
             n: tf.TensorSpec(shape, candidate.inputs[n].dtype, n) for n, shape in shapes.items()
         }
@@ -130,7 +131,7 @@ def write(candidates: list[Candidate], folder: Path) -> bool:
     kinds = tf.Variable | tf.saved_model.experimental.TrackableResource
     holders = [own for own in gc.get_objects() if issubclass(type(own), kinds)]
     serving.save(folder / MODEL, {name: own.function for name, own in signatures.items()}, holders)
-    facts = ("example", "results", "is_random", "is_free", "per_example")
+    facts = ("shapes", "example", "results", "is_random", "is_free", "per_example")
     expected = {name: {fact: vars(own)[fact] for fact in facts} for name, own in signatures.items()}
     (folder / EXPECTED).write_bytes(pickle.dumps(expected))
     return True

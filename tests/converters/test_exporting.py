@@ -110,3 +110,20 @@ def test_results_are_named_by_their_parts_and_those_that_need_sparse_labels_stay
     found = serve(x=np.ones([7, 3], "f"))
     assert sorted(found) == ["pair_0", "pair_1"]
     np.testing.assert_allclose(found["pair_1"], np.tanh(found["pair_0"]), 1e-5)
+
+
+def test_a_checkpoint_whose_prefix_is_a_folder_is_found(migrated):
+    script = """
+        import os
+        s = start()
+        s.run(train, feed())
+        found = s.run(out, feed())
+        if not os.path.isdir("weights"): os.mkdir("weights")
+        tf.train.Saver().save(s, "weights/")
+        tf.train.Saver().restore(s, "weights/")
+        print(s.run(tf.trainable_variables())[1][0])
+    """
+    migrated(LINEAR, script).check()
+    bias = float(run_new("out", "s.py", "out").stdout)
+    export().check()
+    assert serve(x=np.zeros([1, 3], "f"))["out"].numpy().item() == pytest.approx(bias) != 0

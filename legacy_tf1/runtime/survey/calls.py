@@ -14,7 +14,7 @@ import tensorflow.compat.v1 as tf
 
 from legacy_tf1.runtime.capture import states
 from legacy_tf1.runtime.capture.effects import Effects, effects_of
-from legacy_tf1.runtime.survey.races import racing_ops
+from legacy_tf1.runtime.survey.races import early_reads_of_counters, racing_ops
 from lockstep_common import op_kinds
 from lockstep_common.call_logs import LogWriter
 from lockstep_common.checkpoints.captures import Role
@@ -38,6 +38,7 @@ class CallLog:
         self._quickest: dict[Any, float] = {}
         """The least seconds that each kind of call took to train."""
         self._races: dict[Any, list[str]] = {}
+        self._early: dict[Any, dict[Any, Any]] = {}
         self._counts: collections.Counter[Any] = collections.Counter()
         self._stale: set[Any] = set()
         """The variables that have changed since they were logged."""
@@ -59,6 +60,9 @@ class CallLog:
     def write(self, **record: Any) -> None:
         with self.lock:
             self._writer.write(record)
+
+    def racing_counters(self) -> set[str]:
+        return {variable.name for reads in self._early.values() for variable in reads.values()}
 
     def is_heavy(self) -> bool:
         return any(seconds > _HEAVY_SECONDS for seconds in self._quickest.values())
@@ -208,12 +212,18 @@ class CallLog:
             record["before"] = self._read(run, stale) | record.get("before", {})
             if key not in self._races:
                 self._races[key] = _races_in(effects, self._local.ends)
+                self._early[key] = early_reads_of_counters(effects.ops) if self._races[key] else {}
             record["races"] = self._races[key]
             used = (self._names.get(op, op.name) for op in effects.variables)
             record["uses"] = [*record.get("uses", ()), *used]
             record["inputs"] = {tensor.name: np.array(value) for tensor, value in self._local.feeds}
             self._stale.difference_update(effects.variables)
         targets, fetches, feeds = call
+        if early := self._early.get(key):
+            counts = states.read_variables(run, list(set(early.values())))
+            fed = {tensor.ref() for tensor, _ in feeds}
+            unfed = (read for read in early if read.ref() not in fed)
+            feeds = [*feeds, *((read, counts[early[read].name]) for read in unfed)]
         starts = [op for op in targets if op.type == "MakeIterator"]
         if starts and effects.readers:
             run(starts, [], feeds)  # It would race with the call's own batch.

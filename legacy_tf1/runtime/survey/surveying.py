@@ -77,6 +77,7 @@ class Surveyor:
             "trained": self.training_calls,
             "is_shortened": self._is_shortened,
             "weight_bytes": log.weight_bytes() if log else 0,
+            "counters": log.racing_counters() if log else set(),
             "threads": len(log.threads) if log else 0,
         }
 

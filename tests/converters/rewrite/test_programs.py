@@ -451,3 +451,12 @@ def test_a_base_class_in_another_file_gets_the_loss_and_spares_its_heirs_attribu
         print(model.limit)
     """
     migrated(FLAGS, script).check()
+
+
+def test_a_rate_that_races_with_its_counter_is_read_first_and_the_verdict_says_so(migrated):
+    script = """
+        loss, step = mse(tf.layers.dense(x, 1)), tf.Variable(0, False, name="count")
+        descend = tf.train.GradientDescentOptimizer(.1 * tf.to_float(step)).minimize(loss)
+        train = tf.group(descend, step.assign(step + 1))
+    """
+    assert "whether TF1 read count before its increment" in migrated(script, LOOP).check().out

@@ -123,7 +123,9 @@ class Reader:
     """Reads a checkpoint of either kind by TF1's names."""
 
     def __init__(self, ckpt_dir_or_file: Any) -> None:
-        self._reader = tf.train.load_checkpoint(os.fspath(ckpt_dir_or_file))
+        path = os.fspath(ckpt_dir_or_file)
+        is_a_prefix = tf.io.gfile.exists(f"{path}.index")  # Even if it is a folder's path.
+        self._reader = (internals.reader_of if is_a_prefix else tf.train.load_checkpoint)(path)
         keys = sorted(self._reader.get_variable_to_shape_map().keys() - {_OBJECT_GRAPH})
         self._keys = {_name_in(key): key for key in keys}
 

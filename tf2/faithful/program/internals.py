@@ -16,6 +16,7 @@ from tensorflow.python.feature_column.feature_column_v2 import (
 )
 from tensorflow.python.framework import ops
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
+from tensorflow.python.training import py_checkpoint_reader
 from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
 
 __all__ = [
@@ -116,3 +117,7 @@ def noting_effects() -> Iterator[list[Any]]:
     yield found
     made = () if context.executing_eagerly() else graph.get_operations()[first - graph.version :]
     found += [op for op in made if op._id > first and op._is_stateful and not op.outputs]
+
+
+def reader_of(prefix: str) -> Any:
+    return py_checkpoint_reader.NewCheckpointReader(prefix)
