@@ -38,6 +38,10 @@ def _chose_otherwise(flow: Flow, choice: ast.If, node: ast.AST) -> bool:
     own, other = (other, own) if way.isdisjoint(own) else (own, other)
     if way.isdisjoint(own) or any(map(project.has_run, own)):
         return False
+    if "__name__" in ast.unparse(
+        choice.test
+    ):  # The file is a script too, but not in these commands.
+        return True
     taken = {inner for statement in other for inner in ast.walk(statement)}
     for run in project.survey.runs:
         calls = [project.node_at(run.frame, run.span), *map(project.call_of, flow.stack(run.frame))]
