@@ -31,7 +31,7 @@ def is_for_other_settings(flow: Flow, node: ast.AST, asked: frozenset[Any] = fro
 
 
 def _chose_otherwise(flow: Flow, choice: ast.If, node: ast.AST) -> bool:
-    """Returns whether it was decided once, and the graph then ran in the branch without the node."""
+    """Returns whether it was decided once, and the graph ran in the branch without the node."""
     project = flow.project
     way = {node, *project.source(node).ancestors(node)}
     own, other = choice.body, choice.orelse

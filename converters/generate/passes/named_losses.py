@@ -1,4 +1,4 @@
-"""Finds the losses that `tf.losses` and `tf.nn` wrote as several ops, and gives them their names."""
+"""Finds the losses that `tf.losses` and `tf.nn` wrote as several ops, and names them."""
 
 from converters.generate.ir.building import (
     AsTensor,

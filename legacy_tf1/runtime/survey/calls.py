@@ -48,7 +48,7 @@ class CallLog:
         self.nudge = 0.0
         """By how much of their size the trainable weights are changed when they get values."""
         self.first_values: dict[str, Any] = {}
-        """Those of the run from which a repeated or nudged one starts, since it draws others itself."""
+        """Those of the run that this one repeats or nudges, since it draws others itself."""
         self.threads: set[int] = set()
         self.is_late: Callable[[], bool] = bool
         self._names: dict[Any, str] = {}

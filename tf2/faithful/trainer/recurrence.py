@@ -16,9 +16,9 @@ def over_time(
 ) -> list[tf.Tensor]:
     """Returns all outputs and then each last state.
 
-    `step` takes one time's input and the states, and returns its output and the new states. A number
-    among `states` stands for zeros of that width. Beyond its length, a row's output is zero and its
-    states stay as they are.
+    `step` takes one time's input and the states, and returns its output and the new states.
+    A number among `states` stands for zeros of that width. Beyond its length, a row's output is
+    zero and its states stay as they are.
     """
     inputs = tf.convert_to_tensor(inputs) if time_major else _swapped(inputs)
     times, rows = tf.shape(inputs)[0], tf.shape(inputs)[1]
