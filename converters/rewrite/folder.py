@@ -58,7 +58,9 @@ def read_project(root: Path, survey: Survey, output: Path) -> OldProject:
 
     A program that spans several folders of this one is taken to fill it.
     """
-    if outside := [file for file in survey.sources if root not in Path(file).parents]:
+    if outside := [
+        file for file in survey.sources if root not in Path(os.path.abspath(file)).parents
+    ]:
         raise InputError(
             f"The program imports {outside[0]}, which lies outside {root}. "
             "Start `migrate` in a folder that holds both."

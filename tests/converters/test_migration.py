@@ -177,7 +177,10 @@ def test_a_script_that_imports_from_a_folder_beside_its_own(tmp_path, monkeypatc
     )
     migrate(head + LINEAR.replace("tf.layers", "nets"), LOOP, flags=["--output=../../new"]).check()
     assert "faithful.layers" in Path("../../new/tools/nets.py").read_text()
-    assert len(run_new("../../new/main", "s.py", "../../new/main").stdout.split()) == 4
+    printed = subprocess.check_output(
+        [sys.executable, "s.py"], cwd=tmp_path / "new/main", env=clean_environment()
+    )
+    assert len(printed.split()) == 4
 
 
 @pytest.mark.slow

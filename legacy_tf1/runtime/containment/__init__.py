@@ -6,6 +6,7 @@ threads, and so before it imports TensorFlow.
 
 import contextlib
 import dataclasses
+import os
 from pathlib import Path
 
 from legacy_tf1.runtime.containment import overlay, working_copy
@@ -27,7 +28,7 @@ class Contained:
         return self.root.joinpath(*Path(file).parts[1:])
 
     def original_of(self, file: str | Path) -> Path:
-        path = Path(file).absolute()
+        path = Path(os.path.abspath(file))  # An import through `..` leaves that in the name.
         return Path(path.anchor, path.relative_to(self.root)) if self.root in path.parents else path
 
 

@@ -85,3 +85,17 @@ def test_a_failed_assertion_and_an_index_out_of_range_still_raise(number):
     assert look_up([1]) == pytest.approx(X[1].sum())
     with pytest.raises(tf.errors.InvalidArgumentError):
         look_up([number])
+
+
+def test_a_schedule_ends_where_the_plain_steps_does():
+    counter, lasts = tf.Variable(0, dtype=tf.int64), (7, 41, 60, 100, 3000)
+
+    def rates(x):
+        left = [1 - tf.cast(counter, tf.float32) / last for last in lasts]
+        return [x[0, 1] * share**0.9 for share in left]
+
+    plain, compiled = steps.step(ROWS)(rates), steps.jit_compile(steps.step(ROWS)(rates))
+    for place, last in enumerate(lasts):
+        counter.assign(last)
+        assert compiled(X)[place] == pytest.approx(plain(X)[place], rel=1e-5, abs=0)
+    assert is_compiled(compiled) == [True]

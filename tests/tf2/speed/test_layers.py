@@ -43,7 +43,7 @@ def with_gradients(layer, x, **options):
 def test_outputs_and_gradients_are_those_of_keras(kind, size, strides, shape, op):
     x = np.random.default_rng(0).normal(size=(*shape, 128))
     arguments = {"strides": strides, "padding": "same", "use_bias": kind == "Conv2D"}
-    arguments["kernel_initializer"] = tf_keras.initializers.GlorotUniform(seed=0)
+    arguments["kernel_initializer"] = tf_keras.initializers.GlorotUniform(seed=3)
     plain = getattr(tf_keras.layers, kind)(136, size, dtype="float64", **arguments)
     expected = with_gradients(plain, tf.constant(x))
     quick = getattr(layers, kind)(136, size, **arguments)

@@ -17,11 +17,12 @@ from tf2.faithful.program import internals
 from tf2.faithful.program.copying import Twins, cut_down, in_order, ops_behind, repeat
 
 _NOT_FOR_XLA = re.compile(
-    "Random(?!UniformV2)|TruncatedNormal|Multinomial|Sampler|PyFunc|Assert|CheckNumerics|Print"
-    "|Iterator|Queue|Lookup|^Where$|^Unique|^Sparse(?!Softmax)|^CTC|Gather|ResourceSparseApply"
+    "Random(?!UniformFullIntV2)|TruncatedNormal|Multinomial|Sampler|PyFunc|Assert|CheckNumerics"
+    "|Print|Iterator|Queue|Lookup|^Where$|^Unique|^Sparse(?!Softmax)|^CTC|Gather"
+    "|ResourceSparseApply"
 )
 _CALLS_BEFORE_COMPILING, _MOST_SHAPES, _MOST_COUNTED = 50, 8, 10_000
-_PHILOX = 1
+_PHILOX, _MANTISSA, _BITS_OF_ONE = 1, 0x7FFFFF, 0x3F800000
 
 
 def compiled(concrete: Any, trace_again: Callable[[bool], Any]) -> Callable[[list[Any]], list[Any]]:
@@ -43,7 +44,8 @@ class _Compiled:
         graph = self._whole.graph
         given = {tensor.ref() for tensor in graph.inputs}
         ops = ops_behind([*graph.outputs, *graph.control_outputs], given)
-        early, late = set(ops_behind(filter(_comes_first, ops), given)), set[tf.Operation]()
+        firsts = [*filter(_comes_first, ops), *_of_schedules(ops)]
+        early, late = set(ops_behind(firsts, given)), set[tf.Operation]()
         for op in (op for op in ops if op not in early):
             sources = (*op.control_inputs, *(tensor.op for tensor in op.inputs))
             if _comes_last(op) or not late.isdisjoint(sources):
@@ -119,6 +121,27 @@ class _Stage:
             values.update(zip(self._outputs, found, strict=True))
 
 
+def _of_schedules(ops: Sequence[tf.Operation]) -> list[tf.Operation]:
+    """Returns the ops that make a fraction of a step's count, and of other scalars alone.
+
+    XLA multiplies by a reciprocal, so `1 - step / steps` can end below 0, where it has no root.
+    """
+    is_counted: dict[tf.Operation, bool] = {}
+    for op in ops:
+        is_a_source = op.type in ("Const", "ReadVariableOp", "Placeholder")
+        sources = [] if is_a_source else [tensor.op for tensor in op.inputs]
+        given = (own in is_counted or _is_a_given_scalar(own) for own in sources)
+        if op.outputs and all(own.shape == () for own in op.outputs) and all(given):
+            counts = [t for t in (*op.inputs, *op.outputs) if t.dtype.is_integer and t.shape == ()]
+            is_counted[op] = any(t.op.type in ("ReadVariableOp", "Placeholder") for t in counts)
+            is_counted[op] |= any(is_counted.get(own) for own in sources)
+    return [op for op, is_so in is_counted.items() if is_so and op.outputs[0].dtype.is_floating]
+
+
+def _is_a_given_scalar(op: tf.Operation) -> bool:
+    return op.type == "Placeholder" and op.outputs[0].shape == ()
+
+
 def _comes_last(op: tf.Operation) -> bool:
     return "Summary" in op.type or op.type == "Assert"
 
@@ -149,7 +172,12 @@ def _repeat_for_stages(ops: Sequence[tf.Operation], twins: Twins) -> None:
             own = {name: op.get_attr(name) for name in ("seed", "seed2")}
             seeds = [raw.RandomUniformInt(shape=[2], minval=0, maxval=2**31 - 1, **own)]
         key, counter = raw.StatelessRandomGetKeyCounter(seed=seeds[0])
-        drawn = raw.StatelessRandomUniformV2(shape=shape, key=key, counter=counter, alg=_PHILOX)
+        bits = raw.StatelessRandomUniformFullIntV2(
+            shape=shape, key=key, counter=counter, alg=_PHILOX, dtype=tf.uint32
+        )
+        # XLA's own floats would take other bits than TensorFlow's.
+        fraction = tf.bitwise.bitwise_and(bits, _MANTISSA)
+        drawn = tf.bitcast(tf.bitwise.bitwise_or(fraction, _BITS_OF_ONE), tf.float32) - 1
         twins[op], twins[op.outputs[0].ref()] = (
             drawn.op,
             tf.ensure_shape(drawn, op.outputs[0].shape),
