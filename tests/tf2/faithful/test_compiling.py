@@ -99,3 +99,14 @@ def test_a_schedule_ends_where_the_plain_steps_does():
         counter.assign(last)
         assert compiled(X)[place] == pytest.approx(plain(X)[place], rel=1e-5, abs=0)
     assert is_compiled(compiled) == [True]
+
+
+def test_a_seed_gives_the_plain_steps_draws():
+    def noisy(x):
+        return x * tf.raw_ops.RandomUniform(shape=tf.shape(x), dtype=tf.float32, seed=1, seed2=2)
+
+    plain, compiled = steps.step(ROWS)(noisy), steps.jit_compile(steps.step(ROWS)(noisy))
+    tf.random.set_seed(None)  # It restarts the ops' streams.
+    expected = [plain(X), plain(X)]
+    tf.random.set_seed(None)
+    np.testing.assert_allclose([compiled(X), compiled(X)], expected, 1e-6)

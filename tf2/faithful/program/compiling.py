@@ -159,18 +159,19 @@ def _comes_first(op: tf.Operation) -> bool:
 
 
 def _repeat_for_stages(ops: Sequence[tf.Operation], twins: Twins) -> None:
-    """Dropout's draws need a late shape. So only their keys are drawn first, with their seeds."""
+    """Dropout's draws need a late shape. So only their keys are drawn first."""
     raw = tf.raw_ops
     for op in ops:
-        if not op.type.endswith("RandomUniform") or op.outputs[0].dtype != tf.float32:
+        is_a_mask = op.type.endswith("RandomUniform") and op.outputs[0].dtype == tf.float32
+        is_seeded = op.type == "RandomUniform" and (op.get_attr("seed") or op.get_attr("seed2"))
+        if not is_a_mask or is_seeded:  # A seed's draws stay those of the plain step.
             repeat([op], twins)
             if op.type == "Assert":
                 del twins[op]  # Nothing waits for it, so that it can come last.
             continue
         shape, *seeds = (twins[tensor.ref()] for tensor in op.inputs)
         if not seeds:
-            own = {name: op.get_attr(name) for name in ("seed", "seed2")}
-            seeds = [raw.RandomUniformInt(shape=[2], minval=0, maxval=2**31 - 1, **own)]
+            seeds = [raw.RandomUniformInt(shape=[2], minval=0, maxval=2**31 - 1)]
         key, counter = raw.StatelessRandomGetKeyCounter(seed=seeds[0])
         bits = raw.StatelessRandomUniformFullIntV2(
             shape=shape, key=key, counter=counter, alg=_PHILOX, dtype=tf.uint32
